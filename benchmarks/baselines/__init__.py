@@ -1,0 +1,1 @@
+"""The models written straight from their equations, as the papers' code runs them."""

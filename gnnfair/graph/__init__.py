@@ -1,0 +1,6 @@
+"""The one graph type that readers make and models take."""
+
+from gnnfair.graph.adjacency import undirected
+from gnnfair.graph.types import Graph, Items
+
+__all__ = ["Graph", "Items", "undirected"]

@@ -1,0 +1,42 @@
+"""Sparse 0/1 matrices from pairs of row numbers."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from gnnfair.errors import InputError, require
+
+
+def require_codes(codes: NDArray, count: int, what: str) -> None:
+    """Refuse anything but whole numbers from 0 to `count` - 1."""
+    require(codes.dtype.kind in "iu", f"{what} must hold whole numbers, not {codes.dtype} values.")
+    if codes.size and not (codes.min() >= 0 and codes.max() < count):
+        stray = codes.min() if codes.min() < 0 else codes.max()
+        raise InputError(f"{what} holds {stray}, which is out of range: it must be from 0 to {count - 1}.")
+
+
+def incidence(
+    rows: NDArray, columns: NDArray, shape: tuple[int, int], *, keep_repeats: bool = False
+) -> sparse.csr_array:
+    """Return the matrix with True at each (row, column), its indices sorted."""
+    as_given = sparse.coo_array(
+        (np.ones(len(rows), bool), (columns.astype(np.int32, copy=False), rows.astype(np.int32, copy=False))),
+        shape=shape[::-1],
+    )
+    # Skips SciPy's comparison sort: transposing sorts by counting, several times faster.
+    as_given.has_canonical_format = True
+    matrix = as_given.tocsr().T.tocsr()
+    if not keep_repeats:
+        matrix.sum_duplicates()
+    return matrix
+
+
+def undirected(sources: ArrayLike, targets: ArrayLike, n_users: int) -> sparse.csr_array:
+    """Return the symmetric 0/1 matrix of these links, with exactly one self-loop a user."""
+    sources, targets = np.asarray(sources), np.asarray(targets)
+    require(sources.shape == targets.shape, "The links have different numbers of sources and targets.")
+    for ends in (sources, targets):
+        require_codes(ends, n_users, "The list of links")
+    upper = incidence(np.minimum(sources, targets), np.maximum(sources, targets), (n_users, n_users))
+    upper = upper + sparse.eye_array(n_users, dtype=bool, format="csr")
+    return upper + upper.T

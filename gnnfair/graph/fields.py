@@ -1,0 +1,51 @@
+"""Users' categorical fields, given or implied by their clicks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.errors import InputError
+from gnnfair.graph import keyed
+from gnnfair.graph.adjacency import incidence
+from gnnfair.graph.neighbours import click_matrix
+from gnnfair.graph.types import Graph
+
+N_FIELDS = 10
+
+
+def user_fields(graph: Graph) -> NDArray:
+    """Return [users, F] category codes: the graph's own, or ones derived from the items' attributes."""
+    if graph.fields is not None:
+        return graph.fields
+    items = graph.items
+    if items is None or not items.attributes or not items.relations:
+        raise InputError(
+            f"This model learns from categories, and {graph.name} has none: "
+            "it needs users' fields, or clicks on items that have a category."
+        )
+    if items.are_users:
+        # Interleaved, so that each attribute has codes of its own whatever the others hold.
+        codes = np.column_stack(list(items.attributes.values())).astype(np.int64)
+        return codes * codes.shape[1] + np.arange(codes.shape[1])
+    category = items.attributes[items.category or next(iter(items.attributes))]
+    users, clicked = click_matrix(items, graph.n_users).nonzero()
+    return _draw(graph, users, category[clicked].astype(np.int64))
+
+
+def _draw(graph: Graph, users: NDArray, categories: NDArray) -> NDArray:
+    """Draw from each user's distinct categories, with replacement only if there are too few.
+
+    Category c becomes code c + 1; code 0 marks a user without a click.
+    """
+    distinct = incidence(users, categories + 1, (graph.n_users, categories.max(initial=0) + 2))
+    counts = np.diff(distinct.indptr)
+    owners = np.repeat(np.arange(graph.n_users), counts)
+    owner_keys = keyed.keys(graph.users.index, seed=0, purpose="fields")[owners]
+    shuffle = keyed.keys(owner_keys + distinct.indices.astype(np.uint64), seed=0, purpose="fields")
+    shuffled = np.append(distinct.indices[np.lexsort((shuffle, owners))], 0)
+
+    draws = keyed.uniform(graph.users.index, N_FIELDS, seed=0, purpose="fields")
+    picks = (draws * counts[:, None]).astype(np.int64)
+    picks[counts >= N_FIELDS] = np.arange(N_FIELDS)
+    picks += distinct.indptr[:-1, None]
+    picks[counts == 0] = -1
+    return shuffled[picks]

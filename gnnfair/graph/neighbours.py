@@ -1,0 +1,111 @@
+"""Who is next to whom: the users' adjacency matrix, given or implied by their clicks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gnnfair.errors import InputError, require
+from gnnfair.graph.adjacency import incidence, undirected
+from gnnfair.graph.types import Graph, Items
+
+MAX_PAIR_VISITS = 10**10
+MAX_STORED_PAIRS = 5 * 10**8
+_VISITS_AT_A_TIME = 1 << 22
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """A symmetric 0/1 matrix A with one self-loop a user.
+
+    Without `clicks`, `pairs` is A. With them (B, users by items), A = B Bᵀ + `pairs`, where `pairs`
+    takes back the over-counts. On sparse logs that is tens of times smaller than A.
+    """
+
+    pairs: sparse.csr_array
+    clicks: sparse.csr_array | None = None
+
+    def degrees(self) -> NDArray[np.int64]:
+        if self.clicks is None:
+            return np.diff(self.pairs.indptr).astype(np.int64)
+        return _visits(self.clicks) + self.pairs.sum(axis=1, dtype=np.int64)
+
+    def matrix(self) -> sparse.csr_array:
+        if self.clicks is None:
+            return self.pairs
+        _require_room(int(self.degrees().sum()))
+        linked = sparse.vstack([block.astype(bool) for block in _shared_items(self.clicks)], format="csr")
+        # The transpose is the same matrix, with its indices sorted.
+        return linked.T.tocsr() + sparse.eye_array(linked.shape[0], dtype=bool, format="csr")
+
+    def among(self, users: NDArray) -> "Neighbours":
+        """Return the subgraph of these rows."""
+        return Neighbours(self.pairs[users][:, users], None if self.clicks is None else self.clicks[users])
+
+
+def user_neighbours(graph: Graph) -> Neighbours:
+    """Return the graph's links or, without any, link the users who clicked the same item."""
+    if graph.links is not None:
+        return Neighbours(graph.links)
+    if graph.items is None or not graph.items.relations:
+        raise InputError(f"There are neither links nor clicks in {graph.name}, so users have no neighbours.")
+    clicks = click_matrix(graph.items, graph.n_users)
+    if graph.items.are_users:
+        return Neighbours(undirected(*clicks.nonzero(), graph.n_users))
+    return co_clicks(clicks)
+
+
+def click_matrix(items: Items, n_users: int) -> sparse.csr_array:
+    """Return users by items, from the relation named `click` or, without one, from all of them."""
+    names = ["click"] if "click" in items.relations else list(items.relations)
+    pairs = np.concatenate([items.relations[name] for name in names])
+    return incidence(pairs[:, 0], pairs[:, 1], (n_users, items.count))
+
+
+def co_clicks(clicks: sparse.csr_array) -> Neighbours:
+    """Return the co-click graph in whichever form is smaller."""
+    clicks = clicks.astype(np.int32)
+    n_users, item_counts = clicks.shape[0], np.diff(clicks.indptr)
+    # Only two users with several items each can share more than one.
+    several = (sparse.diags_array(item_counts > 1, dtype=np.int32) @ clicks).tocsr()
+    visits = int(_visits(several).sum())
+    require(
+        visits <= MAX_PAIR_VISITS,
+        f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}. "
+        f"The most popular item has {clicks.sum(axis=0).max():,} users: drop the most popular items.",
+    )
+    excess, stored = [], 0
+    for block in _shared_items(several):
+        block.data = 1 - block.data
+        block.eliminate_zeros()
+        excess.append(block.copy())  # the copy lets go of the space of the zeros
+        stored += block.nnz
+        _require_room(stored)
+    missing_loops = sparse.diags_array(item_counts == 0, dtype=np.int32, shape=(n_users, n_users))
+    factored = Neighbours(sparse.vstack(excess, format="csr").T.tocsr() + missing_loops.tocsr(), clicks)
+    # An entry of the correction carries a weight, so it costs twice what an entry of A does.
+    is_smaller = 2 * (stored + clicks.nnz) < factored.degrees().sum()
+    return factored if is_smaller else Neighbours(factored.matrix())
+
+
+def _visits(clicks: sparse.csr_array) -> NDArray[np.int64]:
+    """Return the row sums of B Bᵀ."""
+    return clicks @ clicks.sum(axis=0, dtype=np.int64)
+
+
+def _shared_items(clicks: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    """Yield B Bᵀ in blocks of rows, each of bounded size."""
+    by_item = clicks.T.tocsr()
+    block_of_row = np.cumsum(_visits(clicks)) // _VISITS_AT_A_TIME
+    starts = np.flatnonzero(np.diff(block_of_row, prepend=-1))
+    for start, stop in zip(starts, [*starts[1:], clicks.shape[0]], strict=True):
+        yield clicks[start:stop] @ by_item
+
+
+def _require_room(pairs: int) -> None:
+    require(
+        pairs <= MAX_STORED_PAIRS,
+        f"This needs over {MAX_STORED_PAIRS:,} pairs of users in memory. Drop the most popular items.",
+    )

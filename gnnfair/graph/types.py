@@ -1,0 +1,120 @@
+"""Users, and what connects them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gnnfair.errors import InputError, listing, require
+from gnnfair.graph.adjacency import require_codes
+
+# A code is a row of an embedding table, so a raw id in its place would ask for gigabytes.
+MAX_CODES = 5_000_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Items:
+    """The things that users click, order or otherwise act on."""
+
+    count: int
+    relations: Mapping[str, NDArray]
+    """By behaviour, an [edges, 2] array of (user row, item row)."""
+    attributes: Mapping[str, NDArray] = field(default_factory=dict)
+    """By name, a code for each item."""
+    tables: Mapping[str, NDArray] = field(default_factory=dict)
+    """By attribute, a vector for each code. An attribute without one gets seeded random vectors."""
+    category: str | None = None
+    """The attribute that users' fields are drawn from; by default the first."""
+    are_users: bool = False
+    """Item i is user i again, so the relations are links between users."""
+
+    def __post_init__(self) -> None:
+        for name, codes in self.attributes.items():
+            require(
+                codes.shape == (self.count,),
+                f"The attribute {name!r} has shape {codes.shape}, but there are {self.count} items.",
+            )
+            table = self.tables.get(name)
+            require_codes(codes, MAX_CODES if table is None else len(table), f"The attribute {name!r}")
+        for name, table in self.tables.items():
+            require(name in self.attributes, f"There is a table for {name!r}, but no such attribute.")
+            require(
+                table.ndim == 2 and np.isfinite(table).all(),
+                f"The table of {name!r} must be a matrix of finite numbers.",
+            )
+        if self.category is not None and self.category not in self.attributes:
+            raise InputError(
+                f"The items have no attribute {self.category!r}. Choose from: {listing(self.attributes)}."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Graph:
+    """Users with links between them, with items that they act on, or with both.
+
+    Arrays name a user by row; the id stays in the index of `users`.
+    """
+
+    users: pd.DataFrame
+    """Labels and sensitive columns, indexed by id. They are never features."""
+    fields: NDArray | None = None
+    """[users, F] category codes."""
+    links: sparse.csr_array | None = None
+    """User-user links, as `undirected` makes them."""
+    items: Items | None = None
+    name: str = "the graph"
+
+    def __post_init__(self) -> None:
+        ids = self.users.index
+        require(len(ids), f"There are no users in {self.name}.")
+        if not ids.is_unique:
+            raise InputError(f"User ids repeat in {self.name}: {listing(ids[ids.duplicated()].unique())}.")
+        if self.fields is not None:
+            require(
+                self.fields.ndim == 2 and self.fields.shape[1] and len(self.fields) == len(ids),
+                f"The fields have shape {self.fields.shape}; they need a row for each of {len(ids)} users.",
+            )
+            require_codes(self.fields, MAX_CODES, "The array of fields")
+        if self.links is not None:
+            require(
+                isinstance(self.links, sparse.csr_array)
+                and self.links.shape == (len(ids), len(ids))
+                and self.links.dtype == bool
+                and self.links.diagonal().all(),
+                f"Make the links with gnnfair.graph.undirected(sources, targets, {len(ids)}).",
+            )
+        if self.items is not None:
+            for name, pairs in self.items.relations.items():
+                require(pairs.ndim == 2 and pairs.shape[1] == 2, f"{name!r} must have shape [edges, 2].")
+                require_codes(pairs[:, 0], len(ids), f"The user side of {name!r}")
+                require_codes(pairs[:, 1], self.items.count, f"The item side of {name!r}")
+
+    @property
+    def n_users(self) -> int:
+        return len(self.users)
+
+    def digest(self) -> str:
+        """Return a SHA-256 of the content, which does not depend on how the files were saved."""
+        parts: dict[str, NDArray] = {"ids": self.users.index.to_numpy()}
+        parts |= {f"column {name}": self.users[name].to_numpy() for name in sorted(self.users, key=str)}
+        if self.fields is not None:
+            parts["fields"] = self.fields
+        if self.links is not None:
+            parts |= {"link starts": self.links.indptr, "links": self.links.indices}
+        if self.items is not None:
+            items = self.items
+            parts[f"items {items.category}"] = np.array([items.count, items.are_users])
+            for kind in ("relations", "attributes", "tables"):
+                parts |= {f"{kind} {name}": array for name, array in getattr(items, kind).items()}
+        digest = hashlib.sha256()
+        for name, array in parts.items():
+            digest.update(f"{name} {array.shape}".encode())
+            if array.dtype.kind in "biuf":
+                digest.update(np.ascontiguousarray(array).data)
+            else:
+                digest.update("\0".join(map(str, array)).encode())
+        return digest.hexdigest()

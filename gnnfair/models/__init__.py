@@ -1,0 +1,1 @@
+"""One plug-in per model. Models know nothing of files, flags or trackers."""

@@ -1,0 +1,55 @@
+"""CatGCN as a plug-in."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from gnnfair.graph import Graph
+from gnnfair.graph.fields import user_fields
+from gnnfair.graph.neighbours import Neighbours, user_neighbours
+from gnnfair.models.catgcn.networks import network
+from gnnfair.models.catgcn.regions import Region, partition
+from gnnfair.models.catgcn.settings import CatGCNSettings
+from gnnfair.models.protocol import Model
+
+
+class CatGCN(Model):
+    """With clustering, a training step sees one cluster's subgraph. Evaluation sees the whole graph."""
+
+    Settings = CatGCNSettings
+    cluster_of: Tensor
+    row_in_cluster: Tensor
+
+    def __init__(self, graph: Graph, n_classes: int, settings: CatGCNSettings) -> None:
+        super().__init__(graph, n_classes, settings)
+        fields, is_clustered = user_fields(graph), settings.clustering_method != "none"
+        neighbours = user_neighbours(graph) if settings.graph_layer != "none" or is_clustered else None
+        self.embedding = nn.Embedding(int(fields.max()) + 1, settings.field_dim)
+        self.network = network(settings, n_classes)
+        self.whole = Region(fields, neighbours, settings)
+        self.clusters = nn.ModuleList()
+        if is_clustered and neighbours is not None:
+            self._cluster(fields, neighbours, settings)
+
+    def forward(self, users: Tensor) -> Tensor:
+        if not (self.training and self.clusters):
+            return self.network(self.embedding.weight, self.whole, users)
+        cluster = self.clusters[int(self.cluster_of[users[0]])]  # `batches` never mixes two
+        return self.network(self.embedding.weight, cluster, self.row_in_cluster[users])
+
+    def batches(self, users: Tensor) -> list[Tensor]:
+        if not self.clusters:
+            return super().batches(users)
+        cluster_of, order = self.cluster_of[users].sort(stable=True)
+        members = users[order].split(cluster_of.unique_consecutive(return_counts=True)[1].tolist())
+        return [batch for i in torch.randperm(len(members)) for batch in Model.batches(self, members[i])]
+
+    def _cluster(self, fields: NDArray, neighbours: Neighbours, settings: CatGCNSettings) -> None:
+        _, cluster_of = np.unique(partition(neighbours, settings), return_inverse=True)
+        row_in_cluster = np.empty_like(cluster_of)
+        for members in np.split(np.argsort(cluster_of, kind="stable"), np.bincount(cluster_of).cumsum()[:-1]):
+            row_in_cluster[members] = np.arange(len(members))
+            self.clusters.append(Region(fields[members], neighbours.among(members), settings))
+        self.keep("cluster_of", cluster_of)
+        self.keep("row_in_cluster", row_in_cluster)

@@ -1,0 +1,172 @@
+"""Softmax attention over each node's edges. The fused form never holds a vector per edge."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numba import prange
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gnnfair.models.ops.dispatch import arrays, inlined, is_fused, kernel, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.simd import LANES, add_to, lane_sum, load, splat, store
+
+
+def attend(queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> Tensor:
+    """Return Σ_e softmax_e(query · s_e) s_e for each node and head, or zero for a node without an edge.
+
+    `queries` is [heads, nodes, width]. The s_e of node i are the rows edges[starts[i]:starts[i + 1]]
+    of `sources`, which may have been through `pad_rows` already.
+    """
+    heads, n_nodes, width = queries.shape
+    if is_fused(queries):
+        return trim_rows(_Attend.apply(pad_rows(queries), pad_rows(sources), starts, edges), width)
+    nodes = torch.repeat_interleave(starts.diff(), output_size=len(edges))
+    s = trim_rows(sources, width).index_select(0, edges)
+    scores = (queries.index_select(1, nodes) * s).sum(2)
+    highest = scores.new_zeros(heads, n_nodes).scatter_reduce(
+        1, nodes.expand_as(scores), scores.detach(), "amax", include_self=False
+    )
+    weights = (scores - highest.index_select(1, nodes)).exp()
+    weights = weights / torch.zeros_like(highest).index_add(1, nodes, weights).index_select(1, nodes)
+    return torch.zeros_like(queries).index_add(1, nodes, weights.unsqueeze(2) * s)
+
+
+def _shares(cumulative_work: Tensor) -> Tensor:
+    """Return the bounds that give each thread a run of nodes with about the same work."""
+    parts = n_parts()
+    inner = torch.searchsorted(cumulative_work, cumulative_work[-1] * torch.arange(parts) // parts)
+    return F.pad(inner, (0, 1), value=len(cumulative_work) - 1)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> Tensor:
+        queries, out = queries.contiguous(), queries.new_empty(queries.shape)
+        weights = queries.new_empty(len(queries), len(edges))
+        shares = _shares(starts + torch.arange(len(starts)))
+        _attend(*arrays(shares, starts, edges, sources, weights, queries.flatten(0, 1), out.flatten(0, 1)))
+        ctx.save_for_backward(shares, starts, edges, sources, weights, queries)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        shares, starts, edges, sources, weights, queries = ctx.saved_tensors
+        grad = grad.contiguous().flatten(0, 1)
+        grad_scores, grad_queries, grad_sources = torch.empty_like(weights), torch.empty_like(queries), None
+        _query_gradients(
+            *arrays(shares, starts, edges, sources, weights, grad, grad_scores, grad_queries.flatten(0, 1))
+        )
+        if ctx.needs_input_grad[1]:
+            grad_sources = sources.new_zeros(sources.shape)
+            _source_gradients(
+                *arrays(starts, edges, weights, grad, grad_scores, queries.flatten(0, 1), grad_sources),
+                n_parts(),
+            )
+        return grad_queries, grad_sources, None, None
+
+
+@kernel
+def _attend(
+    shares: NDArray,
+    starts: NDArray,
+    edges: NDArray,
+    sources: NDArray,
+    weights: NDArray,
+    queries: NDArray,
+    out: NDArray,
+) -> None:
+    heads, n_nodes = len(weights), len(starts) - 1
+    for part in prange(len(shares) - 1):
+        for node in range(shares[part], shares[part + 1]):
+            first, last = starts[node], starts[node + 1]
+            for head in range(heads):
+                row = head * n_nodes + node
+                _dot_edges(queries, row, sources, edges, first, last, weights, head)
+                highest, total = np.float32(-np.inf), np.float32(0)
+                for edge in range(first, last):
+                    highest = max(highest, weights[head, edge])
+                for edge in range(first, last):
+                    weights[head, edge] = np.exp(weights[head, edge] - highest)
+                    total += weights[head, edge]
+                for edge in range(first, last):
+                    weights[head, edge] /= total
+                _sum_edges(out, row, sources, edges, first, last, weights, head)
+
+
+@kernel
+def _query_gradients(
+    shares: NDArray,
+    starts: NDArray,
+    edges: NDArray,
+    sources: NDArray,
+    weights: NDArray,
+    grad: NDArray,
+    grad_scores: NDArray,
+    grad_queries: NDArray,
+) -> None:
+    heads, n_nodes = len(weights), len(starts) - 1
+    for part in prange(len(shares) - 1):
+        for node in range(shares[part], shares[part + 1]):
+            first, last = starts[node], starts[node + 1]
+            for head in range(heads):
+                row = head * n_nodes + node
+                _dot_edges(grad, row, sources, edges, first, last, grad_scores, head)
+                expected = np.float32(0)
+                for edge in range(first, last):
+                    expected += weights[head, edge] * grad_scores[head, edge]
+                for edge in range(first, last):
+                    grad_scores[head, edge] = weights[head, edge] * (grad_scores[head, edge] - expected)
+                _sum_edges(grad_queries, row, sources, edges, first, last, grad_scores, head)
+
+
+@kernel
+def _source_gradients(
+    starts: NDArray,
+    edges: NDArray,
+    weights: NDArray,
+    grad: NDArray,
+    grad_scores: NDArray,
+    queries: NDArray,
+    grad_sources: NDArray,
+    parts: int,
+) -> None:
+    """Each thread owns a range of sources and skips the others' edges, so no two write one row."""
+    heads, n_nodes, (n_sources, width) = len(weights), len(starts) - 1, grad_sources.shape
+    for part in prange(parts):
+        low, high = n_sources * part // parts, n_sources * (part + 1) // parts
+        for node in range(n_nodes):
+            for edge in range(starts[node], starts[node + 1]):
+                if low <= edges[edge] < high:
+                    for k in range(0, width, LANES):
+                        through_sum, through_score = splat(0), splat(0)
+                        for head in range(heads):
+                            row = head * n_nodes + node
+                            through_sum += splat(weights[head, edge]) * load(grad, row, k)
+                            through_score += splat(grad_scores[head, edge]) * load(queries, row, k)
+                        add_to(grad_sources, edges[edge], k, through_sum + through_score)
+
+
+@inlined
+def _dot_edges(
+    vectors: NDArray, row: int, sources: NDArray, edges: NDArray, first: int, last: int, dots: NDArray, head: int
+) -> None:
+    """Set dots[head, e] to vectors[row] · s_e."""
+    for edge in range(first, last):
+        products = splat(0)
+        for k in range(0, sources.shape[1], LANES):
+            products += load(vectors, row, k) * load(sources, edges[edge], k)
+        dots[head, edge] = lane_sum(products)
+
+
+@inlined
+def _sum_edges(
+    sums: NDArray, row: int, sources: NDArray, edges: NDArray, first: int, last: int, weights: NDArray, head: int
+) -> None:
+    """Set sums[row] to Σ_e weights[head, e] s_e."""
+    for k in range(0, sources.shape[1], LANES):
+        total = splat(0)
+        for edge in range(first, last):
+            total += splat(weights[head, edge]) * load(sources, edges[edge], k)
+        store(sums, row, k, total)

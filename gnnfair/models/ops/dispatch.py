@@ -1,0 +1,65 @@
+"""When an operation takes its fused form, and how tensors reach a kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numba
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gnnfair.models.ops.simd import DROPOUT_LEVELS, LANES
+
+kernel = numba.njit(parallel=True, cache=True, error_model="numpy")
+inlined = numba.njit(forceinline=True, error_model="numpy")
+
+_enabled = ContextVar("use_kernels", default=True)
+_MAX_PARTIAL_SUMS = 16
+
+
+@contextmanager
+def use_kernels(enabled: bool) -> Iterator[None]:
+    """Within this block, allow the fused forms or hold every operation to its plain one."""
+    token = _enabled.set(enabled)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+def is_fused(x: Tensor) -> bool:
+    if not (_enabled.get() and x.is_cpu and x.dtype == torch.float32):
+        return False
+    # numba shares OpenMP with torch, and starting its pool would undo a thread limit set there.
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+    return True
+
+
+def n_parts() -> int:
+    """Return into how many parts a kernel splits work that threads cannot share."""
+    return min(torch.get_num_threads(), _MAX_PARTIAL_SUMS)
+
+
+def pad_rows(x: Tensor) -> Tensor:
+    """Fill the last axis with zeros up to whole vectors, which is all that kernels read."""
+    missing = -x.shape[-1] % LANES
+    return F.pad(x, (0, missing)) if missing else x
+
+
+def trim_rows(x: Tensor, width: int) -> Tensor:
+    return x if x.shape[-1] == width else x[..., :width]
+
+
+def arrays(*tensors: Tensor) -> list[NDArray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def draw_mask(rate: float) -> tuple[int, int, float]:
+    """Return a seed from torch's generator, the level for `simd.drop`, and the scale of what is kept."""
+    seed = int(torch.randint(1 << 62, ())) if rate else 0
+    return seed, int(rate * DROPOUT_LEVELS), 1 / (1 - rate)

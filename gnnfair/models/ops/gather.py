@@ -1,0 +1,91 @@
+"""A linear map of chosen rows of a fixed table. The fused form never copies the rows."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from numba import prange
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gnnfair.models.ops.dispatch import arrays, is_fused, kernel, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.simd import LANES, add_to, load, prefetch, splat, store
+
+_LINE = 16  # floats in a cache line
+_BLOCK = 16  # rows that the backward pass keeps in the first-level cache
+
+
+def gather_linear(table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Return table[rows] @ weight.T + bias."""
+    if is_fused(table) and not table.requires_grad:
+        out = _GatherLinear.apply(table, rows, pad_rows(weight.T).contiguous(), pad_rows(bias))
+        return trim_rows(out, len(weight))
+    return F.linear(table.index_select(0, rows), weight, bias)
+
+
+class _GatherLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(table, rows)
+        out = table.new_empty(len(rows), weight.shape[1])
+        _multiply(*arrays(table, rows, weight, bias[None], out))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor, Tensor]:
+        table, rows = ctx.saved_tensors
+        n_inputs = table.shape[1]
+        partial_sums = table.new_zeros(n_parts(), n_inputs + 3, grad.shape[1])
+        _multiply_backward(*arrays(table, rows, grad, partial_sums))
+        return None, None, partial_sums.sum(0)[:n_inputs], grad.sum(0)
+
+
+@kernel
+def _multiply(table: NDArray, rows: NDArray, weight: NDArray, bias: NDArray, out: NDArray) -> None:
+    """Take four rows at a time, which share each load of the weights; the last row fills a short tile."""
+    last = len(rows) - 1
+    for tile in prange((len(rows) + 3) // 4):
+        i0 = 4 * tile
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        r0, r1, r2, r3 = rows[i0], rows[i1], rows[i2], rows[i3]
+        for ahead in range(i0 + 8, min(i0 + 12, len(rows))):
+            for j in range(0, table.shape[1], _LINE):
+                prefetch(table, rows[ahead], j)
+        for k in range(0, out.shape[1], LANES):
+            y0 = y1 = y2 = y3 = load(bias, 0, k)
+            for j in range(table.shape[1]):
+                w = load(weight, j, k)
+                y0 += splat(table[r0, j]) * w
+                y1 += splat(table[r1, j]) * w
+                y2 += splat(table[r2, j]) * w
+                y3 += splat(table[r3, j]) * w
+            store(out, i0, k, y0)
+            store(out, i1, k, y1)
+            store(out, i2, k, y2)
+            store(out, i3, k, y3)
+
+
+@kernel
+def _multiply_backward(table: NDArray, rows: NDArray, grad: NDArray, partial_sums: NDArray) -> None:
+    """Take four inputs at a time; a short tile spills into the three spare rows of `partial_sums`."""
+    parts, last = len(partial_sums), table.shape[1] - 1
+    for part in prange(parts):
+        grad_weight, stop = partial_sums[part], len(rows) * (part + 1) // parts
+        for block in range(len(rows) * part // parts, stop, _BLOCK):
+            for j0 in range(0, last + 1, 4):
+                j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+                # Each tile fetches a quarter of the next block's rows.
+                for ahead in range(block + _BLOCK + j0 // 4 % 4, min(block + 2 * _BLOCK, stop), 4):
+                    prefetch(table, rows[ahead], j0)
+                for k in range(0, grad.shape[1], LANES):
+                    y0 = y1 = y2 = y3 = splat(0)
+                    for i in range(block, min(block + _BLOCK, stop)):
+                        g, row = load(grad, i, k), rows[i]
+                        y0 += splat(table[row, j0]) * g
+                        y1 += splat(table[row, j1]) * g
+                        y2 += splat(table[row, j2]) * g
+                        y3 += splat(table[row, j3]) * g
+                    add_to(grad_weight, j0, k, y0)
+                    add_to(grad_weight, j0 + 1, k, y1)
+                    add_to(grad_weight, j0 + 2, k, y2)
+                    add_to(grad_weight, j0 + 3, k, y3)

@@ -1,0 +1,76 @@
+"""A sparse matrix that moves with its model, and its product with a dense one."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numba import njit, prange
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor, nn
+
+from gnnfair.models.ops.dispatch import arrays, is_fused
+
+# From this width on, torch's own kernel is the faster.
+_WIDE = 6
+
+
+class SparseRows(nn.Module):
+    """A matrix in compressed rows. A boolean one stores no weights."""
+
+    starts: Tensor
+    columns: Tensor
+    weights: Tensor | None
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        super().__init__()
+        weights = None if matrix.dtype == bool else torch.from_numpy(matrix.data.astype(np.float32))
+        for name, indices in (("starts", matrix.indptr), ("columns", matrix.indices)):
+            self.register_buffer(name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False)
+        self.register_buffer("weights", weights, persistent=False)
+
+    def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the starts and the columns of these rows alone."""
+        first = self.starts.index_select(0, rows)
+        counts = self.starts.index_select(0, rows + 1) - first
+        starts = F.pad(counts.cumsum(0), (1, 0))
+        shifts = (first - starts[:-1]).repeat_interleave(counts)
+        return starts, self.columns.index_select(0, shifts + torch.arange(len(shifts), device=rows.device))
+
+
+def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tensor:
+    """Return (matrix @ x)[rows], without a gradient."""
+    x = x.detach()
+    if x.shape[1] < _WIDE and is_fused(x):
+        rows = torch.arange(len(matrix.starts) - 1) if rows is None else rows
+        weights = x.new_empty(0) if matrix.weights is None else matrix.weights
+        out = x.new_empty(len(rows), x.shape[1])
+        starts, columns, *dense = arrays(matrix.starts, matrix.columns, weights, x.T, rows, out)
+        # Unsigned indices spare numba's check for negative ones.
+        _sum_rows(starts.view(np.uint32), columns.view(np.uint32), *dense)
+        return out
+    out = F.embedding_bag(
+        matrix.columns,
+        x.contiguous(),
+        matrix.starts,
+        mode="sum",
+        per_sample_weights=matrix.weights,
+        include_last_offset=True,
+    )
+    return out if rows is None else out.index_select(0, rows)
+
+
+@njit(parallel=True, cache=True, fastmath={"reassoc", "contract"})
+def _sum_rows(
+    starts: NDArray, columns: NDArray, weights: NDArray, x: NDArray, rows: NDArray, out: NDArray
+) -> None:
+    for i in prange(len(rows)):
+        first, last = starts[rows[i]], starts[rows[i] + 1]
+        for k in range(len(x)):
+            total = np.float32(0)
+            if len(weights):
+                for edge in range(first, last):
+                    total += weights[edge] * x[k, columns[edge]]
+            else:
+                for edge in range(first, last):
+                    total += x[k, columns[edge]]
+            out[i, k] = total

@@ -1,0 +1,69 @@
+"""From a model's name to its class. The built-in settings load without torch."""
+
+import pkgutil
+import sys
+from importlib.metadata import entry_points
+from os import getcwd
+from typing import TYPE_CHECKING
+
+from gnnfair.errors import InputError, listing, require
+from gnnfair.models.catgcn.settings import CatGCNSettings
+from gnnfair.models.rhgn.settings import RHGNSettings
+from gnnfair.models.settings import Settings
+
+if TYPE_CHECKING:
+    from gnnfair.models.protocol import Model
+
+ENTRY_POINTS = "gnnfair.models"
+BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
+    "catgcn": ("gnnfair.models.catgcn.model:CatGCN", CatGCNSettings),
+    "rhgn": ("gnnfair.models.rhgn.model:RHGN", RHGNSettings),
+}
+
+
+def canonical_name(model: "str | type[Model]") -> str:
+    if not isinstance(model, str):
+        path = f"{model.__module__}:{model.__qualname__}"
+        return next((name for name, (target, _) in BUILT_IN.items() if target == path), path)
+    return model if ":" in model else model.lower()
+
+
+def settings_class(model: "str | type[Model]") -> type[Settings]:
+    name = canonical_name(model)
+    return BUILT_IN[name][1] if name in BUILT_IN else model_class(model).Settings
+
+
+def model_class(model: "str | type[Model]") -> "type[Model]":
+    """Return the class of a built-in name, an entry point's name or `module:Class`."""
+    found = _import(_target(canonical_name(model))) if isinstance(model, str) else model
+    from gnnfair.models.protocol import Model
+
+    require(
+        isinstance(found, type) and issubclass(found, Model),
+        f"{model} is not a subclass of gnnfair.models.protocol.Model.",
+    )
+    return found
+
+
+def _target(name: str) -> str:
+    if ":" in name:
+        return name
+    if name in BUILT_IN:
+        return BUILT_IN[name][0]
+    installed = entry_points(group=ENTRY_POINTS)
+    targets = {point.value for point in installed if point.name.lower() == name}
+    known = listing([*BUILT_IN, *installed.names])
+    require(targets, f"There is no model {name!r}. Choose from: {known}; or give module:Class.")
+    require(len(targets) == 1, f"Several packages register the model {name!r}. Give one of: {listing(targets)}.")
+    return targets.pop()
+
+
+def _import(target: str) -> type:
+    # `python train.py` and `gnnfair` both leave the current folder off the path.
+    sys.path.append(getcwd())
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the model {target}: {error}.") from error
+    finally:
+        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(getcwd())]

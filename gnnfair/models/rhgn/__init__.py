@@ -1,0 +1,1 @@
+"""RHGN (Yan et al., CIKM 2021)."""

@@ -1,0 +1,98 @@
+"""RHGN's first hidden state, from fixed random inputs and the items' attributes."""
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from gnnfair.errors import listing, require
+from gnnfair.graph import Graph, keyed
+from gnnfair.models.ops import attend, gather_linear, pad_rows
+from gnnfair.models.rhgn.settings import RHGNSettings
+
+TABLE_WIDTH = 200
+
+
+def _centred_draws(ids: pd.Index | NDArray, width: int, seed: int, purpose: str) -> NDArray:
+    draws = keyed.uniform(ids, width, seed=seed, purpose=purpose)
+    draws *= 2
+    draws -= 1
+    return draws
+
+
+class RandomInput(nn.Module):
+    """linear(x), for a fixed Xavier-uniform x that follows from the seed and the node's id."""
+
+    draws: Tensor
+    bound: Tensor
+
+    def __init__(self, ids: pd.Index | NDArray, purpose: str, settings: RHGNSettings) -> None:
+        super().__init__()
+        draws = _centred_draws(ids, settings.n_inp, settings.seed, purpose)
+        self.register_buffer("draws", torch.from_numpy(draws), persistent=False)
+        # Saved with the weights, so that x keeps its scale on a graph of another size.
+        self.register_buffer("bound", torch.tensor((6 / (len(ids) + settings.n_inp)) ** 0.5))
+        self.linear = nn.Linear(settings.n_inp, settings.n_hid)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.map_inputs(rows, self.linear.weight, self.linear.bias)
+
+    def map_inputs(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return gather_linear(self.draws, rows, weight * self.bound, bias)
+
+
+class AttributeInput(RandomInput):
+    """linear(a · (1/m) Σ_j w_j value(t_j) + (1 − a) x),   w = softmax_j(key(t_j) · query(x) / √width).
+
+    Only the attention is not linear, so the maps on each side of it are multiplied out first. `key`
+    has no bias: it would add the same to every score.
+    """
+
+    codes: Tensor
+    table: Tensor
+
+    def __init__(self, ids: pd.Index | NDArray, codes: NDArray, table: NDArray, settings: RHGNSettings) -> None:
+        super().__init__(ids, "item input", settings)
+        self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32)), persistent=False)
+        self.register_buffer("table", pad_rows(torch.from_numpy(table.astype(np.float32))), persistent=False)
+        self.query = nn.Linear(settings.n_inp, settings.n_inp)
+        self.key = nn.Linear(table.shape[1], settings.n_inp, bias=False)
+        self.value = nn.Linear(table.shape[1], settings.n_inp)
+        self.gate = nn.Parameter(torch.ones(1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        m, width = self.codes.shape[1], self.key.in_features
+        # Padded like the table, which spares copies of the wide tensors in between.
+        to_table = pad_rows(self.key.weight).T * width**-0.5
+        queries = self.map_inputs(rows, to_table @ self.query.weight, to_table @ self.query.bias)
+        starts = torch.arange(len(rows) + 1, device=rows.device) * m
+        attended = attend(queries[None], self.table, starts, self.codes.index_select(0, rows).flatten()).squeeze(0)
+        weight = self.linear.weight / m
+        values = F.linear(attended, pad_rows(weight @ self.value.weight), weight @ self.value.bias + self.linear.bias)
+        return torch.lerp(super().forward(rows), values, self.gate.sigmoid())
+
+
+def item_input(graph: Graph, settings: RHGNSettings) -> RandomInput:
+    items = graph.items
+    ids = graph.users.index if items is None or items.are_users else np.arange(items.count)
+    if items is None and graph.fields is not None:
+        table = _random_table(graph.fields, TABLE_WIDTH, settings.seed, "fields")
+        return AttributeInput(ids, graph.fields, table, settings)
+    if items is None or not items.attributes:
+        return RandomInput(ids, "item input", settings)
+    widths = {table.shape[1] for table in items.tables.values()} or {TABLE_WIDTH}
+    require(len(widths) == 1, f"RHGN's attribute tables must have one width, not {listing(widths)}.")
+    tables = [
+        items.tables[name] if name in items.tables else _random_table(codes, min(widths), settings.seed, name)
+        for name, codes in items.attributes.items()
+    ]
+    offsets = np.cumsum([0, *map(len, tables[:-1])])
+    codes = np.column_stack(list(items.attributes.values())).astype(np.int64) + offsets
+    return AttributeInput(ids, codes, np.concatenate(tables), settings)
+
+
+def _random_table(codes: NDArray, width: int, seed: int, name: str) -> NDArray:
+    """Return a vector of about unit length for each code, the length of the original's word vectors."""
+    return _centred_draws(np.arange(int(codes.max(initial=0)) + 1), width, seed, f"table {name}") * (3 / width) ** 0.5

@@ -1,0 +1,20 @@
+"""Matching the names that users type to those in their files."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+Name = TypeVar("Name")
+
+
+def folded(name: object) -> str:
+    """Ignore letter case, outer spaces, and the choice of space or underscore between words."""
+    return "_".join(str(name).casefold().split())
+
+
+def find_name(wanted: str, names: Iterable[Name]) -> Name | None:
+    """Return the exact match or, without one, the only match up to `folded`."""
+    names = list(names)
+    matches = [name for name in names if str(name) == wanted] or [
+        name for name in names if folded(name) == folded(wanted)
+    ]
+    return matches[0] if len(matches) == 1 else None

@@ -1,0 +1,136 @@
+"""The training loop."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gnnfair.errors import require
+from gnnfair.graph import Graph
+from gnnfair.models.protocol import Model
+from gnnfair.models.settings import Settings
+from gnnfair.training.hardware import reseed
+from gnnfair.training.optimizer import Adam
+from gnnfair.training.task import Task
+
+# Far above the cross-entropy of any start, so a loss can be finite and still have diverged.
+DIVERGED_LOSS = 1e6
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    seconds: float
+    train_loss: float
+    val_loss: float
+    val_accuracy: float
+
+
+def build_model(kind: type[Model], graph: Graph, n_classes: int, settings: Settings, device: torch.device) -> Model:
+    reseed(device, settings.seed, 0)
+    return kind(replace(graph, users=graph.users[[]]), n_classes, settings).to(device)
+
+
+@torch.no_grad()
+def probabilities(model: Model, n_users: int, device: torch.device) -> NDArray:
+    logits = model.eval()(torch.arange(n_users, device=device))
+    require(logits.isfinite().all(), "The model's outputs are not all finite.")
+    return logits.cpu().double().softmax(1).numpy()
+
+
+class Trainer:
+    """Trains on the training users and keeps the epoch that is best on the validation users.
+
+    It never holds a test label.
+    """
+
+    def __init__(self, model: Model, task: Task, settings: Settings, device: torch.device) -> None:
+        self.model, self.settings, self.device, self.n_classes = model, settings, device, len(task.classes)
+        self.train_users, self.val_users = (torch.from_numpy(task.splits[name]).to(device) for name in ("train", "val"))
+        labels = task.labels.copy()
+        labels[task.splits["test"]] = -1
+        self.labels = torch.from_numpy(labels).long().to(device)
+        self.class_weights = None
+        if settings.weight_balanced:
+            self.class_weights = torch.from_numpy(task.class_weights()).float().to(device)
+        self.optimizer = Adam(model, settings)
+        self.history: list[Epoch] = []
+        self.best: Epoch | None = None
+        self.best_weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+
+    def epochs(self) -> Iterator[Epoch]:
+        """Yield each remaining epoch, and then leave the best weights in the model."""
+        while not self._is_done():
+            started, number = time.perf_counter(), len(self.history) + 1
+            reseed(self.device, self.settings.seed, number)
+            train_loss = self._train(number)
+            val_loss, val_accuracy = self._validate()
+            require(
+                train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS,
+                f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in validation. "
+                f"Lower --learning-rate from {self.settings.learning_rate:g}, or set --clip.",
+            )
+            epoch = Epoch(number, time.perf_counter() - started, train_loss, val_loss, val_accuracy)
+            self._record(epoch)
+            if self.best is epoch:
+                for name, tensor in self.model.state_dict().items():
+                    self.best_weights[name].copy_(tensor)
+            yield epoch
+        self.model.load_state_dict(self.best_weights)
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the live tensors that, with the history, are all that resuming needs."""
+        parts = {"now": self.model.state_dict(), "best": self.best_weights, "adam": self.optimizer.state}
+        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+    def resume(self, state: dict[str, Tensor], history: list[Epoch]) -> None:
+        live = self.state()
+        require(
+            {name: tensor.shape for name, tensor in live.items()} == {name: t.shape for name, t in state.items()},
+            "The model has changed since this run was interrupted. Delete its .partial folder to start again.",
+        )
+        for name, tensor in live.items():
+            tensor.copy_(state[name])
+        for epoch in history:
+            self._record(epoch)
+
+    def _record(self, epoch: Epoch) -> None:
+        def rank(candidate: Epoch) -> float:
+            return candidate.val_loss if self.settings.select == "val_loss" else -candidate.val_accuracy
+
+        self.history.append(epoch)
+        if self.best is None or rank(epoch) < rank(self.best):
+            self.best = epoch
+
+    def _is_done(self) -> bool:
+        since_best = len(self.history) - (self.best.epoch if self.best else 0)
+        return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= since_best
+
+    def _train(self, epoch: int) -> float:
+        self.model.train()
+        batches = self.model.batches(self.train_users)
+        total = torch.zeros((), device=self.device)
+        for step, users in enumerate(batches, (epoch - 1) * len(batches)):
+            loss, _ = self._loss(users)
+            loss.backward()
+            self.optimizer.step(step, self.settings.epochs * len(batches))
+            total += loss.detach() * len(users)
+        return total.item() / sum(map(len, batches))
+
+    @torch.no_grad()
+    def _validate(self) -> tuple[float, float]:
+        self.model.eval()
+        loss, logits = self._loss(self.val_users)
+        return loss.item(), int((logits.argmax(1) == self.labels[self.val_users]).sum()) / len(logits)
+
+    def _loss(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.model(users)
+        require(
+            logits.shape == (len(users), self.n_classes),
+            f"forward(users) must return [{len(users)} users, {self.n_classes} classes], not {list(logits.shape)}.",
+        )
+        return F.cross_entropy(logits, self.labels.index_select(0, users), self.class_weights), logits

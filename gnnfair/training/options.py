@@ -1,0 +1,57 @@
+"""The options of a run that belong to no model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gnnfair.checked import Checked
+from gnnfair.errors import require
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOptions(Checked):
+    label: str = "gender"
+    """The column to predict."""
+    sens_attr: tuple[str, ...] = ("bin_age",)
+    """A column whose groups are compared. Give it again for more."""
+    positive_class: str | None = None
+    """The positive one of two classes; by default the later in sorted order."""
+    threshold: float = 0.5
+    """A score of this or more is a positive prediction."""
+    unlabelled: str | None = None
+    """The value that, like an empty cell, marks no label, or none. By default -1 beside 0 and 1."""
+    missing_groups: Literal["error", "drop"] = "error"
+    """What to do about labelled users without a group: drop leaves them out of the gaps."""
+    train_ratio: float = 0.8
+    """The training share of the labelled users. Validation and test halve the rest."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.sens_attr, "Give at least one --sens-attr.")
+        self.require_range("threshold", 0, 1)
+        self.require_range("train_ratio", 0, 1, open_low=True, open_high=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware(Checked):
+    device: str | None = None
+    """cpu, cuda or cuda:N; by default a GPU if there is one."""
+    gpu: int | None = None
+    """The same as --device cuda:N; -1 is the CPU."""
+    fused: bool = True
+    """Use the compiled CPU kernels. Without them every operation is plain torch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("gpu", -1)
+        require(self.device is None or self.gpu is None, "Give --device or --gpu, not both.")
+        kind, _, number = (self.device or "auto").lower().partition(":")
+        require(
+            (kind in ("auto", "cpu", "cuda") and not number) or (kind == "cuda" and number.isdecimal()),
+            f"--device must be cpu, cuda or cuda:N, not {self.device!r}.",
+        )
+
+    @property
+    def requested(self) -> str:
+        if self.gpu is not None:
+            return "cpu" if self.gpu < 0 else f"cuda:{self.gpu}"
+        return (self.device or "auto").lower()

@@ -1,0 +1,46 @@
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from gnnfair.data_process.synthetic import Shape, click_graph
+
+os.environ.setdefault("DGLBACKEND", "pytorch")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = os.environ.get("GNNFAIR_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("GNNFAIR_TEST_DATA does not name the folder of reference data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real(shared, tmp_path_factory):
+    """The real prepared files, unpacked into a folder for each data set and model."""
+    root = tmp_path_factory.mktemp("real")
+    for name in ("nba_catgcn", "nba_rhgn", "pokec_catgcn", "pokec_rhgn"):
+        with zipfile.ZipFile(next((shared / "data/graphs" / name).glob("*.zip"))) as archive:
+            archive.extractall(root / name)
+    return root
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    return click_graph(Shape(users=600, items=200, clicks=2400, categories=20, pairs=40_000))
+
+
+@pytest.fixture(params=[True, False], ids=["fused", "plain"])
+def either_path(request):
+    from gnnfair.models.ops import use_kernels
+
+    with use_kernels(request.param):
+        yield
