@@ -1,0 +1,21 @@
+"""Train graph neural networks for user profiling, and measure how fairly they treat groups."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gnnfair.errors import InputError
+
+if TYPE_CHECKING:
+    from gnnfair.api.prediction import predict
+    from gnnfair.api.training import train
+
+__all__ = ["InputError", "predict", "train"]
+
+# Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
+_HOMES = {"train": "gnnfair.api.training", "predict": "gnnfair.api.prediction"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gnnfair' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -20,10 +20,18 @@ class Checked:
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))
         for field in fields(self):
-            object.__setattr__(self, field.name, _conform(field.name, getattr(self, field.name), hints[field.name]))
+            object.__setattr__(
+                self, field.name, _conform(field.name, getattr(self, field.name), hints[field.name])
+            )
 
     def require_range(
-        self, names: str, low: float, high: float = math.inf, *, open_low: bool = False, open_high: bool = False
+        self,
+        names: str,
+        low: float,
+        high: float = math.inf,
+        *,
+        open_low: bool = False,
+        open_high: bool = False,
     ) -> None:
         bounds = f"{'above' if open_low else 'at least'} {low}"
         if high < math.inf:
@@ -32,7 +40,9 @@ class Checked:
             value = getattr(self, name)
             if value is not None:
                 on_open_end = (open_low and value == low) or (open_high and value == high)
-                require(low <= value <= high and not on_open_end, f"{flag(name)} must be {bounds}, not {value}.")
+                require(
+                    low <= value <= high and not on_open_end, f"{flag(name)} must be {bounds}, not {value}."
+                )
 
 
 def _conform(name: str, value: Any, hint: Any) -> Any:
@@ -41,7 +51,10 @@ def _conform(name: str, value: Any, hint: Any) -> Any:
         kinds = [kind for kind in get_args(hint) if kind is not type(None)]
         return value if value is None or len(kinds) > 1 else _conform(name, value, kinds[0])
     if get_origin(hint) is Literal:
-        require(value in get_args(hint), f"{flag(name)} cannot be {value!r}. Choose from: {listing(get_args(hint))}.")
+        require(
+            value in get_args(hint),
+            f"{flag(name)} cannot be {value!r}. Choose from: {listing(get_args(hint))}.",
+        )
     elif get_origin(hint) is tuple:
         values = value if isinstance(value, list | tuple) else [value]
         return tuple(_conform(name, item, get_args(hint)[0]) for item in values)

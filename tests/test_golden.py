@@ -32,7 +32,9 @@ def check(model, golden, names, output):
     for key in (key for key in golden if key.startswith("grad_")):
         # What we lack (the keys' biases) or never reach (the last layer's items) has no gradient there.
         gradient = gradients.get(key.removeprefix("grad_"))
-        np.testing.assert_allclose(0 if gradient is None else gradient, golden[key], atol=1e-5, rtol=0, err_msg=key)
+        np.testing.assert_allclose(
+            0 if gradient is None else gradient, golden[key], atol=1e-5, rtol=0, err_msg=key
+        )
 
 
 def linear(ours, theirs):
@@ -44,7 +46,7 @@ def test_catgcn(shared, either_path, form, monkeypatch):
     golden = np.load(shared / "golden/catgcn.npz")
     users, clicks = pd.DataFrame(index=range(40)), golden["clicks"]
     if form == "links":
-        graph = Graph(users=users, fields=golden["fields"], links=undirected(*golden["edges"].T, 40))
+        graph = Graph(users=users, fields=golden["fields"], links=undirected(*golden["edges"].T, n_users=40))
     else:
         items = Items(count=clicks[:, 1].max() + 1, relations={"click": clicks})
         graph = Graph(users=users, fields=golden["fields"], items=items)

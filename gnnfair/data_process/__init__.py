@@ -1,0 +1,1 @@
+"""From files and other libraries' graphs to the one graph type. Nothing here knows a model."""

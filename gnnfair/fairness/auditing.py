@@ -61,16 +61,20 @@ def audit(
         compared = list(range(len(names)))
     else:
         positive_class = names[-1] if positive_class is None else positive_class
-        require(positive_class in names, f"There is no class {positive_class!r}. Choose from: {listing(names)}.")
+        require(
+            positive_class in names, f"There is no class {positive_class!r}. Choose from: {listing(names)}."
+        )
         compared = [names.index(positive_class)]
     comparison = Comparison(counts, names, groups, compared)
     return Audit(comparison.gaps(), _by_group(comparison), positive_class, int((~kept).sum()))
 
 
-def _encode_classes(y_true: Any, y_pred: Any, extra: Sequence[Hashable]) -> tuple[NDArray, NDArray, list[Any]]:
+def _encode_classes(y_true: Any, y_pred: Any, extra: Sequence[Any]) -> tuple[NDArray, NDArray, list[Any]]:
     scores = np.asarray(y_pred)
     require(
-        scores.dtype.kind != "f" or not (scores % 1 > 0).any() or np.isin(scores, [*np.unique(y_true), *extra]).all(),
+        scores.dtype.kind != "f"
+        or not (scores % 1 > 0).any()
+        or np.isin(scores, [*np.unique(y_true), *extra]).all(),
         "y_pred holds scores, not classes. Apply a threshold first.",
     )
     (labels, true_names), (predictions, predicted_names) = encode(y_true, "y_true"), encode(y_pred, "y_pred")

@@ -58,18 +58,22 @@ class Comparison:
         )
         no_positives = self._empty(counts.tp + counts.fn, "has no row of class")
         no_negatives = self._empty(counts.fp + counts.tn, "has no row outside class")
-        no_fpr_over_fnr = no_positives or no_negatives or self._empty(counts.fn, "has no false negative for class")
+        no_fpr_over_fnr = (
+            no_positives or no_negatives or self._empty(counts.fn, "has no false negative for class")
+        )
         no_fnr_over_fpr = self._empty(counts.fp, "has no false positive for class")
         return {
             "statistical_parity": self._worst(None, rates.selection_rate(counts, z)),
             "equal_opportunity": self._worst(no_positives, tpr),
             "overall_accuracy_equality": self._summed_recall(),
             "treatment_equality": self._worst(no_fpr_over_fnr, fpr.over(fnr)),
-            "treatment_equality_min": self._worst(no_fpr_over_fnr or no_fnr_over_fpr, fpr.over(fnr), fnr.over(fpr)),
+            "treatment_equality_min": self._worst(
+                no_fpr_over_fnr or no_fnr_over_fpr, fpr.over(fnr), fnr.over(fpr)
+            ),
         }
 
     def _z(self, n_classes: int) -> float:
-        """Widen the limits so that those of every pair of groups, in every class, hold together (Bonferroni)."""
+        """Widen the limits to hold for every pair of groups and every class at once (Bonferroni)."""
         return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / (2 * n_classes * math.comb(len(self.groups), 2)))
 
     def _empty(self, totals: NDArray, complaint: str, classes: list[int] | None = None) -> str | None:
@@ -89,7 +93,8 @@ class Comparison:
         if reason:
             return Gap(reason=reason)
         by_class = [
-            _extreme(min, [self._spread(form[index], self.classes[index]) for form in forms]) for index in self.compared
+            _extreme(min, [self._spread(form[index], self.classes[index]) for form in forms])
+            for index in self.compared
         ]
         return _extreme(max, by_class)
 

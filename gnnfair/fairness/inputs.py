@@ -30,11 +30,17 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def encode_groups(sensitive: Any, missing: MissingGroups, what: str) -> tuple[NDArray[np.intp], list[Hashable]]:
+def encode_groups(
+    sensitive: Any, missing: MissingGroups, what: str
+) -> tuple[NDArray[np.intp], list[Hashable]]:
     """Encode one column, or the intersections of a frame's columns."""
     require(missing in ("error", "drop"), f"missing_groups must be 'error' or 'drop', not {missing!r}.")
     if isinstance(sensitive, pd.DataFrame):
-        rows = list(sensitive.itertuples(index=False, name=None)) if sensitive.shape[1] > 1 else sensitive.iloc[:, 0]
+        rows = (
+            list(sensitive.itertuples(index=False, name=None))
+            if sensitive.shape[1] > 1
+            else sensitive.iloc[:, 0]
+        )
         sensitive = pd.Series(rows, index=sensitive.index).where(sensitive.notna().all(axis=1))
     codes, groups = encode(sensitive, what)
     if missing == "error" and (codes < 0).any():
@@ -42,7 +48,10 @@ def encode_groups(sensitive: Any, missing: MissingGroups, what: str) -> tuple[ND
             f"{what} is missing in {(codes < 0).sum():,} of {len(codes):,} rows. "
             "Fill it in, or leave those rows out with --missing-groups drop (missing_groups='drop')."
         )
-    require(len(groups) > 1, f"{what} has only the group {listing(groups) or 'none'}: there is nothing to compare.")
+    require(
+        len(groups) > 1,
+        f"{what} has only the group {listing(groups) or 'none'}: there is nothing to compare.",
+    )
     return codes, groups
 
 

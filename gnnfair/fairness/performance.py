@@ -13,7 +13,7 @@ COLLAPSED_SHARE = 0.99
 
 
 def performance(labels: NDArray, predictions: NDArray, scores: NDArray) -> dict[str, Any]:
-    """Score class codes and [rows, classes] probabilities. With more than two classes AUC is the mean of each against the rest."""
+    """Score class codes and their probabilities. Several classes get the mean AUC of one against the rest."""
     n_classes = scores.shape[1]
     counts = Counts.tally(labels, predictions, np.zeros_like(labels), (n_classes, 1))
     actual, predicted = counts.tp + counts.fn, counts.tp + counts.fp

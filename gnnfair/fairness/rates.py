@@ -18,7 +18,9 @@ class Counts:
     tn: NDArray
 
     @classmethod
-    def tally(cls, labels: NDArray, predictions: NDArray, groups: NDArray, shape: tuple[int, int]) -> "Counts":
+    def tally(
+        cls, labels: NDArray, predictions: NDArray, groups: NDArray, shape: tuple[int, int]
+    ) -> "Counts":
         def count(classes: NDArray, members: NDArray) -> NDArray:
             return np.bincount(classes * shape[1] + members, minlength=shape[0] * shape[1]).reshape(shape)
 
@@ -50,7 +52,9 @@ class Estimate:
     def summed(self) -> "Estimate":
         """Add up the classes."""
         total = self.value.sum(axis=0, keepdims=True)
-        below, above = (np.linalg.norm(limit - self.value, axis=0, keepdims=True) for limit in (self.low, self.high))
+        below, above = (
+            np.linalg.norm(limit - self.value, axis=0, keepdims=True) for limit in (self.low, self.high)
+        )
         return Estimate(total, total - below, total + above)
 
     @np.errstate(divide="ignore", invalid="ignore")

@@ -31,7 +31,7 @@ def incidence(
     return matrix
 
 
-def undirected(sources: ArrayLike, targets: ArrayLike, n_users: int) -> sparse.csr_array:
+def undirected(sources: ArrayLike, targets: ArrayLike, *, n_users: int) -> sparse.csr_array:
     """Return the symmetric 0/1 matrix of these links, with exactly one self-loop a user."""
     sources, targets = np.asarray(sources), np.asarray(targets)
     require(sources.shape == targets.shape, "The links have different numbers of sources and targets.")

@@ -53,7 +53,7 @@ def user_neighbours(graph: Graph) -> Neighbours:
         raise InputError(f"There are neither links nor clicks in {graph.name}, so users have no neighbours.")
     clicks = click_matrix(graph.items, graph.n_users)
     if graph.items.are_users:
-        return Neighbours(undirected(*clicks.nonzero(), graph.n_users))
+        return Neighbours(undirected(*clicks.nonzero(), n_users=graph.n_users))
     return co_clicks(clicks)
 
 

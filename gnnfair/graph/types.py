@@ -14,6 +14,7 @@ from gnnfair.graph.adjacency import require_codes
 
 # A code is a row of an embedding table, so a raw id in its place would ask for gigabytes.
 MAX_CODES = 5_000_000
+MAX_NODES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,7 +86,7 @@ class Graph:
                 and self.links.shape == (len(ids), len(ids))
                 and self.links.dtype == bool
                 and self.links.diagonal().all(),
-                f"Make the links with gnnfair.graph.undirected(sources, targets, {len(ids)}).",
+                f"Make the links with gnnfair.graph.undirected(sources, targets, n_users={len(ids)}).",
             )
         if self.items is not None:
             for name, pairs in self.items.relations.items():

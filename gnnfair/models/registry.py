@@ -1,9 +1,9 @@
 """From a model's name to its class. The built-in settings load without torch."""
 
+import os
 import pkgutil
 import sys
 from importlib.metadata import entry_points
-from os import getcwd
 from typing import TYPE_CHECKING
 
 from gnnfair.errors import InputError, listing, require
@@ -54,16 +54,19 @@ def _target(name: str) -> str:
     targets = {point.value for point in installed if point.name.lower() == name}
     known = listing([*BUILT_IN, *installed.names])
     require(targets, f"There is no model {name!r}. Choose from: {known}; or give module:Class.")
-    require(len(targets) == 1, f"Several packages register the model {name!r}. Give one of: {listing(targets)}.")
+    require(
+        len(targets) == 1, f"Several packages register the model {name!r}. Give one of: {listing(targets)}."
+    )
     return targets.pop()
 
 
 def _import(target: str) -> type:
-    # `python train.py` and `gnnfair` both leave the current folder off the path.
-    sys.path.append(getcwd())
+    # A script's path lacks the current folder. It goes last, so that it shadows no package.
+    sys.path.append(os.curdir)
     try:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import the model {target}: {error}.") from error
     finally:
-        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(getcwd())]
+        sys.path.remove(os.curdir)
+        sys.path_importer_cache.pop(os.curdir, None)

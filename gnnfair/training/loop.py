@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.errors import require
+from gnnfair.errors import InputError, require
 from gnnfair.graph import Graph
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
@@ -21,6 +21,10 @@ from gnnfair.training.task import Task
 DIVERGED_LOSS = 1e6
 
 
+class DivergedError(InputError):
+    """The loss is no longer a sane number."""
+
+
 @dataclass(frozen=True)
 class Epoch:
     epoch: int
@@ -30,7 +34,9 @@ class Epoch:
     val_accuracy: float
 
 
-def build_model(kind: type[Model], graph: Graph, n_classes: int, settings: Settings, device: torch.device) -> Model:
+def build_model(
+    kind: type[Model], graph: Graph, n_classes: int, settings: Settings, device: torch.device
+) -> Model:
     reseed(device, settings.seed, 0)
     return kind(replace(graph, users=graph.users[[]]), n_classes, settings).to(device)
 
@@ -50,7 +56,9 @@ class Trainer:
 
     def __init__(self, model: Model, task: Task, settings: Settings, device: torch.device) -> None:
         self.model, self.settings, self.device, self.n_classes = model, settings, device, len(task.classes)
-        self.train_users, self.val_users = (torch.from_numpy(task.splits[name]).to(device) for name in ("train", "val"))
+        self.train_users, self.val_users = (
+            torch.from_numpy(task.splits[name]).to(device) for name in ("train", "val")
+        )
         labels = task.labels.copy()
         labels[task.splits["test"]] = -1
         self.labels = torch.from_numpy(labels).long().to(device)
@@ -69,11 +77,11 @@ class Trainer:
             reseed(self.device, self.settings.seed, number)
             train_loss = self._train(number)
             val_loss, val_accuracy = self._validate()
-            require(
-                train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS,
-                f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in validation. "
-                f"Lower --learning-rate from {self.settings.learning_rate:g}, or set --clip.",
-            )
+            if not (train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS):
+                raise DivergedError(
+                    f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in "
+                    f"validation. Lower --learning-rate from {self.settings.learning_rate:g}."
+                )
             epoch = Epoch(number, time.perf_counter() - started, train_loss, val_loss, val_accuracy)
             self._record(epoch)
             if self.best is epoch:
@@ -85,12 +93,15 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         """Return the live tensors that, with the history, are all that resuming needs."""
         parts = {"now": self.model.state_dict(), "best": self.best_weights, "adam": self.optimizer.state}
-        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+        return {
+            f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()
+        }
 
     def resume(self, state: dict[str, Tensor], history: list[Epoch]) -> None:
         live = self.state()
         require(
-            {name: tensor.shape for name, tensor in live.items()} == {name: t.shape for name, t in state.items()},
+            {name: tensor.shape for name, tensor in live.items()}
+            == {name: t.shape for name, t in state.items()},
             "The model has changed since this run was interrupted. Delete its .partial folder to start again.",
         )
         for name, tensor in live.items():

@@ -38,12 +38,18 @@ class Adam:
     def step(self, step: int, total_steps: int) -> None:
         """Apply the gradients, and clear them."""
         settings = self.settings
-        rate, beta = one_cycle(step, total_steps, settings.learning_rate) if settings.one_cycle else (settings.learning_rate, 0.9)
+        rate, beta = (
+            one_cycle(step, total_steps, settings.learning_rate)
+            if settings.one_cycle
+            else (settings.learning_rate, 0.9)
+        )
         gradients = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
         parameters: list[Tensor] = [self.parameters[name] for name in gradients]
         if settings.clip:
             nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
-        means, squares, steps = ([self.state[f"{kind}.{name}"] for name in gradients] for kind in ("mean", "square", "steps"))
+        means, squares, steps = (
+            [self.state[f"{kind}.{name}"] for name in gradients] for kind in ("mean", "square", "steps")
+        )
         adam(
             parameters,
             list(gradients.values()),

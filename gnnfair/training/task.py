@@ -41,7 +41,9 @@ def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
     """Check the columns, and split the labelled users."""
     label = _column(graph, options.label, "--label")
     attributes = list(dict.fromkeys(_column(graph, name, "--sens-attr") for name in options.sens_attr))
-    require(label not in attributes, f"{label!r} is both the label and a sensitive attribute. They must differ.")
+    require(
+        label not in attributes, f"{label!r} is both the label and a sensitive attribute. They must differ."
+    )
     if graph.items is not None and graph.items.are_users:
         require(label not in graph.items.attributes, f"The label {label!r} is one of the model's features.")
     labels, classes = _encode_labels(graph.users[label], options.unlabelled)
@@ -72,7 +74,9 @@ def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int)
 def _column(graph: Graph, name: str, flag: str) -> str:
     found = find_name(name, graph.users.columns)
     if found is None:
-        raise InputError(f"{flag}: {graph.name} has no column {name!r}. Choose from: {listing(graph.users, 40)}.")
+        raise InputError(
+            f"{flag}: {graph.name} has no column {name!r}. Choose from: {listing(graph.users, 40)}."
+        )
     return found
 
 
@@ -123,6 +127,8 @@ def _check_attribute(column: pd.Series, labels: NDArray, test: NDArray, options:
         not pairs == len(groups) == np.count_nonzero(np.bincount(known)),
         f"{what} is the label under another name. They must differ.",
     )
-    _, tested = encode_groups(column.iloc[test], options.missing_groups, f"Among the test users, {column.name!r}")
+    _, tested = encode_groups(
+        column.iloc[test], options.missing_groups, f"Among the test users, {column.name!r}"
+    )
     if absent := [group for group in groups if group not in tested]:
         log.warning("No test user has %s %s, so the gaps leave that out.", column.name, listing(absent))

@@ -37,15 +37,21 @@ class Stack(Block):
         hidden = [] if settings.graph_layer == "sgc" else settings.widths("gnn_units")
         widths = [settings.field_dim, *hidden, n_classes]
         if settings.graph_layer in ("gcn", "sgc"):
-            self.layers = nn.ModuleList(on_product(GCNConv(*pair, normalize=False)) for pair in pairwise(widths))
+            self.layers = nn.ModuleList(
+                on_product(GCNConv(*pair, normalize=False)) for pair in pairwise(widths)
+            )
         else:
-            heads = settings.widths("multi_heads") if settings.graph_layer == "gat_2" else [1] * (len(hidden) + 1)
+            heads = (
+                settings.widths("multi_heads") if settings.graph_layer == "gat_2" else [1] * (len(hidden) + 1)
+            )
             self.layers = attention_stack(partial(GATConv, add_self_loops=False), widths, heads)
 
     def forward(self, table: Tensor, region: Region) -> Tensor:
         edges: Tensor | Product
         if self.settings.graph_layer in ("gcn", "sgc"):
-            edges = partial(region.propagate, hops=self.settings.gnn_hops if self.settings.graph_layer == "sgc" else 1)
+            edges = partial(
+                region.propagate, hops=self.settings.gnn_hops if self.settings.graph_layer == "sgc" else 1
+            )
         else:
             edges = region.edge_index
         x = mean_embedding(table, region.fields)

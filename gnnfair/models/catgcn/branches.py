@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from gnnfair.models.catgcn.settings import CatGCNSettings
-from gnnfair.models.ops import bi_interaction, refine_fields, relu_dropout
+from gnnfair.models.ops import bi_interaction, dropout, refine_fields
 
 _FIELDS_AT_A_TIME = 20_000
 
@@ -42,7 +42,7 @@ class Block(nn.Module):
         return self.settings.dropout if self.training else 0.0
 
     def activate(self, x: Tensor) -> Tensor:
-        return relu_dropout(x.flatten(0, -2), self.dropout).view_as(x)
+        return dropout(x.flatten(0, -2), self.dropout, relu=True).view_as(x)
 
 
 class MLP(Block):
@@ -63,7 +63,9 @@ class FieldConvolution(Block):
 
     def __init__(self, settings: CatGCNSettings) -> None:
         super().__init__(settings)
-        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.field_dim, settings.field_dim)))
+        self.weight = nn.Parameter(
+            nn.init.xavier_uniform_(torch.empty(settings.field_dim, settings.field_dim))
+        )
         self.bias = nn.Parameter(torch.zeros(settings.field_dim))
 
     def forward(self, table: Tensor, fields: Tensor) -> Tensor:

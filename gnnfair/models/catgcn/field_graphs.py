@@ -37,7 +37,7 @@ class FieldAttention(Block):
 
 
 class FiGNN(nn.Module):
-    """Gated steps in which each field hears the mean of the others, a gated mean of the fields, and an MLP."""
+    """Gated steps in which each field hears the mean of the others, then a gated mean and an MLP."""
 
     def __init__(self, settings: CatGCNSettings, n_classes: int) -> None:
         super().__init__()

@@ -47,7 +47,9 @@ class Cross(Block):
         super().__init__(settings)
         hidden = next(iter(settings.widths("gnn_units")), settings.field_dim)
         widths = [settings.field_dim, *([hidden] if settings.graph_layer == "cross_2" else []), n_classes]
-        self.layers = nn.ModuleList(nn.Linear(inputs, 2 * outputs, bias=False) for inputs, outputs in pairwise(widths))
+        self.layers = nn.ModuleList(
+            nn.Linear(inputs, 2 * outputs, bias=False) for inputs, outputs in pairwise(widths)
+        )
 
     def forward(self, table: Tensor, fields: Tensor) -> Tensor:
         x = mean_embedding(table, fields)

@@ -71,11 +71,14 @@ class CatGCNSettings(Settings):
         for name in ("grn_units", "nfm_units", "gnn_units", "gat_units", "multi_heads"):
             self.widths(name)
         self._settle_branches()
-        for is_used, units in ((self.graph_refining == "gat", "gat_units"), (self.graph_layer == "gat_2", "gnn_units")):
+        for is_used, units in (
+            (self.graph_refining == "gat", "gat_units"),
+            (self.graph_layer == "gat_2", "gnn_units"),
+        ):
             layers = len(self.widths(units)) + 1
             require(
                 not is_used or len(self.widths("multi_heads")) == layers,
-                f"{flag(units)} {getattr(self, units)} makes {layers} layers: give --multi-heads a number for each.",
+                f"{flag(units)} makes {layers} layers: give --multi-heads a number for each.",
             )
 
     @property

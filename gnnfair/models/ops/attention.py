@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gnnfair.models.ops.dispatch import arrays, inlined, is_fused, kernel, n_parts, pad_rows, trim_rows
-from gnnfair.models.ops.simd import LANES, add_to, lane_sum, load, splat, store
+from gnnfair.models.ops.scalars import exp, larger
+from gnnfair.models.ops.simd import CACHE_LINE, LANES, add_to, lane_sum, load, prefetch, splat, store
+
+_AHEAD = np.uint64(8)  # edges between fetching a source and using it
 
 
 def attend(queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> Tensor:
@@ -59,7 +62,7 @@ class _Attend(torch.autograd.Function):
             *arrays(shares, starts, edges, sources, weights, grad, grad_scores, grad_queries.flatten(0, 1))
         )
         if ctx.needs_input_grad[1]:
-            grad_sources = sources.new_zeros(sources.shape)
+            grad_sources = sources.new_empty(sources.shape)
             _source_gradients(
                 *arrays(starts, edges, weights, grad, grad_scores, queries.flatten(0, 1), grad_sources),
                 n_parts(),
@@ -77,22 +80,21 @@ def _attend(
     queries: NDArray,
     out: NDArray,
 ) -> None:
-    heads, n_nodes = len(weights), len(starts) - 1
     for part in prange(len(shares) - 1):
         for node in range(shares[part], shares[part + 1]):
-            first, last = starts[node], starts[node + 1]
-            for head in range(heads):
-                row = head * n_nodes + node
-                _dot_edges(queries, row, sources, edges, first, last, weights, head)
-                highest, total = np.float32(-np.inf), np.float32(0)
-                for edge in range(first, last):
-                    highest = max(highest, weights[head, edge])
-                for edge in range(first, last):
-                    weights[head, edge] = np.exp(weights[head, edge] - highest)
+            _dot_edges(queries, node, starts, edges, sources, weights)
+            span = range(np.uint64(starts[node]), np.uint64(starts[node + 1]))
+            for head in range(len(weights)):
+                highest, total = np.float32(-3e38), np.float32(0)
+                for edge in span:
+                    highest = larger(highest, weights[head, edge])
+                for edge in span:
+                    weights[head, edge] = exp(weights[head, edge] - highest)
                     total += weights[head, edge]
-                for edge in range(first, last):
-                    weights[head, edge] /= total
-                _sum_edges(out, row, sources, edges, first, last, weights, head)
+                scale = np.float32(1) / total
+                for edge in span:
+                    weights[head, edge] *= scale
+            _sum_edges(out, node, starts, edges, sources, weights)
 
 
 @kernel
@@ -106,19 +108,17 @@ def _query_gradients(
     grad_scores: NDArray,
     grad_queries: NDArray,
 ) -> None:
-    heads, n_nodes = len(weights), len(starts) - 1
     for part in prange(len(shares) - 1):
         for node in range(shares[part], shares[part + 1]):
-            first, last = starts[node], starts[node + 1]
-            for head in range(heads):
-                row = head * n_nodes + node
-                _dot_edges(grad, row, sources, edges, first, last, grad_scores, head)
+            _dot_edges(grad, node, starts, edges, sources, grad_scores)
+            span = range(np.uint64(starts[node]), np.uint64(starts[node + 1]))
+            for head in range(len(weights)):
                 expected = np.float32(0)
-                for edge in range(first, last):
+                for edge in span:
                     expected += weights[head, edge] * grad_scores[head, edge]
-                for edge in range(first, last):
+                for edge in span:
                     grad_scores[head, edge] = weights[head, edge] * (grad_scores[head, edge] - expected)
-                _sum_edges(grad_queries, row, sources, edges, first, last, grad_scores, head)
+            _sum_edges(grad_queries, node, starts, edges, sources, grad_scores)
 
 
 @kernel
@@ -136,9 +136,13 @@ def _source_gradients(
     heads, n_nodes, (n_sources, width) = len(weights), len(starts) - 1, grad_sources.shape
     for part in prange(parts):
         low, high = n_sources * part // parts, n_sources * (part + 1) // parts
+        grad_sources[low:high] = 0
         for node in range(n_nodes):
-            for edge in range(starts[node], starts[node + 1]):
+            for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
                 if low <= edges[edge] < high:
+                    if edge + _AHEAD < len(edges) and low <= edges[edge + _AHEAD] < high:
+                        for k in range(0, width, CACHE_LINE):
+                            prefetch(grad_sources, edges[edge + _AHEAD], k)
                     for k in range(0, width, LANES):
                         through_sum, through_score = splat(0), splat(0)
                         for head in range(heads):
@@ -150,23 +154,37 @@ def _source_gradients(
 
 @inlined
 def _dot_edges(
-    vectors: NDArray, row: int, sources: NDArray, edges: NDArray, first: int, last: int, dots: NDArray, head: int
+    vectors: NDArray, node: int, starts: NDArray, edges: NDArray, sources: NDArray, dots: NDArray
 ) -> None:
-    """Set dots[head, e] to vectors[row] · s_e."""
-    for edge in range(first, last):
-        products = splat(0)
-        for k in range(0, sources.shape[1], LANES):
-            products += load(vectors, row, k) * load(sources, edges[edge], k)
-        dots[head, edge] = lane_sum(products)
+    """Set dots[head, e] to the node's vector for that head · s_e."""
+    n_nodes = len(starts) - 1
+    for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+        if edge + _AHEAD < len(edges):
+            for k in range(0, sources.shape[1], CACHE_LINE):
+                prefetch(sources, edges[edge + _AHEAD], k)
+        for head in range(0, len(dots), 2):
+            other = min(head + 1, len(dots) - 1)
+            first, second = splat(0), splat(0)
+            for k in range(0, sources.shape[1], LANES):
+                source = load(sources, edges[edge], k)
+                first += load(vectors, head * n_nodes + node, k) * source
+                second += load(vectors, other * n_nodes + node, k) * source
+            dots[head, edge], dots[other, edge] = lane_sum(first), lane_sum(second)
 
 
 @inlined
 def _sum_edges(
-    sums: NDArray, row: int, sources: NDArray, edges: NDArray, first: int, last: int, weights: NDArray, head: int
+    sums: NDArray, node: int, starts: NDArray, edges: NDArray, sources: NDArray, weights: NDArray
 ) -> None:
-    """Set sums[row] to Σ_e weights[head, e] s_e."""
-    for k in range(0, sources.shape[1], LANES):
-        total = splat(0)
-        for edge in range(first, last):
-            total += splat(weights[head, edge]) * load(sources, edges[edge], k)
-        store(sums, row, k, total)
+    """Set the node's sum for each head to Σ_e weights[head, e] s_e. Two heads share each load."""
+    n_nodes = len(starts) - 1
+    for head in range(0, len(weights), 2):
+        other = min(head + 1, len(weights) - 1)
+        for k in range(0, sources.shape[1], LANES):
+            first, second = splat(0), splat(0)
+            for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                source = load(sources, edges[edge], k)
+                first += splat(weights[head, edge]) * source
+                second += splat(weights[other, edge]) * source
+            store(sums, head * n_nodes + node, k, first)
+            store(sums, other * n_nodes + node, k, second)

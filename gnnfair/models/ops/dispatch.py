@@ -12,8 +12,10 @@ from torch import Tensor
 
 from gnnfair.models.ops.simd import DROPOUT_LEVELS, LANES
 
-kernel = numba.njit(parallel=True, cache=True, error_model="numpy")
-inlined = numba.njit(forceinline=True, error_model="numpy")
+# Sums may be reordered, but NaN and infinity keep their meaning, so that divergence shows.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+kernel = numba.njit(parallel=True, cache=True, **_OPTIONS)
+inlined = numba.njit(forceinline=True, **_OPTIONS)
 
 _enabled = ContextVar("use_kernels", default=True)
 _MAX_PARTIAL_SUMS = 16

@@ -108,7 +108,9 @@ def _refine_backward(
                 grad_total = splat(0)
                 for i in range(n_fields):
                     z = total + splat(probe) * load(table, fields[user, i], k)
-                    grad_z = drop(where_positive(z, grad_pooled), (user * n_fields + i) * width + k, seed, level)
+                    grad_z = drop(
+                        where_positive(z, grad_pooled), (user * n_fields + i) * width + k, seed, level
+                    )
                     grad_total += grad_z
                     add_to(grad_table, fields[user, i], k, splat(probe) * grad_z)
                 for i in range(n_fields):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numba import prange
@@ -11,8 +12,7 @@ from torch import Tensor
 from gnnfair.models.ops.dispatch import arrays, is_fused, kernel, n_parts, pad_rows, trim_rows
 from gnnfair.models.ops.simd import LANES, add_to, load, prefetch, splat, store
 
-_LINE = 16  # floats in a cache line
-_BLOCK = 16  # rows that the backward pass keeps in the first-level cache
+_BLOCK = 32  # rows that the backward pass keeps in the first-level cache
 
 
 def gather_linear(table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -48,12 +48,11 @@ def _multiply(table: NDArray, rows: NDArray, weight: NDArray, bias: NDArray, out
         i0 = 4 * tile
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
         r0, r1, r2, r3 = rows[i0], rows[i1], rows[i2], rows[i3]
-        for ahead in range(i0 + 8, min(i0 + 12, len(rows))):
-            for j in range(0, table.shape[1], _LINE):
-                prefetch(table, rows[ahead], j)
         for k in range(0, out.shape[1], LANES):
             y0 = y1 = y2 = y3 = load(bias, 0, k)
             for j in range(table.shape[1]):
+                # A line at a time, so that fetching a later tile overlaps the arithmetic.
+                prefetch(table, rows[min(i0 + 8 + (j & 3), last)], j)
                 w = load(weight, j, k)
                 y0 += splat(table[r0, j]) * w
                 y1 += splat(table[r1, j]) * w
@@ -79,8 +78,8 @@ def _multiply_backward(table: NDArray, rows: NDArray, grad: NDArray, partial_sum
                     prefetch(table, rows[ahead], j0)
                 for k in range(0, grad.shape[1], LANES):
                     y0 = y1 = y2 = y3 = splat(0)
-                    for i in range(block, min(block + _BLOCK, stop)):
-                        g, row = load(grad, i, k), rows[i]
+                    for i in range(np.uint64(block), np.uint64(min(block + _BLOCK, stop))):
+                        g, row = load(grad, i, k), np.uint64(rows[i])
                         y0 += splat(table[row, j0]) * g
                         y1 += splat(table[row, j1]) * g
                         y2 += splat(table[row, j2]) * g

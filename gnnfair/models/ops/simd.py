@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 32
+CACHE_LINE = 16  # floats
 DROPOUT_LEVELS = 1 << 24
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -42,7 +43,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, args[0])
     index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, matrix, index), _FLOATS.as_pointer())
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kind, matrix, index), _FLOATS.as_pointer()
+    )
 
 
 def _call(builder: Any, name: str, result: Any, args: list[Any], **options: Any) -> Any:
@@ -76,7 +79,9 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 def add_to(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
-        builder.store(builder.fadd(builder.load(address, align=4), args[3], flags=["contract"]), address, align=4)
+        builder.store(
+            builder.fadd(builder.load(address, align=4), args[3], flags=["contract"]), address, align=4
+        )
 
     return types.void(matrix, row, column, value), build
 

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import njit, prange
+from numba import prange
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from gnnfair.models.ops.dispatch import arrays, is_fused
+from gnnfair.models.ops.dispatch import arrays, is_fused, kernel
 
 # From this width on, torch's own kernel is the faster.
 _WIDE = 6
@@ -25,7 +25,9 @@ class SparseRows(nn.Module):
         super().__init__()
         weights = None if matrix.dtype == bool else torch.from_numpy(matrix.data.astype(np.float32))
         for name, indices in (("starts", matrix.indptr), ("columns", matrix.indices)):
-            self.register_buffer(name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False)
+            self.register_buffer(
+                name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False
+            )
         self.register_buffer("weights", weights, persistent=False)
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,7 +61,7 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
     return out if rows is None else out.index_select(0, rows)
 
 
-@njit(parallel=True, cache=True, fastmath={"reassoc", "contract"})
+@kernel
 def _sum_rows(
     starts: NDArray, columns: NDArray, weights: NDArray, x: NDArray, rows: NDArray, out: NDArray
 ) -> None:

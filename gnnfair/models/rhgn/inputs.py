@@ -53,7 +53,9 @@ class AttributeInput(RandomInput):
     codes: Tensor
     table: Tensor
 
-    def __init__(self, ids: pd.Index | NDArray, codes: NDArray, table: NDArray, settings: RHGNSettings) -> None:
+    def __init__(
+        self, ids: pd.Index | NDArray, codes: NDArray, table: NDArray, settings: RHGNSettings
+    ) -> None:
         super().__init__(ids, "item input", settings)
         self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32)), persistent=False)
         self.register_buffer("table", pad_rows(torch.from_numpy(table.astype(np.float32))), persistent=False)
@@ -68,9 +70,13 @@ class AttributeInput(RandomInput):
         to_table = pad_rows(self.key.weight).T * width**-0.5
         queries = self.map_inputs(rows, to_table @ self.query.weight, to_table @ self.query.bias)
         starts = torch.arange(len(rows) + 1, device=rows.device) * m
-        attended = attend(queries[None], self.table, starts, self.codes.index_select(0, rows).flatten()).squeeze(0)
+        attended = attend(
+            queries[None], self.table, starts, self.codes.index_select(0, rows).flatten()
+        ).squeeze(0)
         weight = self.linear.weight / m
-        values = F.linear(attended, pad_rows(weight @ self.value.weight), weight @ self.value.bias + self.linear.bias)
+        values = F.linear(
+            attended, pad_rows(weight @ self.value.weight), weight @ self.value.bias + self.linear.bias
+        )
         return torch.lerp(super().forward(rows), values, self.gate.sigmoid())
 
 
@@ -95,4 +101,7 @@ def item_input(graph: Graph, settings: RHGNSettings) -> RandomInput:
 
 def _random_table(codes: NDArray, width: int, seed: int, name: str) -> NDArray:
     """Return a vector of about unit length for each code, the length of the original's word vectors."""
-    return _centred_draws(np.arange(int(codes.max(initial=0)) + 1), width, seed, f"table {name}") * (3 / width) ** 0.5
+    return (
+        _centred_draws(np.arange(int(codes.max(initial=0)) + 1), width, seed, f"table {name}")
+        * (3 / width) ** 0.5
+    )

@@ -1,10 +1,11 @@
 """One layer of RHGN."""
 
+from typing import cast
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnfair.models.ops import attend
+from gnnfair.models.ops import attend, dropout
 from gnnfair.models.rhgn.sampler import NODE_TYPES, Block, Edges
 from gnnfair.models.rhgn.settings import RHGNSettings
 
@@ -25,7 +26,9 @@ class Layer(nn.Module):
         width, self.heads, self.dropout = settings.n_hid, settings.n_heads, settings.dropout
         self.d = width // self.heads
         self.K = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in NODE_TYPES)
-        self.Q, self.V, self.O = (nn.ModuleList(nn.Linear(width, width) for _ in NODE_TYPES) for _ in range(3))
+        self.Q, self.V, self.O = (
+            nn.ModuleList(nn.Linear(width, width) for _ in NODE_TYPES) for _ in range(3)
+        )
         self.norm = nn.ModuleList(nn.LayerNorm(width) for _ in NODE_TYPES)
         self.gate = nn.Parameter(torch.ones(len(NODE_TYPES)))
         self.mu = nn.Parameter(torch.ones(n_relations, self.heads))
@@ -42,13 +45,13 @@ class Layer(nn.Module):
         q = self.Q[kind](own).unflatten(1, (self.heads, self.d)).transpose(0, 1)
         first, *others = (self._message(q, h[edges.source_type], edges) for edges in incoming)
         message = (sum(others, first) / len(incoming) if others else first).transpose(0, 1).flatten(1)
-        update = F.dropout(self.O[kind](message), self.dropout, self.training)
+        update = dropout(self.O[kind](message), self.dropout if self.training else 0.0)
         return self.norm[kind](torch.lerp(own, update, self.gate[kind].sigmoid()))
 
     def _message(self, q: Tensor, sources: Tensor, edges: Edges) -> Tensor:
         """Return [heads, targets, d]."""
         r, by_head = edges.relation, (self.heads, self.d, -1)
-        key, value = self.K[edges.source_type], self.V[edges.source_type]
+        key, value = (cast(nn.Linear, maps[edges.source_type]) for maps in (self.K, self.V))
         to_keys = (self.R_att[r] * (self.mu[r] * self.d**-0.5)[:, None, None]).mT @ key.weight.view(by_head)
         attended = attend(q @ to_keys, sources, edges.starts, edges.sources)
         has_edge = (edges.starts.diff() > 0)[:, None]

@@ -1,9 +1,9 @@
 """RHGN as a plug-in."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
+from gnnfair.models.ops import gelu
 from gnnfair.models.protocol import Model
 from gnnfair.models.rhgn.inputs import RandomInput, item_input
 from gnnfair.models.rhgn.layer import Layer
@@ -17,13 +17,17 @@ class RHGN(Model):
     def __init__(self, graph: Graph, n_classes: int, settings: RHGNSettings) -> None:
         super().__init__(graph, n_classes, settings)
         self.sampler = Sampler(graph)
-        self.inputs = nn.ModuleList([RandomInput(graph.users.index, "user input", settings), item_input(graph, settings)])
-        self.layers = nn.ModuleList(Layer(len(self.sampler.relations), settings) for _ in range(settings.n_layers))
+        self.inputs = nn.ModuleList(
+            [RandomInput(graph.users.index, "user input", settings), item_input(graph, settings)]
+        )
+        self.layers = nn.ModuleList(
+            Layer(len(self.sampler.relations), settings) for _ in range(settings.n_layers)
+        )
         self.head = nn.Linear(settings.n_hid, n_classes)
 
     def forward(self, users: Tensor) -> Tensor:
         nodes, blocks = self.sampler(users, len(self.layers))
-        h = {kind: F.gelu(self.inputs[kind](nodes[kind])) for kind in NODE_TYPES}
+        h = {kind: gelu(self.inputs[kind](nodes[kind])) for kind in NODE_TYPES}
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
         return self.head(h[USER])

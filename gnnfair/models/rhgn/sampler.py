@@ -41,7 +41,10 @@ class Sampler(nn.Module):
         self.counts = (graph.n_users, graph.n_users if graph.items is None else graph.items.count)
         by_user: list[sparse.csr_array] = []
         if graph.items is not None:
-            by_user = [incidence(*pairs.T, self.counts, keep_repeats=True) for pairs in graph.items.relations.values()]
+            by_user = [
+                incidence(pairs[:, 0], pairs[:, 1], self.counts, keep_repeats=True)
+                for pairs in graph.items.relations.values()
+            ]
         elif graph.links is not None:
             by_user = [graph.links]
         require(by_user, f"RHGN learns from clicks or links, and {graph.name} has neither.")
@@ -64,8 +67,12 @@ class Sampler(nn.Module):
             }
             block: Block = {}
             for kind in NODE_TYPES:
-                leaving = {relation: edges for relation, edges in taken.items() if self.ends[relation][0] == kind}
-                nodes[kind], positions = self._extend(kind, nodes[kind], [rows for _, rows in leaving.values()])
+                leaving = {
+                    relation: edges for relation, edges in taken.items() if self.ends[relation][0] == kind
+                }
+                nodes[kind], positions = self._extend(
+                    kind, nodes[kind], [rows for _, rows in leaving.values()]
+                )
                 for relation, (starts, rows) in leaving.items():
                     edges = Edges(relation, kind, starts, positions.index_select(0, rows))
                     block.setdefault(self.ends[relation][1], []).append(edges)
@@ -80,4 +87,6 @@ class Sampler(nn.Module):
                 is_new.index_fill_(0, rows.long(), True)
             known = torch.cat([known, is_new.index_fill_(0, known, False).nonzero().squeeze(1)])
         positions = known.new_empty(self.counts[kind], dtype=torch.int32)
-        return known, positions.index_copy_(0, known, torch.arange(len(known), dtype=torch.int32, device=known.device))
+        return known, positions.index_copy_(
+            0, known, torch.arange(len(known), dtype=torch.int32, device=known.device)
+        )

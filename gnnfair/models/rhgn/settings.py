@@ -1,7 +1,7 @@
 """RHGN's options, under the names of the original."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from gnnfair.errors import require
 from gnnfair.models.settings import Settings
@@ -38,4 +38,6 @@ class RHGNSettings(Settings):
         self.require_range("n_inp n_hid n_heads", 1, 4096)
         self.require_range("n_layers", 1, 64)
         self.require_range("dropout", 0, 1, open_high=True)
-        require(self.n_hid % self.n_heads == 0, f"--n-heads {self.n_heads} does not divide --n-hid {self.n_hid}.")
+        require(
+            self.n_hid % self.n_heads == 0, f"--n-heads {self.n_heads} does not divide --n-hid {self.n_hid}."
+        )

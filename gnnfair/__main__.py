@@ -1,0 +1,3 @@
+from gnnfair.cli import main
+
+main()

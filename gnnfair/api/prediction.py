@@ -1,0 +1,83 @@
+"""A stored run's predictions, on its own data or on other data."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gnnfair.api.data import graph_for, split_data
+from gnnfair.config import Config, option_name, take
+from gnnfair.data_process.options import PATHS, Source
+from gnnfair.errors import listing, require
+from gnnfair.graph import Graph
+from gnnfair.models.registry import canonical_name, model_class
+from gnnfair.runs import results
+from gnnfair.runs.record import WEIGHTS, read_run
+from gnnfair.training.options import Hardware
+from gnnfair.training.task import define_task
+
+if TYPE_CHECKING:
+    from gnnfair.models.protocol import Model
+
+log = logging.getLogger(__name__)
+
+
+def predict(
+    run: str | os.PathLike[str], data: Any = None, *, model: "str | type[Model] | None" = None, **options: Any
+) -> pd.DataFrame:
+    """Return a row for each user of `data`, which by default is the data that the run was trained on.
+
+    On that data the table is the run's predictions.csv. On any other it has ids, predictions and
+    scores. The `options` say where the data is and which device to use.
+    """
+    stored, facts = read_run(Path(run))
+    named, in_memory = split_data(data)
+    options = {option_name(name): value for name, value in options.items()} | named
+    unknown = options.keys() - take(Source, options) - take(Hardware, options).keys()
+    require(not unknown, f"predict takes no option {listing(unknown)}.")
+    is_elsewhere = in_memory is not None or any(options.get(name) for name in ("data", *PATHS))
+    require(
+        is_elsewhere or not facts["data"]["in_memory"],
+        "This run was trained on a graph in memory. Give the data.",
+    )
+    if is_elsewhere:
+        stored |= dict.fromkeys(("data", "graph", *PATHS))
+    config = Config.of(_trusted(stored.pop("model"), model), stored | options)
+    graph = graph_for(config, in_memory)
+    is_same = graph.digest() == facts["data"]["sha256"]
+    require(
+        is_same or is_elsewhere,
+        f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
+    )
+    scores = _scores(Path(run), config, graph, len(facts["classes"]))
+    if is_same:
+        task = define_task(graph, config.task, config.settings.seed)
+        return results.predictions_table(graph.users.index, scores, task, config.task)
+    log.warning("This is not the data that the run was trained on. Its category codes must mean the same.")
+    return results.scored(
+        graph.users.index, scores, facts["classes"], facts["positive"], config.task.threshold
+    )
+
+
+def _trusted(stored: str, given: "str | type[Model] | None") -> "str | type[Model]":
+    """Importing a module runs it, so a run's files alone never cause that."""
+    require(
+        given or ":" not in stored,
+        f"This run's model is {stored}. If you trust that code, give --model {stored}.",
+    )
+    if given and ":" not in stored + canonical_name(given):
+        require(canonical_name(given) == stored, f"This run's model is {stored}, not {given}.")
+    return given or stored
+
+
+def _scores(run: Path, config: Config, graph: Graph, n_classes: int) -> Any:
+    from gnnfair.runs.weights import load_weights
+    from gnnfair.training.hardware import running_on
+    from gnnfair.training.loop import build_model, probabilities
+
+    with running_on(config.hardware) as device:
+        model = build_model(model_class(config.model), graph, n_classes, config.settings, device)
+        load_weights(model, run / WEIGHTS)
+        return probabilities(model.to(device), graph.n_users, device)

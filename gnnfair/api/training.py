@@ -1,0 +1,157 @@
+"""From options to a finished run."""
+
+import hashlib
+import os
+import platform
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gnnfair import report
+from gnnfair.api.data import graph_for, split_data
+from gnnfair.config import DEFAULT_MODEL, Config
+from gnnfair.data_process.options import PATHS
+from gnnfair.graph import Graph
+from gnnfair.models.registry import model_class
+from gnnfair.runs import results
+from gnnfair.runs.directory import Workspace, claim, require_free
+from gnnfair.runs.record import FORMAT, Run, to_json, write_run
+from gnnfair.training.task import Task, define_task
+
+if TYPE_CHECKING:
+    from gnnfair.models.protocol import Model
+    from gnnfair.training.loop import Epoch
+
+OnEpoch = Callable[["Epoch"], object]
+
+
+def train(
+    data: Any = None,
+    *,
+    model: "str | type[Model]" = DEFAULT_MODEL,
+    out: str | os.PathLike[str] | None = None,
+    on_epoch: OnEpoch | None = None,
+    **options: Any,
+) -> Run:
+    """Train a model, and audit it on the test users.
+
+    `data` is what `--data` takes, a `Graph`, a PyG `Data` or `HeteroData`, or a DGL graph. The
+    `options` are the flags of `gnnfair train`, with underscores. Without `out` nothing is written.
+    """
+    named, in_memory = split_data(data)
+    return execute(
+        Config.of(model, options | named),
+        in_memory,
+        out=None if out is None else Path(out),
+        on_epoch=on_epoch,
+    )
+
+
+def execute(
+    config: Config,
+    in_memory: Any = None,
+    *,
+    out: Path | None,
+    under: Path | None = None,
+    on_epoch: OnEpoch | None = None,
+) -> Run:
+    """Write the run to `out` or, failing that, to a folder named after it `under` another."""
+    if out is not None:
+        require_free(out)
+    graph = graph_for(config, in_memory)
+    task = define_task(graph, config.task, config.settings.seed)
+    results.require_free_names(task)
+    config = replace(config, settings=config.settings.choose(dict(config.given), len(task.splits["train"])))
+    data = {
+        "name": graph.name,
+        "sha256": graph.digest(),
+        "users": graph.n_users,
+        "in_memory": in_memory is not None,
+    }
+    # The same data may have moved.
+    identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data["sha256"]}
+    place = out or (under and under / _name(identity))
+    with claim(place, numbered=out is None) if place else nullcontext() as workspace:
+        run = _fit(config, graph, task, data, workspace, identity, on_epoch)
+        if workspace is not None:
+            workspace.publish(lambda folder: _write(run, folder))
+    return run
+
+
+def _fit(
+    config: Config,
+    graph: Graph,
+    task: Task,
+    data: dict[str, Any],
+    workspace: Workspace | None,
+    identity: dict[str, Any],
+    on_epoch: OnEpoch | None,
+) -> Run:
+    # torch is imported only now, so that bad input is refused without that wait.
+    from gnnfair.runs.checkpoint import Checkpoints
+    from gnnfair.training.hardware import running_on
+    from gnnfair.training.loop import DivergedError, Trainer, build_model, probabilities
+
+    checkpoints = Checkpoints(workspace.checkpoint, identity) if workspace else None
+    with running_on(config.hardware) as device:
+        model = build_model(model_class(config.model), graph, len(task.classes), config.settings, device)
+        trainer = Trainer(model, task, config.settings, device)
+        if checkpoints:
+            checkpoints.resume(trainer)
+        try:
+            for epoch in trainer.epochs():
+                if checkpoints:
+                    checkpoints.save_if_due(trainer)
+                if on_epoch:
+                    on_epoch(epoch)
+        except DivergedError:
+            if checkpoints:
+                checkpoints.path.unlink(missing_ok=True)  # it would only diverge again
+            raise
+        scores = probabilities(model, graph.n_users, device)
+
+    assert trainer.best is not None
+    facts = {
+        "format": FORMAT,
+        "classes": task.classes,
+        "positive": task.positive,
+        "best_epoch": trainer.best.epoch,
+        "data": data,
+        "device": str(device),
+        "fused": config.hardware.fused and device.type == "cpu",
+        "versions": {"python": platform.python_version()}
+        | {
+            name: version(name)
+            for name in ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
+        },
+    }
+    metrics, audits = results.evaluate(scores, task, config.task)
+    predictions = results.predictions_table(graph.users.index, scores, task, config.task)
+    history = pd.DataFrame(map(asdict, trainer.history))
+    return Run(
+        config.to_dict(),
+        facts,
+        metrics,
+        audits,
+        predictions,
+        history,
+        model,
+        workspace.out if workspace else None,
+    )
+
+
+def _write(run: Run, folder: Path) -> None:
+    write_run(run, folder)
+    (folder / "report.html").write_text(report.html(run), encoding="utf-8")
+
+
+def _name(identity: dict[str, Any]) -> str:
+    """The same command gets the same name, and so finds its interrupted run."""
+    digest = hashlib.sha256(to_json(identity).encode()).hexdigest()
+    return re.sub(r"\W+", "-", f"{identity['model']}-seed{identity['seed']}-{digest[:8]}")

@@ -1,0 +1,39 @@
+"""The `gnnfair` command."""
+
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from gnnfair.cli import predict, train
+from gnnfair.cli.output import complain, notes_on_stderr
+from gnnfair.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: list[str] | None = None) -> None:
+    tokens = sys.argv[1:] if arguments is None else arguments
+    app = App(
+        name="gnnfair",
+        help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    try:
+        with notes_on_stderr():
+            command, rest = train.command(tokens[1:] if tokens[:1] == ["train"] else [])
+            app.command(command)
+            app.command(predict.predict)
+            app(
+                ["train", *rest] if tokens[:1] == ["train"] else tokens,
+                exit_on_error=False,
+                print_error=False,
+            )
+    except (InputError, CycloptsError, OSError) as error:
+        complain(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        complain("Interrupted. The same command goes on from here.")
+        sys.exit(INTERRUPTED)

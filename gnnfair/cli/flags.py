@@ -1,0 +1,65 @@
+"""What must be read from the command line before cyclopts can parse it: the model decides the flags."""
+
+from argparse import ArgumentError, ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from cyclopts import CycloptsError
+from cyclopts.config import Json, Toml, Yaml
+
+from gnnfair.checked import flag
+from gnnfair.config import option_name
+from gnnfair.errors import InputError, require
+
+_CONFIG_READERS: dict[str, Any] = {".toml": Toml, ".json": Json, ".yaml": Yaml, ".yml": Yaml}
+
+
+def normalise(tokens: list[str]) -> list[str]:
+    """Give each flag one spelling, and join it to a True or False after it, as the original has them."""
+    normal: list[str] = []
+    for token in tokens:
+        if token.startswith("--"):
+            name, equals, value = token[2:].partition("=")
+            normal.append(flag(option_name(name)) + equals + value)
+        elif (
+            token.lower() in ("true", "false")
+            and normal
+            and normal[-1].startswith("--")
+            and "=" not in normal[-1]
+        ):
+            normal[-1] += f"={token}"
+        else:
+            normal.append(token)
+    return normal
+
+
+def given_names(tokens: list[str]) -> set[str]:
+    names = {option_name(token[2:].partition("=")[0]) for token in tokens if token.startswith("--")}
+    return names | {name.removeprefix("no_") for name in names}
+
+
+def model_and_config(tokens: list[str]) -> tuple[str | None, str | None]:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--model")
+    parser.add_argument("--config")
+    try:
+        found, _ = parser.parse_known_args(tokens)
+    except ArgumentError as error:
+        raise InputError(str(error)) from error
+    return found.model, found.config
+
+
+def read_config(path: str) -> dict[str, Any]:
+    file = Path(path).expanduser()
+    require(file.is_file(), f"--config: there is no file {path}.")
+    require(
+        file.suffix.lower() in _CONFIG_READERS, f"--config takes a .toml, .yaml or .json file, not {path}."
+    )
+    try:
+        options = _CONFIG_READERS[file.suffix.lower()](file, encoding="utf-8-sig").config
+    except CycloptsError as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    require(isinstance(options, dict), f"{path} must hold options as name and value.")
+    return {
+        option_name(str(name)): value for name, value in options.items() if value is not None and value != []
+    }

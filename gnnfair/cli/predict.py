@@ -1,0 +1,54 @@
+"""`gnnfair predict`."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gnnfair.cli.output import complain
+from gnnfair.cli.train import flattened
+from gnnfair.data_process.options import Source
+from gnnfair.errors import require
+from gnnfair.training.options import Hardware
+
+
+def predict(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    model: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    source: Annotated[Source | None, flattened("Data, if not the run's own", 1)] = None,
+    hardware: Annotated[Hardware | None, flattened("Hardware", 2)] = None,
+) -> None:
+    """Reload a run, and write a prediction for every user.
+
+    Parameters
+    ----------
+    run
+        The run's directory.
+    out
+        The CSV file to write. It must not exist.
+    model
+        For a run of your own model, its module:Class again.
+    json
+        Print the file's name and number of rows as JSON.
+    """
+    from gnnfair.api import prediction
+    from gnnfair.runs.directory import replace_file
+    from gnnfair.runs.record import to_json, write_table
+
+    require(not out.exists(), f"{out} already exists. Choose another --out.")
+    parts = [asdict(part) for part in (source, hardware) if part is not None]
+    options = {name: value for part in parts for name, value in part.items() if value not in (None, ())}
+    with redirect_stdout(sys.stderr):
+        table = prediction.predict(run, model=model, **options)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(out, lambda draft: write_table(table, draft))
+    if json:
+        sys.stdout.write(to_json({"out": str(out), "rows": len(table)}))
+    complain(f"Wrote {len(table):,} predictions to {out}")

@@ -1,0 +1,97 @@
+"""`gnnfair train`."""
+
+import logging
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Group, Parameter
+from cyclopts.config import Dict
+
+from gnnfair.cli import flags
+from gnnfair.cli.output import complain, epoch_progress
+from gnnfair.config import DEFAULT_MODEL, Config
+from gnnfair.data_process.options import Source
+from gnnfair.models.registry import settings_class
+from gnnfair.training.options import Hardware, TaskOptions
+
+log = logging.getLogger(__name__)
+
+RUNS = Path("runs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracking:
+    """The original's flags, taken so that its commands run. They are neither used nor stored."""
+
+    neptune_project: str | None = None
+    neptune_token: str | None = None
+    log_tags: str | None = None
+
+
+def flattened(title: str, order: int) -> Parameter:
+    return Parameter(name="*", group=Group(title, sort_key=order))
+
+
+def command(tokens: list[str]) -> tuple[App, list[str]]:
+    """Return the command with the chosen model's flags, and the tokens for it to parse."""
+    tokens = flags.normalise(tokens)
+    chosen, config_file = flags.model_and_config(tokens)
+    from_file = flags.read_config(config_file) if config_file else {}
+    kind = settings_class(chosen or str(from_file.get("model", DEFAULT_MODEL)))
+    given = flags.given_names(tokens) | from_file.keys()
+
+    def train(
+        *,
+        model: str = DEFAULT_MODEL,
+        config: Path | None = None,
+        out: Path | None = None,
+        json: Annotated[bool, Parameter(negative=())] = False,
+        source: Annotated[Source | None, flattened("Data", 1)] = None,
+        task: Annotated[TaskOptions | None, flattened("Task", 2)] = None,
+        settings: Any = None,
+        hardware: Annotated[Hardware | None, flattened("Hardware", 4)] = None,
+        tracking: Annotated[Tracking | None, Parameter(name="*", show=False)] = None,
+    ) -> None:
+        """Train a model, and report its accuracy and fairness on the test users.
+
+        Parameters
+        ----------
+        model
+            catgcn, rhgn, an installed plug-in or module:Class. With --help, shows that model's flags.
+        config
+            A TOML, YAML or JSON file of these options. Flags win.
+        out
+            The run's directory; by default a new one under runs/.
+        json
+            Print metrics.json in place of the tables.
+        """
+        if tracking is not None:
+            log.warning(
+                "The tracking flags have no effect: nothing is sent, and the run directory is the record."
+            )
+        parts = [asdict(part) for part in (source, task, settings, hardware) if part is not None]
+        options = {name: value for part in parts for name, value in part.items() if name in given}
+        _run(Config.of(model, options), out, as_json=json)
+
+    train.__annotations__["settings"] = Annotated[kind | None, flattened("Model and training", 3)]
+    defaults = Dict(from_file, source=config_file, use_commands_as_keys=False)
+    return App(name="train", default_command=train, config=defaults, version_flags=[]), tokens
+
+
+def _run(config: Config, out: Path | None, *, as_json: bool) -> None:
+    from rich.console import Console
+
+    from gnnfair import report
+    from gnnfair.api.training import execute
+    from gnnfair.runs.record import to_json
+
+    with redirect_stdout(sys.stderr), epoch_progress() as show:
+        run = execute(config, out=out, under=RUNS, on_epoch=show)
+    if as_json:
+        sys.stdout.write(to_json(run.metrics))
+    else:
+        Console().print(report.summary(run))
+    complain(f"Saved the run in {run.directory}")

@@ -1,0 +1,60 @@
+"""All the options of one run, under one flat set of names."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from gnnfair.checked import flag
+from gnnfair.data_process.options import Source
+from gnnfair.errors import listing, require
+from gnnfair.models.registry import canonical_name, settings_class
+from gnnfair.models.settings import Settings
+from gnnfair.training.options import Hardware, TaskOptions
+
+if TYPE_CHECKING:
+    from gnnfair.models.protocol import Model
+
+DEFAULT_MODEL = "catgcn"
+# The original RHGN's names for options that both models have.
+ALIASES = {"data_dir": "data", "n_epoch": "epochs", "max_lr": "learning_rate"}
+
+
+def option_name(spelling: str) -> str:
+    name = spelling.replace("-", "_")
+    return ALIASES.get(name, name)
+
+
+def names_of(kind: type) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def take(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the options that the dataclass `kind` has."""
+    return {name: options[name] for name in names_of(kind) if name in options}
+
+
+@dataclass(frozen=True)
+class Config:
+    model: "str | type[Model]"
+    source: Source
+    task: TaskOptions
+    hardware: Hardware
+    settings: Settings
+    given: Mapping[str, Any]
+    """The model's settings that the user chose, as against its defaults."""
+
+    @classmethod
+    def of(cls, model: "str | type[Model]", options: Mapping[str, Any]) -> "Config":
+        options = {option_name(name): value for name, value in options.items()}
+        kinds = (Source, TaskOptions, Hardware, settings_class(model))
+        known = [name for kind in kinds for name in names_of(kind)]
+        require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
+        unknown = [flag(name) for name in options if name not in known]
+        require(not unknown, f"The model {canonical_name(model)} has no option {listing(unknown)}.")
+        source, task, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
+        return cls(model, source.absolute(), task, hardware, settings, take(kinds[-1], options))  # type: ignore[arg-type, union-attr]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what decides the result, as `--config` takes it. The hardware is no part of that."""
+        options = asdict(self.source) | asdict(self.task) | asdict(self.settings)
+        return {"model": canonical_name(self.model)} | options

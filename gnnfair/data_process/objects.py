@@ -1,0 +1,79 @@
+"""Live PyG and DGL graphs. Neither library is imported here."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.data_process.typed_graph import Nodes, TypedGraph, to_graph
+from gnnfair.errors import InputError, listing, require
+from gnnfair.graph import Graph
+
+log = logging.getLogger(__name__)
+
+STUDY_ATTRIBUTES = ("cid1", "cid2", "cid3")
+
+
+def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | None = None) -> Graph:
+    """Users' features are `fields` or a whole-number `x`. Items' are `item_attr`, or `cid1` to `cid3`."""
+    if hasattr(data, "canonical_etypes"):
+        typed = _from_dgl(data)
+    elif hasattr(data, "node_stores"):
+        typed = _from_pyg(data)
+    else:
+        raise InputError(
+            f"The data must be a folder, a name, a Graph, or a PyG or DGL graph, not {type(data).__name__}."
+        )
+    _, item = typed.node_types()
+    columns = typed.nodes[item].columns if item else {}
+    names = list(item_attr) or [name for name in STUDY_ATTRIBUTES if name in columns]
+    if columns and not names:
+        log.warning("No item column is a feature. Name some with item_attr: %s.", listing(columns))
+    return to_graph(typed, dict.fromkeys(names), category)
+
+
+def _from_dgl(graph: Any) -> TypedGraph:
+    nodes = {kind: _nodes(graph.num_nodes(kind), graph.nodes[kind].data) for kind in graph.ntypes}
+    edges = {
+        relation: np.column_stack([_array(ends) for ends in graph.edges(etype=relation)])
+        for relation in graph.canonical_etypes
+    }
+    return TypedGraph("the DGL graph", nodes, edges)
+
+
+def _from_pyg(data: Any) -> TypedGraph:
+    if hasattr(data, "node_types"):
+        nodes = {kind: _nodes(store.num_nodes, store.to_dict()) for kind, store in data.node_items()}
+        stores = dict(data.edge_items())
+    else:
+        columns = {name: value for name, value in data.items() if not name.startswith("edge_")}
+        nodes, stores = {"user": _nodes(data.num_nodes, columns)}, {("user", "link", "user"): data}
+    edges = {
+        relation: _array(store.edge_index).T for relation, store in stores.items() if "edge_index" in store
+    }
+    return TypedGraph("the PyG graph", nodes, edges)
+
+
+def _nodes(count: int | None, stored: Mapping[str, Any]) -> Nodes:
+    if count is None:
+        raise InputError("PyG cannot tell how many nodes a type has. Set its num_nodes.")
+    arrays = {name: _array(value) for name, value in stored.items() if name != "adj_t"}
+    columns = {
+        name: array for name, array in arrays.items() if array.shape[:1] == (count,) or name == "fields"
+    }
+    if "x" in columns and "fields" not in columns:
+        require(
+            columns["x"].dtype.kind in "iu",
+            "The models take categories, and `x` holds other numbers. Put whole-number codes in `fields` "
+            "(users) or in the columns named by item_attr (items), and remove `x`.",
+        )
+        codes = columns["x"].reshape(count, -1).astype(np.int64)
+        # Each column of x counts from 0, so each gets codes of its own.
+        columns["fields"] = codes * codes.shape[1] + np.arange(codes.shape[1])
+    return Nodes(count, columns)
+
+
+def _array(value: Any) -> NDArray:
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else np.asarray(value)

@@ -1,0 +1,38 @@
+"""Where a run's data is."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from gnnfair.checked import Checked
+
+SYNTHETIC = ("synthetic", "synthetic-alibaba", "synthetic-jd")
+PATHS = ("edge_path", "field_path", "target_path", "labels_path")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Checked):
+    data: str | None = None
+    """A folder or zip of prepared files; or synthetic (the default), synthetic-alibaba, synthetic-jd."""
+    graph: str | None = None
+    """Which G*.pkl of the folder to read, such as G_new."""
+    item_attr: tuple[str, ...] = ()
+    """An item column that is a feature; by default each that has a table of vectors."""
+    category: str | None = None
+    """The item attribute that users' fields are drawn from; by default the first."""
+    edge_path: str | None = None
+    """The links, as uid1,uid2."""
+    field_path: str | None = None
+    """The users' category codes, as .npy."""
+    target_path: str | None = None
+    """The label, as id,label."""
+    labels_path: str | None = None
+    """The table of users, with the sensitive columns."""
+
+    def absolute(self) -> Self:
+        """Return a copy that means the same from any folder."""
+        names = PATHS if self.data in SYNTHETIC else ("data", *PATHS)
+        paths: dict[str, Any] = {
+            name: str(Path(path).expanduser().absolute()) for name in names if (path := getattr(self, name))
+        }
+        return replace(self, **paths)

@@ -1,0 +1,33 @@
+"""Scalar functions that the compiler can vectorise, which libm's are not."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+f32 = np.float32
+_exact = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
+
+
+@intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 2)
+        maximum = cgutils.get_or_insert_function(builder.module, kind, "llvm.maxnum.f32")
+        return builder.call(maximum, args, fastmath=["nnan", "nsz"])
+
+    return types.float32(types.float32, types.float32), build
+
+
+@_exact
+def exp(x: np.float32) -> np.float32:
+    """Return e^x for x ≤ 0, to float32's precision. It stays at e^-60, which keeps slow subnormals away."""
+    x = f32(-60) if x < f32(-60) else x
+    doublings = np.rint(x * f32(1.4426950408889634))
+    r = x - doublings * f32(0.6931471805599453)
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    return series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)

@@ -1,0 +1,1 @@
+"""A run: its record, its files, and how they are safely written."""

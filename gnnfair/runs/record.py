@@ -1,0 +1,80 @@
+"""What a finished run holds, and its files."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gnnfair.errors import InputError, require
+
+if TYPE_CHECKING:
+    from gnnfair.fairness import Audit
+    from gnnfair.models.protocol import Model
+
+FORMAT = 1
+WEIGHTS = "weights.safetensors"
+# What a spreadsheet would evaluate. Numbers and single words, such as -25 and @name, are harmless.
+_FORMULA = re.compile(r"\s*(=|[+\-@](?![\w.]*\Z))")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    config: dict[str, Any]
+    facts: dict[str, Any]
+    """The classes, the data's hash, the best epoch, the device and the versions."""
+    metrics: dict[str, Any]
+    audits: "dict[str, Audit]"
+    """By sensitive attribute, on the test users."""
+    predictions: pd.DataFrame
+    history: pd.DataFrame
+    model: "Model"
+    directory: Path | None = None
+
+
+def to_json(content: Any) -> str:
+    return json.dumps(content, indent=2, allow_nan=False, default=str) + "\n"
+
+
+def write_run(run: Run, folder: Path) -> None:
+    from safetensors.torch import save
+
+    for name, content in (("config", run.config), ("run", run.facts), ("metrics", run.metrics)):
+        (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
+    write_table(run.predictions, folder / "predictions.csv")
+    run.history.to_csv(folder / "history.csv", index=False)
+    (folder / WEIGHTS).write_bytes(save(unshared(run.model.state_dict())))
+
+
+def unshared(tensors: dict[str, Any]) -> dict[str, Any]:
+    """safetensors refuses views and tied weights, which a plug-in may have."""
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a CSV file in which text that looks like a formula gets a leading apostrophe."""
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    table = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        if any(as_text(cell) is not cell for cell in table[name].unique()):
+            table[name] = table[name].astype(object).map(as_text)
+    table.rename(columns=as_text).to_csv(path, index=False)
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a stored run's config and facts."""
+    require((folder / "run.json").is_file(), f"{folder} is not a finished run: it has no run.json.")
+    try:
+        config, facts = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "run"))
+        version, _, _ = facts["format"], facts["classes"], config["model"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"config.json or run.json in {folder} is damaged: {error}.") from error
+    require(
+        version == FORMAT, f"{folder} has format {version}, and this gnnfair reads {FORMAT}. Upgrade gnnfair."
+    )
+    return config, facts

@@ -1,0 +1,94 @@
+"""From probabilities to the table of predictions and the metrics."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.errors import listing, require
+from gnnfair.fairness import Audit, audit
+from gnnfair.fairness.inputs import encode
+from gnnfair.fairness.performance import performance
+from gnnfair.runs.record import FORMAT
+from gnnfair.training.options import TaskOptions
+from gnnfair.training.task import Task
+
+
+def decide(scores: NDArray, positive: int | None, threshold: float) -> NDArray:
+    if positive is None:
+        return scores.argmax(axis=1)
+    return np.where(scores[:, positive] >= threshold, positive, 1 - positive)
+
+
+def named(codes: NDArray, names: list[Any]) -> Any:
+    """Return the values that the codes stand for, missing where a code is -1."""
+    return (
+        pd.array(names).take(codes, allow_fill=True)
+        if (codes < 0).any()
+        else pd.Index(names).take(codes).array
+    )
+
+
+def scored(
+    ids: pd.Index, scores: NDArray, classes: list[Any], positive: int | None, threshold: float
+) -> pd.DataFrame:
+    columns = {"id": ids, "prediction": named(decide(scores, positive, threshold), classes)}
+    if positive is None:
+        return pd.DataFrame(columns | {f"score_{name}": scores[:, code] for code, name in enumerate(classes)})
+    return pd.DataFrame(columns | {"score": scores[:, positive]})
+
+
+def require_free_names(task: Task) -> None:
+    ours = {"id", "split", "label", "prediction", "score", *(f"score_{name}" for name in task.classes)}
+    clashes = ours.intersection(task.sensitive)
+    require(
+        not clashes, f"Rename the sensitive column {listing(clashes)}: predictions.csv uses that name itself."
+    )
+
+
+def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskOptions) -> pd.DataFrame:
+    table = scored(ids, scores, task.classes, task.positive, options.threshold)
+    split_codes = np.full(len(ids), -1)
+    for code, rows in enumerate(task.splits.values()):
+        split_codes[rows] = code
+    table.insert(1, "split", named(split_codes, list(task.splits)))
+    table.insert(2, "label", named(task.labels, task.classes))
+    for name, column in task.sensitive.items():
+        table[name] = named(*encode(column, str(name)))
+    return table
+
+
+def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[str, Any], dict[str, Audit]]:
+    """Return the content of metrics.json, and the test users' audits that it comes from."""
+    predicted, test = decide(scores, task.positive, options.threshold), task.splits["test"]
+    positive_class = None if task.positive is None else task.classes[task.positive]
+    audits = {
+        str(name): audit(
+            named(task.labels[test], task.classes),
+            named(predicted[test], task.classes),
+            sensitive=column.iloc[test],
+            positive_class=positive_class,
+            classes=task.classes,
+            missing_groups=options.missing_groups,
+        )
+        for name, column in task.sensitive.items()
+    }
+    metrics: dict[str, Any] = {"format": FORMAT, "label": task.label, "positive_class": positive_class}
+    for split in ("test", "val"):
+        rows = task.splits[split]
+        metrics[split] = performance(task.labels[rows], predicted[rows], scores[rows])
+    metrics["fairness"] = {
+        name: {metric: gap.to_dict() for metric, gap in a.gaps.items()} for name, a in audits.items()
+    }
+    metrics["groups"] = {name: _rows(result.by_group) for name, result in audits.items()}
+    metrics["dropped_rows"] = {name: result.dropped_rows for name, result in audits.items()}
+    return metrics, audits
+
+
+def _rows(by_group: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = by_group.reset_index().to_dict("records")
+    for row in rows:
+        if undefined := [name for name, value in row.items() if pd.isna(value)]:
+            row |= dict.fromkeys(undefined) | {"reason": f"no row to estimate {listing(undefined)} from"}
+    return rows

@@ -1,0 +1,33 @@
+"""Putting stored weights into a model that was built on the same graph or on another."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import nn
+
+from gnnfair.errors import InputError, listing, require
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    try:
+        stored = load(path.read_bytes())
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+    for name, module in model.named_modules():
+        if isinstance(module, nn.Embedding) and (table := stored.get(f"{name}.weight")) is not None:
+            require(
+                module.num_embeddings <= len(table),
+                f"The data has category codes up to {module.num_embeddings - 1}; the run knows those up to {len(table) - 1}.",
+            )
+            # Other data need not use the highest codes.
+            module.weight.data, module.num_embeddings = table, len(table)
+    expected = {(name, tensor.shape) for name, tensor in model.state_dict().items()}
+    differing = sorted(
+        {name for name, _ in expected ^ {(name, tensor.shape) for name, tensor in stored.items()}}
+    )
+    require(
+        not differing,
+        f"The run does not fit this data or model: its weights differ at {listing(differing, 3)}.",
+    )
+    model.load_state_dict(stored)
