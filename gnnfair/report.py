@@ -57,7 +57,7 @@ def _sections(run: Run) -> Iterator[RenderableType]:
     )
     if metrics["test"]["collapsed"]:
         yield Text(
-            "The model gives nearly everyone one answer, so small gaps do not show that it is fair.\n",
+            "The model gives nearly everyone one answer, so small gaps do not make it fair.\n",
             style="bold red",
         )
     for attribute, result in run.audits.items():

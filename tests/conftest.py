@@ -6,6 +6,8 @@ import pytest
 import torch
 
 from gnnfair.data_process.synthetic import Shape, click_graph
+from gnnfair.models.ops import use_kernels
+from tests.helpers import write_catgcn_files
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
 
@@ -40,7 +42,15 @@ def clicks():
 
 @pytest.fixture(params=[True, False], ids=["fused", "plain"])
 def either_path(request):
-    from gnnfair.models.ops import use_kernels
-
     with use_kernels(request.param):
         yield
+
+
+@pytest.fixture
+def catgcn_files(clicks, tmp_path):
+    return write_catgcn_files(clicks, tmp_path / "data")
+
+
+@pytest.fixture
+def dgl():
+    return pytest.importorskip("dgl")

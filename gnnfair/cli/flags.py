@@ -1,17 +1,23 @@
 """What must be read from the command line before cyclopts can parse it: the model decides the flags."""
 
+import json
+import tomllib
 from argparse import ArgumentError, ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from cyclopts import CycloptsError
-from cyclopts.config import Json, Toml, Yaml
+import yaml
 
 from gnnfair.checked import flag
 from gnnfair.config import option_name
 from gnnfair.errors import InputError, require
 
-_CONFIG_READERS: dict[str, Any] = {".toml": Toml, ".json": Json, ".yaml": Yaml, ".yml": Yaml}
+_CONFIG_READERS: dict[str, Any] = {
+    ".toml": tomllib.loads,
+    ".json": json.loads,
+    ".yaml": yaml.safe_load,
+    ".yml": yaml.safe_load,
+}
 
 
 def normalise(tokens: list[str]) -> list[str]:
@@ -56,8 +62,8 @@ def read_config(path: str) -> dict[str, Any]:
         file.suffix.lower() in _CONFIG_READERS, f"--config takes a .toml, .yaml or .json file, not {path}."
     )
     try:
-        options = _CONFIG_READERS[file.suffix.lower()](file, encoding="utf-8-sig").config
-    except CycloptsError as error:
+        options = _CONFIG_READERS[file.suffix.lower()](file.read_text(encoding="utf-8-sig"))
+    except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
     require(isinstance(options, dict), f"{path} must hold options as name and value.")
     return {

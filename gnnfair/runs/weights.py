@@ -18,7 +18,8 @@ def load_weights(model: nn.Module, path: Path) -> None:
         if isinstance(module, nn.Embedding) and (table := stored.get(f"{name}.weight")) is not None:
             require(
                 module.num_embeddings <= len(table),
-                f"The data has category codes up to {module.num_embeddings - 1}; the run knows those up to {len(table) - 1}.",
+                f"The data has category codes up to {module.num_embeddings - 1}, "
+                f"but the run knows only those up to {len(table) - 1}.",
             )
             # Other data need not use the highest codes.
             module.weight.data, module.num_embeddings = table, len(table)

@@ -102,7 +102,7 @@ class Trainer:
         require(
             {name: tensor.shape for name, tensor in live.items()}
             == {name: t.shape for name, t in state.items()},
-            "The model has changed since this run was interrupted. Delete its .partial folder to start again.",
+            "The model has changed since the interruption. Delete the run's .partial folder to start again.",
         )
         for name, tensor in live.items():
             tensor.copy_(state[name])
@@ -142,6 +142,6 @@ class Trainer:
         logits = self.model(users)
         require(
             logits.shape == (len(users), self.n_classes),
-            f"forward(users) must return [{len(users)} users, {self.n_classes} classes], not {list(logits.shape)}.",
+            f"forward(users) must return shape {[len(users), self.n_classes]}, not {list(logits.shape)}.",
         )
         return F.cross_entropy(logits, self.labels.index_select(0, users), self.class_weights), logits

@@ -1,0 +1,134 @@
+"""Each fused operation against its plain form, on seeded random shapes."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+
+from gnnfair.models import ops
+
+SEEDS = range(6)
+WIDTHS = [1, 7, 32, 33, 64, 200]
+
+
+def outputs_and_gradients(function, inputs, fused):
+    inputs = [tensor.clone().requires_grad_() for tensor in inputs]
+    with ops.use_kernels(fused):
+        torch.manual_seed(0)
+        out = function(*inputs)
+    weights = torch.randn(out.shape, generator=torch.Generator().manual_seed(1))
+    return [out, *torch.autograd.grad((out * weights).sum(), inputs)]
+
+
+def assert_paths_agree(function, *inputs):
+    fused, plain = (outputs_and_gradients(function, inputs, fused) for fused in (True, False))
+    for ours, expected in zip(fused, plain, strict=True):
+        scale = max(1.0, expected.abs().max().item()) if expected.numel() else 1.0
+        torch.testing.assert_close(ours, expected, atol=1e-5 * scale, rtol=0)
+
+
+@pytest.fixture(params=SEEDS)
+def case(request):
+    torch.manual_seed(request.param)
+    return WIDTHS[request.param], int(torch.randint(1, 150, ())), int(torch.randint(1, 12, ()))
+
+
+def use_fused_mask(monkeypatch, rows, width, rate):
+    """Make the plain path drop what the fused one does: all kernels number their draws alike."""
+    torch.manual_seed(0)
+    mask = ops.dropout(torch.ones(rows, width), rate)
+    monkeypatch.setattr(F, "dropout", lambda x, _: x * mask.reshape(x.shape))
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_refine_fields(case, rate, monkeypatch):
+    width, n_users, n_fields = case
+    table, fields = torch.randn(9, width), torch.randint(9, (n_users, n_fields), dtype=torch.int32)
+    use_fused_mask(monkeypatch, n_users * n_fields, width, rate)
+    assert_paths_agree(lambda t: ops.refine_fields(t, fields, probe=2.5, dropout=rate), table)
+
+
+def test_bi_interaction(case):
+    width, n_users, n_fields = case
+    fields = torch.randint(9, (n_users, n_fields), dtype=torch.int32)
+    assert_paths_agree(lambda t: ops.bi_interaction(t, fields), torch.randn(9, width))
+
+
+@pytest.mark.parametrize("relu", [True, False])
+def test_dropout(case, relu, monkeypatch):
+    width, rows, _ = case
+    x = torch.randn(rows, width)
+    use_fused_mask(monkeypatch, rows, width, 0.4)
+    assert_paths_agree(lambda x: ops.dropout(x, 0.4, relu=relu), x)
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1, 0.5, 0.9])
+def test_dropout_masks_are_independent_draws(rate):
+    torch.manual_seed(0)
+    first, second = (ops.dropout(torch.ones(20_000, 64), rate) for _ in range(2))
+    assert first.max().item() == pytest.approx(1 / (1 - rate))
+    mask, limit = (first == 0).double(), 5 / first.numel() ** 0.5
+    assert abs(mask.mean() - rate) < limit / 2
+    for other in (
+        (second == 0).double(),
+        mask.roll(1, 0),
+        mask.roll(1, 1),
+        mask.roll(32, 1),
+        mask.roll(10, 0),
+    ):
+        assert abs(np.corrcoef(mask.flatten(), other.flatten())[0, 1]) < 1.5 * limit
+
+
+def test_gelu():
+    x = torch.cat([torch.linspace(-12, 12, 4000), torch.tensor([0.0, -1e4, 1e-20, 30.0])]).view(-1, 4)
+    for ours, expected in zip(
+        outputs_and_gradients(ops.gelu, [x], True), outputs_and_gradients(F.gelu, [x], False), strict=True
+    ):
+        torch.testing.assert_close(ours, expected, atol=2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 5, 131])
+def test_gather_linear(case, n_rows):
+    width, n_inputs, _ = case
+    table, rows = torch.randn(40, n_inputs), torch.randint(40, (n_rows,))
+    assert_paths_agree(
+        lambda w, b: ops.gather_linear(table, rows, w, b), torch.randn(width, n_inputs), torch.randn(width)
+    )
+
+
+@pytest.mark.parametrize("heads", [1, 3, 4])
+def test_attend(case, heads):
+    width, n_nodes, _ = case
+    degrees = torch.randint(4, (n_nodes,))
+    degrees[0] = 300
+    starts = F.pad(degrees.cumsum(0), (1, 0))
+    edges = torch.randint(50, (int(starts[-1]),), dtype=torch.int32)
+    queries = torch.randn(heads, n_nodes, width) / width**0.5
+    assert_paths_agree(lambda q, s: ops.attend(q, s, starts, edges), queries, torch.randn(50, width))
+
+
+def test_attend_survives_huge_scores_and_no_edges(either_path):
+    sources, edges = torch.tensor([[1e3], [-1e3]]), torch.tensor([0, 1], dtype=torch.int32)
+    out = ops.attend(torch.tensor([[[1e3], [1.0]]]), sources, torch.tensor([0, 2, 2]), edges)
+    assert out.flatten().tolist() == pytest.approx([1e3, 0])
+    assert not ops.attend(torch.ones(2, 3, 4), torch.ones(0, 4), torch.zeros(4).long(), edges[:0]).any()
+
+
+@pytest.mark.parametrize("width", [1, 3, 16])
+@pytest.mark.parametrize("kind", [bool, np.int32])
+def test_sum_rows(either_path, width, kind):
+    rng = np.random.default_rng(width)
+    dense = (rng.integers(-3, 4, (30, 70)) * (rng.random((30, 70)) < 0.4)).astype(kind)
+    dense[4] = 0
+    matrix, x = ops.SparseRows(sparse.csr_array(dense)), rng.normal(size=(70, width)).astype(np.float32)
+    np.testing.assert_allclose(ops.sum_rows(matrix, torch.from_numpy(x)), dense @ x, atol=1e-5)
+    rows = torch.tensor([29, 4, 0, 0])
+    np.testing.assert_allclose(ops.sum_rows(matrix, torch.from_numpy(x), rows), (dense @ x)[rows], atol=1e-5)
+
+
+def test_kernels_let_nan_through():
+    table, fields = torch.full((2, 32), torch.nan), torch.zeros(3, 2, dtype=torch.int32)
+    assert ops.refine_fields(table, fields, probe=1, dropout=0).isnan().all()
+    assert ops.gelu(table).isnan().all()
+    assert ops.attend(table[None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()

@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import gnnfair
+from gnnfair import InputError
+from gnnfair.graph import Graph, Items, undirected
+from gnnfair.models.rhgn.model import RHGN
+from gnnfair.models.rhgn.settings import RHGNSettings
+
+
+def random_graph(n_relations, n_attributes, seed=0):
+    """Some users and items have no edge, and some edges repeat."""
+    rng = np.random.default_rng(seed)
+    items = Items(
+        count=30,
+        relations={f"r{r}": rng.integers([45, 27], size=(70, 2)) for r in range(n_relations)},
+        attributes={f"a{j}": rng.integers(5, size=30) for j in range(n_attributes)},
+        tables={f"a{j}": rng.normal(size=(5, 20)).astype(np.float32) for j in range(n_attributes)},
+    )
+    return Graph(users=pd.DataFrame(index=range(50)), items=items)
+
+
+def build(graph, **settings):
+    torch.manual_seed(0)
+    model = RHGN(graph, 2, RHGNSettings(n_inp=12, n_hid=8, **settings)).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.3 * torch.randn_like(parameter))
+    return model
+
+
+def dgl_twin(model, graph):
+    """Return the benchmark's DGL baseline with this model's inputs and weights."""
+    from benchmarks.baselines import rhgn as baseline
+
+    items, attribute_input = graph.items, model.inputs[1]
+    twin = baseline.RHGN(
+        baseline.heterograph(items.relations, graph.n_users, items.count),
+        {
+            kind: source.draws * source.bound
+            for kind, source in zip(baseline.TYPES, model.inputs, strict=True)
+        },
+        torch.from_numpy(np.column_stack(list(items.attributes.values()))),
+        [torch.from_numpy(table) for table in items.tables.values()],
+        width=8,
+    )
+    twin.query, twin.value, twin.gate = attribute_input.query, attribute_input.value, attribute_input.gate
+    twin.key.weight, twin.head = attribute_input.key.weight, model.head
+    relations = [*items.relations, *(f"{name}_by" for name in items.relations)]
+    for ours, theirs in zip(model.layers, twin.layers, strict=True):
+        for t, kind in enumerate(baseline.TYPES):
+            twin.input[kind], theirs.K[kind].weight = model.inputs[t].linear, ours.K[t].weight
+            theirs.gate[kind].data = ours.gate[t].data
+            for name in ("Q", "V", "O", "norm"):
+                getattr(theirs, name)[kind] = getattr(ours, name)[t]
+        for r, relation in enumerate(relations):
+            for name in ("mu", "R_att", "R_msg"):
+                getattr(theirs, name)[relation].data = getattr(ours, name)[r].data
+    return twin.eval()
+
+
+@pytest.mark.parametrize(("n_relations", "n_attributes"), [(1, 1), (3, 5)])
+def test_a_batch_equals_dgls_sampled_one(dgl, either_path, n_relations, n_attributes):
+    graph, users = random_graph(n_relations, n_attributes), torch.tensor([49, 3, 17, 8, 30])
+    model = build(graph)
+    results = [model(users), dgl_twin(model, graph)(users)]
+    torch.testing.assert_close(*results, atol=1e-5, rtol=0)
+    shared = [*model.inputs.parameters(), model.layers[0].K[0].weight, model.layers[1].V[1].bias]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out[:, 0].mean(), shared) for out in results), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize("kind", ["clicks", "no attributes", "links", "both"])
+@pytest.mark.parametrize("n_layers", [1, 2, 3])
+def test_a_batch_equals_its_rows_of_the_whole_graph(either_path, kind, n_layers):
+    graph, rng = random_graph(2, 0 if kind == "no attributes" else 2), np.random.default_rng(0)
+    if kind in ("links", "both"):
+        graph = replace(graph, links=undirected(*rng.integers(50, size=(2, 40)), n_users=50))
+    if kind == "links":
+        graph = replace(graph, items=None, fields=rng.integers(6, size=(50, 3)))
+    model = build(graph, n_layers=n_layers)
+    whole = model(torch.arange(50))
+    for users in ([49], [7, 2, 48, 7]):
+        batch = model(torch.tensor(users))
+        torch.testing.assert_close(batch, whole[users], atol=1e-5, rtol=0)
+        batch.sum().backward()
+        assert model.head.weight.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["a0", "a1", "a2"])
+def test_every_attribute_counts(name):
+    graph, users = random_graph(1, 3), torch.arange(50)
+    attributes = {**graph.items.attributes, name: (graph.items.attributes[name] + 1) % 5}
+    changed = replace(graph, items=replace(graph.items, attributes=attributes))
+    assert (build(graph)(users) - build(changed)(users)).abs().max() > 1e-3
+
+
+def test_graphs_on_which_a_model_has_no_meaning(clicks):
+    lonely = Graph(users=clicks.users, fields=np.zeros((600, 1), int))
+    with pytest.raises(InputError, match="RHGN learns from clicks or links"):
+        gnnfair.train(lonely, model="rhgn")
+    with pytest.raises(InputError, match="neither links nor clicks"):
+        gnnfair.train(lonely, model="catgcn")
+    with pytest.raises(InputError, match="learns from categories"):
+        gnnfair.train(replace(clicks, items=replace(clicks.items, attributes={})), model="catgcn")
