@@ -57,7 +57,7 @@ def _sections(run: Run) -> Iterator[RenderableType]:
     )
     if metrics["test"]["collapsed"]:
         yield Text(
-            "The model gives nearly everyone one answer, so small gaps do not make it fair.\n",
+            "Nearly everyone gets one answer, so small gaps do not make this model fair.\n",
             style="bold red",
         )
     for attribute, result in run.audits.items():

@@ -15,7 +15,8 @@ ROOT = Path(__file__).parent.parent
 CATGCN = """--seed 11 --gpu 0 --weight-decay 1e-5 --dropout 0.1 --graph-refining agc --aggr-pooling mean
     --grn-units 64 --bi-interaction nfm --nfm-units none --graph-layer pna --gnn-hops 1 --gnn-units none
     --aggr-style sum --balance-ratio 0.7 --edge-path data/user_edge.csv --field-path data/user_field.npy
-    --target-path data/user_gender.csv --labels-path data/user_labels.csv --sens-attr bin_age --label gender"""
+    --target-path data/user_gender.csv --labels-path data/user_labels.csv
+    --sens-attr bin_age --label gender"""
 RHGN = "--gpu 0 --model RHGN --data_dir data --graph G_new --n_epoch 100 --label gender --sens_attr bin_age"
 PUBLISHED = {
     "catgcn_alibaba": f"{CATGCN} --learning-rate 0.1 --diag-probe 1",

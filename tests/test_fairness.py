@@ -167,5 +167,6 @@ def test_performance_agrees_with_scikit_learn(n_classes):
 
 
 def test_neither_fairness_nor_help_imports_torch():
-    code = "import sys, gnnfair.fairness, gnnfair.cli as c; c.main(['train', '-h']); sys.exit('torch' in sys.modules)"
+    code = "import sys, gnnfair.fairness, gnnfair.cli; gnnfair.cli.main(['train', '--help'])"
+    code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -89,12 +89,27 @@ def test_gelu():
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 5, 131])
-def test_gather_linear(case, n_rows):
+def test_linear(case, n_rows):
     width, n_inputs, _ = case
     table, rows = torch.randn(40, n_inputs), torch.randint(40, (n_rows,))
     assert_paths_agree(
-        lambda w, b: ops.gather_linear(table, rows, w, b), torch.randn(width, n_inputs), torch.randn(width)
+        lambda w, b: ops.linear(table, w, b, rows), torch.randn(width, n_inputs), torch.randn(width)
     )
+
+
+def test_linear_passes_a_gradient_to_its_input(case):
+    width, rows, n_inputs = case
+    assert_paths_agree(
+        ops.linear, torch.randn(rows, 7 * n_inputs), torch.randn(width, 7 * n_inputs), torch.randn(width)
+    )
+
+
+@pytest.mark.parametrize(("relu", "rate"), [(True, 0.3), (True, 0.0), (False, 0.0)])
+def test_read_out(case, relu, rate, monkeypatch):
+    width, rows, n_classes = case
+    inputs = torch.randn(rows, width), torch.randn(n_classes, width), torch.randn(n_classes)
+    use_fused_mask(monkeypatch, rows, width, rate)
+    assert_paths_agree(lambda *tensors: ops.read_out(*tensors, relu=relu, rate=rate), *inputs)
 
 
 @pytest.mark.parametrize("heads", [1, 3, 4])

@@ -65,7 +65,8 @@ def test_only_columns_with_a_table_are_features_and_dgl_is_not_needed(real):
     assert (
         user_neighbours(graph).pairs != load_graph(Source(data=str(real / "pokec_catgcn"))).links
     ).nnz == 0
-    code = "import sys; sys.modules['dgl'] = None; from gnnfair.data_process import loading as l; l.load_graph(l.Source(data='.'))"
+    code = "import sys; sys.modules['dgl'] = None; from gnnfair.data_process import loading"
+    code += "; loading.load_graph(loading.Source(data='.'))"
     subprocess.run([sys.executable, "-c", code], cwd=real / "nba_rhgn", check=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from gnnfair.models.catgcn.settings import CatGCNSettings
-from gnnfair.models.ops import bi_interaction, dropout, refine_fields
+from gnnfair.models.ops import bi_interaction, dropout, linear, read_out, refine_fields
 
 _FIELDS_AT_A_TIME = 20_000
 
@@ -52,10 +53,10 @@ class MLP(Block):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
 
     def forward(self, x: Tensor) -> Tensor:
-        *hidden, last = self.layers
-        for layer in hidden:
-            x = self.activate(layer(x))
-        return last(x)
+        *hidden, last = cast(list[nn.Linear], self.layers)
+        for depth, layer in enumerate(hidden):
+            x = linear(self.activate(x) if depth else x, layer.weight, layer.bias)
+        return read_out(x, last.weight, last.bias, relu=bool(hidden), rate=self.dropout if hidden else 0.0)
 
 
 class FieldConvolution(Block):

@@ -1,7 +1,7 @@
-"""CatGCN's options, under the names and with the defaults of the original."""
+"""CatGCN's options, under the names of the original."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from gnnfair.checked import flag
 from gnnfair.errors import require
@@ -16,8 +16,8 @@ GraphLayer = Literal[
 @dataclass(frozen=True, kw_only=True)
 class CatGCNSettings(Settings):
     epochs: int = 9999
-    patience: int = 10
-    learning_rate: float = 0.1
+    patience: int = 30
+    """Stop after this many epochs without a better one; 0 never does. With --learning-rate it is 10."""
     weight_balanced: bool = True
 
     field_dim: int = 64
@@ -80,6 +80,14 @@ class CatGCNSettings(Settings):
                 not is_used or len(self.widths("multi_heads")) == layers,
                 f"{flag(units)} makes {layers} layers: give --multi-heads a number for each.",
             )
+
+    @classmethod
+    def choose(cls, given: dict[str, object], n_train: int) -> Self:
+        """Giving a learning rate, as the published commands do, keeps the original's patience.
+
+        Its default pair (0.1 and 10) often stops during the first swings of the loss, near chance.
+        """
+        return super().choose({"patience": 10} | given if "learning_rate" in given else given, n_train)
 
     @property
     def is_baseline(self) -> bool:

@@ -2,9 +2,10 @@
 
 from gnnfair.models.ops.activations import dropout, gelu
 from gnnfair.models.ops.attention import attend
+from gnnfair.models.ops.dense import linear
 from gnnfair.models.ops.dispatch import pad_rows, use_kernels
 from gnnfair.models.ops.fields import bi_interaction, refine_fields
-from gnnfair.models.ops.gather import gather_linear
+from gnnfair.models.ops.readout import read_out
 from gnnfair.models.ops.sparse import SparseRows, sum_rows
 
 __all__ = [
@@ -12,9 +13,10 @@ __all__ = [
     "attend",
     "bi_interaction",
     "dropout",
-    "gather_linear",
     "gelu",
+    "linear",
     "pad_rows",
+    "read_out",
     "refine_fields",
     "sum_rows",
     "use_kernels",

@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, keyed
-from gnnfair.models.ops import attend, gather_linear, pad_rows
+from gnnfair.models.ops import attend, linear, pad_rows
 from gnnfair.models.rhgn.settings import RHGNSettings
 
 TABLE_WIDTH = 200
@@ -40,7 +39,7 @@ class RandomInput(nn.Module):
         return self.map_inputs(rows, self.linear.weight, self.linear.bias)
 
     def map_inputs(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return gather_linear(self.draws, rows, weight * self.bound, bias)
+        return linear(self.draws, weight * self.bound, bias, rows)
 
 
 class AttributeInput(RandomInput):
@@ -63,6 +62,19 @@ class AttributeInput(RandomInput):
         self.key = nn.Linear(table.shape[1], settings.n_inp, bias=False)
         self.value = nn.Linear(table.shape[1], settings.n_inp)
         self.gate = nn.Parameter(torch.ones(1))
+        if settings.unit_start:
+            self._start_at_unit_variance(float(np.sqrt(np.mean(np.square(table)))) or 1.0)
+
+    @torch.no_grad()
+    def _start_at_unit_variance(self, table_scale: float) -> None:
+        """torch's starting weights, the gate and the 1/m shrink the table about 5m times.
+
+        gelu is then all but linear, and most of training goes into growing these weights.
+        """
+        gain = (5 * self.codes.shape[1] / table_scale) ** 0.5
+        self.value.weight.mul_(gain)
+        self.linear.weight.mul_(gain)
+        self.value.bias.zero_()
 
     def forward(self, rows: Tensor) -> Tensor:
         m, width = self.codes.shape[1], self.key.in_features
@@ -74,7 +86,7 @@ class AttributeInput(RandomInput):
             queries[None], self.table, starts, self.codes.index_select(0, rows).flatten()
         ).squeeze(0)
         weight = self.linear.weight / m
-        values = F.linear(
+        values = linear(
             attended, pad_rows(weight @ self.value.weight), weight @ self.value.bias + self.linear.bias
         )
         return torch.lerp(super().forward(rows), values, self.gate.sigmoid())

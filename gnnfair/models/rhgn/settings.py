@@ -1,10 +1,13 @@
 """RHGN's options, under the names of the original."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from gnnfair.errors import require
 from gnnfair.models.settings import Settings
+
+_STEPS_AN_EPOCH, _SMALLEST_BATCH, _STEPS = 24, 256, 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +17,7 @@ class RHGNSettings(Settings):
     prefers_items = True
 
     epochs: int = 50
+    """Also --n-epoch. Without --batch-size or --max-lr, a shorter schedule replaces these defaults."""
     patience: int = 0
     select: Literal["val_loss", "val_accuracy"] = "val_accuracy"
     batch_size: int | None = 512
@@ -32,6 +36,8 @@ class RHGNSettings(Settings):
     """Layers, and so hops."""
     dropout: float = 0.2
     """The share of each layer's update dropped in training."""
+    unit_start: bool = False
+    """Start the attributes' weights large enough to give hidden inputs of about unit variance."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,3 +47,22 @@ class RHGNSettings(Settings):
         require(
             self.n_hid % self.n_heads == 0, f"--n-heads {self.n_heads} does not divide --n-hid {self.n_hid}."
         )
+
+    @classmethod
+    def choose(cls, given: dict[str, object], n_train: int) -> Self:
+        """Take few, large steps: large batches share most of their neighbourhoods.
+
+        A learning rate is tuned to a batch size, so giving either, as the published commands do, keeps
+        the original's schedule.
+        """
+        if given.keys() & {"batch_size", "learning_rate"}:
+            return super().choose(given, n_train)
+        batch_size = max(_SMALLEST_BATCH, math.ceil(n_train / _STEPS_AN_EPOCH))
+        short = {
+            "batch_size": batch_size,
+            "epochs": math.ceil(_STEPS / math.ceil(n_train / batch_size)),
+            "learning_rate": 0.02,
+            "weight_decay": 0.1,
+            "unit_start": True,
+        }
+        return super().choose(short | given, n_train)

@@ -1,4 +1,4 @@
-"""A linear map of chosen rows of a fixed table. The fused form never copies the rows."""
+"""A linear map of many short rows, or of some of them. The fused form never copies the chosen rows."""
 
 from typing import Any
 
@@ -15,29 +15,36 @@ from gnnfair.models.ops.simd import LANES, add_to, load, prefetch, splat, store
 _BLOCK = 32  # rows that the backward pass keeps in the first-level cache
 
 
-def gather_linear(table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """Return table[rows] @ weight.T + bias."""
-    if is_fused(table) and not table.requires_grad:
-        out = _GatherLinear.apply(table, rows, pad_rows(weight.T).contiguous(), pad_rows(bias))
-        return trim_rows(out, len(weight))
-    return F.linear(table.index_select(0, rows), weight, bias)
+def linear(x: Tensor, weight: Tensor, bias: Tensor, rows: Tensor | None = None) -> Tensor:
+    """Return x[rows] @ weight.T + bias."""
+    if is_fused(x) and (rows is None or not x.requires_grad):
+        rows = torch.arange(len(x)) if rows is None else rows
+        return trim_rows(_Linear.apply(x, rows, pad_rows(weight.T), pad_rows(bias)), len(weight))
+    return F.linear(x if rows is None else x.index_select(0, rows), weight, bias)
 
 
-class _GatherLinear(torch.autograd.Function):
+def _product(x: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    out = x.new_empty(len(rows), weight.shape[1])
+    _multiply(*arrays(x, rows, weight, bias[None], out))
+    return out
+
+
+class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(table, rows)
-        out = table.new_empty(len(rows), weight.shape[1])
-        _multiply(*arrays(table, rows, weight, bias[None], out))
-        return out
+    def forward(ctx: Any, x: Tensor, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, rows, weight)
+        return _product(x, rows, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor, Tensor]:
-        table, rows = ctx.saved_tensors
-        n_inputs = table.shape[1]
-        partial_sums = table.new_zeros(n_parts(), n_inputs + 3, grad.shape[1])
-        _multiply_backward(*arrays(table, rows, grad, partial_sums))
-        return None, None, partial_sums.sum(0)[:n_inputs], grad.sum(0)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor]:
+        x, rows, weight = ctx.saved_tensors
+        n_inputs, grad_x = x.shape[1], None
+        if ctx.needs_input_grad[0]:
+            back = pad_rows(weight.T)
+            grad_x = trim_rows(_product(grad, rows, back, back.new_zeros(back.shape[1])), n_inputs)
+        partial_sums = x.new_zeros(n_parts(), n_inputs + 3, grad.shape[1])
+        _multiply_backward(*arrays(x, rows, grad, partial_sums))
+        return grad_x, None, partial_sums.sum(0)[:n_inputs], grad.sum(0)
 
 
 @kernel

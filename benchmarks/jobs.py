@@ -1,0 +1,131 @@
+"""The timed jobs. Each runs in a process of its own: `python -m benchmarks.jobs NAME ARGUMENTS...`."""
+
+import json
+import resource
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gnnfair
+from gnnfair.data_process.synthetic import SHAPES, click_graph
+from gnnfair.graph.fields import user_fields
+from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.training.options import TaskOptions
+from gnnfair.training.task import define_task
+
+SEED = 7
+CATGCN = {"alibaba": {"learning_rate": 0.1, "diag_probe": 1}, "jd": {"learning_rate": 0.01, "diag_probe": 39}}
+CATGCN_SHARED = {"dropout": 0.1, "nfm_units": "none", "balance_ratio": 0.7}
+RHGN_WIDTH = {"alibaba": 32, "jd": 64}
+
+
+def graph_of(shape):
+    return click_graph(SHAPES[f"synthetic-{shape}"])
+
+
+def tensors_of(graph):
+    """Return the labels, and the training and validation users of gnnfair's own split."""
+    import torch
+
+    torch.manual_seed(SEED)
+    task = define_task(graph, TaskOptions(), SEED)
+    return map(torch.from_numpy, (task.labels, task.splits["train"], task.splits["val"]))
+
+
+def timed(accuracies):
+    seconds, seen, started = [], [], time.perf_counter()
+    for accuracy in accuracies:
+        seconds.append(time.perf_counter() - started)
+        seen.append(accuracy)
+        started = time.perf_counter()
+    return {"seconds": seconds, "accuracy": seen}
+
+
+def history_of(data, **options):
+    ends, started = [], time.perf_counter()
+    run = gnnfair.train(
+        data, seed=SEED, device="cpu", on_epoch=lambda _: ends.append(time.perf_counter()), **options
+    )
+    return {
+        "seconds": run.history.seconds.tolist(),
+        "accuracy": run.history.val_accuracy.tolist(),
+        "elapsed": [end - started for end in ends],
+    }
+
+
+def write_files(shape, folder):
+    """Write the original CatGCN's prepared files, with the edges in no order."""
+    graph, folder = graph_of(shape), Path(folder)
+    sources, targets = user_neighbours(graph).matrix().nonzero()
+    order = np.random.default_rng(0).permutation(len(sources))
+    pd.DataFrame({"uid1": sources[order], "uid2": targets[order]}).to_csv(
+        folder / "user_edge.csv", index=False
+    )
+    np.save(folder / "user_field.npy", user_fields(graph).astype(np.int64))
+    graph.users.to_csv(folder / "user_labels.csv", index_label="uid")
+    graph.users[["gender"]].to_csv(folder / "user_gender.csv", index_label="uid")
+    return {"rows": len(sources)}
+
+
+def catgcn(shape, data):
+    return history_of(data, epochs=30, patience=0, **CATGCN[shape], **CATGCN_SHARED)
+
+
+def catgcn_baseline(shape, form):
+    import torch
+
+    from benchmarks.baselines import catgcn as plain
+
+    graph = graph_of(shape)
+    labels, train, val = tensors_of(graph)
+    edges = torch.from_numpy(np.array(user_neighbours(graph).matrix().nonzero(), np.int64))
+    propagation = (
+        plain.CSRPropagation(edges, graph.n_users) if form == "csr" else plain.EdgeListPropagation(edges)
+    )
+    model = plain.CatGCN(
+        torch.from_numpy(user_fields(graph)).long(), propagation, probe=CATGCN[shape]["diag_probe"]
+    )
+    return timed(
+        islice(plain.epochs(model, labels, train, val, learning_rate=CATGCN[shape]["learning_rate"]), 6)
+    )
+
+
+def rhgn(shape, schedule):
+    options = {"batch_size": 512, "epochs": 6} if schedule == "original" else {}
+    import torch  # noqa: F401 (imports are outside the baseline's time too)
+
+    return history_of(graph_of(shape), model="rhgn", n_hid=RHGN_WIDTH[shape], **options)
+
+
+def rhgn_baseline(shape, n_epochs):
+    """Run the first `n_epochs` of the original's 50. Validation is not timed."""
+    import torch
+
+    from benchmarks.baselines import rhgn as plain
+
+    graph = graph_of(shape)
+    labels, train, val = tensors_of(graph)
+    counts = {"user": graph.n_users, "item": graph.items.count}
+    attributes = torch.from_numpy(np.column_stack(list(graph.items.attributes.values())))
+    model = plain.RHGN(
+        plain.heterograph(graph.items.relations, *counts.values()),
+        {kind: torch.nn.init.xavier_uniform_(torch.empty(count, 200)) for kind, count in counts.items()},
+        attributes,
+        [torch.randn(int(codes.max()) + 1, 200) / 200**0.5 for codes in attributes.T],
+        width=RHGN_WIDTH[shape],
+    )
+    result, started = {"seconds": [], "accuracy": []}, time.perf_counter()
+    for _ in islice(plain.epochs(model, labels, train), int(n_epochs)):
+        result["seconds"].append(time.perf_counter() - started)
+        result["accuracy"].append(plain.accuracy(model, labels, val))
+        started = time.perf_counter()
+    return result
+
+
+if __name__ == "__main__":
+    measured = globals()[sys.argv[1]](*sys.argv[2:])
+    print(json.dumps(measured | {"peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}))
