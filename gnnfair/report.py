@@ -57,7 +57,7 @@ def _sections(run: Run) -> Iterator[RenderableType]:
     )
     if metrics["test"]["collapsed"]:
         yield Text(
-            "Nearly everyone gets one answer, so small gaps do not make this model fair.\n",
+            "Nearly everyone gets one answer, so small gaps do not make this fair.\n",
             style="bold red",
         )
     for attribute, result in run.audits.items():
