@@ -48,16 +48,15 @@ def _sections(run: Run) -> Iterator[RenderableType]:
     positive = (
         "" if metrics["positive_class"] is None else f" The positive class is {metrics['positive_class']}."
     )
-    yield Text(
-        f"Seed {run.config['seed']}. Epoch {facts['best_epoch']} of {len(run.history)} was the best.{positive}"
-    )
+    best = f"Epoch {facts['best_epoch']} of {len(run.history)} was the best."
+    yield Text(f"Seed {run.config['seed']}. {best}{positive}")
     yield _table(
         ["", *_PERFORMANCE.values()],
         ([split, *(metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test")),
     )
     if metrics["test"]["collapsed"]:
         yield Text(
-            "Nearly everyone gets one answer, so small gaps do not make this fair.\n",
+            "The model gives nearly everyone one answer, so small gaps do not make it fair.\n",
             style="bold red",
         )
     for attribute, result in run.audits.items():

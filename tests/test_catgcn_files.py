@@ -9,7 +9,7 @@ import pytest
 from gnnfair import InputError
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.options import Source
-from gnnfair.data_process.tables import as_ids, as_values
+from gnnfair.data_process.tables import as_ids, as_values, read_table
 from gnnfair.graph.neighbours import user_neighbours
 
 TABLES = ["user_edge.csv", "user_labels.csv", "user_gender.csv"]
@@ -87,6 +87,7 @@ def test_any_kind_of_id_is_kept(catgcn_files, spell):
         ("user_edge.csv", lambda text: text + "3", "only one id"),
         ("user_edge.csv", lambda text: text + "3,4,5\n", "Expected 2 fields"),
         ("user_edge.csv", lambda text: "", "is empty"),
+        ("user_edge.csv", lambda text: "uid1,uid2\n", "no rows"),
         ("user_gender.csv", lambda text: text.rpartition("599,")[0], "differ in length: 599 and 600"),
         ("user_gender.csv", lambda text: text.replace("\n599,", "\n600,"), "different users"),
         ("user_gender.csv", lambda text: text.replace("gender", "bin_age"), "target file holds bin_age"),
@@ -127,6 +128,17 @@ def test_bad_fields_are_refused(catgcn_files, fields, message):
 )
 def test_cells_become_the_values_meant(cells, values):
     assert [None if pd.isna(value) else value for value in as_values(pd.Series(cells))] == values
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("utf-8", "Loë Gîfâ-Reçbüré"), ("cp1252", "Zürich"), ("gb18030", "北京市海淀区"), ("utf-16", "北京")],
+)
+def test_names_and_decimal_commas_survive(tmp_path, encoding, name):
+    rows = "".join(f"{i};{name if i % 2 else 'other'};1,25\n" for i in range(40))
+    (tmp_path / "users.csv").write_text("uid;city;share\n" + rows, encoding=encoding)
+    table = read_table(tmp_path / "users.csv", ["uid"])
+    assert (len(table), table.city[1], as_values(table.share)[0]) == (40, name, 1.25)
 
 
 def test_ids_are_numbers_only_if_nothing_is_lost():

@@ -1,5 +1,6 @@
 """The `gnnfair` command."""
 
+import io
 import sys
 
 from cyclopts import App, CycloptsError, Parameter
@@ -13,6 +14,10 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 def main(arguments: list[str] | None = None) -> None:
     tokens = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a group's name in a terminal that lacks its letters
     app = App(
         name="gnnfair",
         help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",

@@ -3,7 +3,9 @@
 import csv
 import io
 import logging
+import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 _SAMPLE_BYTES = 1 << 16
 _ROWS_AT_A_TIME = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_DELIMITERS = "\t;|, "  # where two fit, the earlier wins: a comma may be a decimal one
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _WHOLE = re.compile(r"([+-]?\d+)(?:[.,]0*)?", re.ASCII)
 _DECIMAL = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
@@ -95,14 +98,18 @@ def _rows(text: str, delimiter: str) -> Any:
 
 def _layout(file: File, content: bytes, expected: Collection[str]) -> Layout:
     require(content.strip(), f"{file} is empty.")
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Other encodings are hardly ever valid UTF-8, however odd the names in it look.
+    decoded = next((one for one in readings if "utf_8" in one.could_be_from_charset), readings.best())
     if decoded is None:
         raise InputError(f"{file} is not text in a known encoding. Save it as CSV in UTF-8.")
     text = str(decoded)[:_SAMPLE_BYTES]
     # Titles stand above the data, and the last line may be cut short.
-    lines = [line for line in text.splitlines()[:200] if line.strip(",;\t| ")]
+    lines = [line for line in text.splitlines()[:200] if line.strip(_DELIMITERS)]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
     try:
-        delimiter = csv.Sniffer().sniff("\n".join(lines[len(lines) // 2 : -1] or lines), ",;\t| ").delimiter
+        delimiter = sniffer.sniff("\n".join(lines[len(lines) // 2 : -1] or lines), _DELIMITERS).delimiter
         rows = [[cell.strip() for cell in row] for row in islice(_rows(text, delimiter), 200)]
     except csv.Error as error:
         raise InputError(
@@ -116,7 +123,7 @@ def _layout(file: File, content: bytes, expected: Collection[str]) -> Layout:
         (i for i in (*named, *candidates) if len(rows[i]) == usual_width), (*named, *candidates, 0)[0]
     )
     has_header = not all(_DECIMAL.fullmatch(cell) for cell in rows[first] if cell)
-    encoding = "utf_8_sig" if decoded.encoding in ("utf_8", "ascii") else decoded.encoding
+    encoding = "utf_8_sig" if "utf_8" in decoded.could_be_from_charset else decoded.encoding
     return Layout(
         encoding, delimiter, first + has_header, rows[first] if has_header else [], len(rows[first])
     )
@@ -144,7 +151,7 @@ def as_ids(cells: pd.Series) -> pd.Index:
 def as_values(cells: pd.Series) -> pd.Series:
     """Return numbers if every value is one, and text otherwise, in which `NA` is a name like any other."""
     codes, spellings = pd.factorize(cells)
-    texts = [text.strip() for text in spellings]
+    texts = [unicodedata.normalize("NFC", text).strip() for text in spellings]
     is_number = [bool(_DECIMAL.fullmatch(text)) for text in texts]
     values: list[object]
     if any(is_number) and all(
