@@ -14,7 +14,8 @@ from statistics import mean, stdev
 from benchmarks.speed import python
 
 SEEDS = range(5)
-LABELS = {"pokec": "bin_work_field", "nba": "bin_salary"}
+# NBA's salary 0 is the 90 players without a label, whom bin_salary would count as a class.
+LABELS = {"pokec": "--label=bin_work_field", "nba": "--label=salary --unlabelled=0"}
 METRICS = ("statistical_parity", "equal_opportunity", "overall_accuracy_equality", "treatment_equality")
 RUNS = [
     ("pokec_catgcn", "catgcn", ""),
@@ -31,7 +32,7 @@ RUNS = [
 
 
 def figures(data, model, flags, seed):
-    task = ["--label", LABELS[data.name.partition("_")[0]], "--sens-attr", "bin_age"]
+    task = [*LABELS[data.name.partition("_")[0]].split(), "--sens-attr", "bin_age"]
     with tempfile.TemporaryDirectory() as out:
         printed = python(
             "train.py",

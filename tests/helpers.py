@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from gnnfair.cli import main
+from gnnfair.graph import Graph, Items
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
 
@@ -58,3 +59,16 @@ def write_rhgn_files(graph, folder):
             torch.randn(codes.max() + 1, 200, generator=generator) / 14, folder / f"{name}_feature.npy"
         )
     return folder
+
+
+def stored_graph():
+    """The made-up graph of the runs in tests/stored, from arithmetic that no library can change."""
+    n = np.arange(120)
+    return Graph(
+        users=pd.DataFrame({"gender": n[:60] % 2, "bin_age": n[:60] // 2 % 2}, index=1000 + 7 * n[:60]),
+        items=Items(
+            count=25,
+            relations={"click": np.column_stack([n % 58, n * n // 3 % 25])},
+            attributes={"cid1": n[:25] % 6, "cid2": n[:25] % 4},
+        ),
+    )

@@ -75,6 +75,8 @@ def test_any_kind_of_id_is_kept(catgcn_files, spell):
     graph = load(catgcn_files)
     assert graph.users.index.tolist() == [spell(i) for i in range(600)]
     assert (graph.links != expected.links).nnz == 0
+    (catgcn_files / "user_edge.csv").write_text(f"{spell(1)},{spell(2)}\n{spell(3)},{spell(4)}\n")
+    assert load(catgcn_files).links.nnz == 600 + 4
 
 
 @pytest.mark.parametrize(
@@ -121,6 +123,7 @@ def test_bad_fields_are_refused(catgcn_files, fields, message):
     ("cells", "values"),
     [
         (["1", "1.0", " 2", "0,5"], [1, 1, 2, 0.5]),
+        (["1", "1,000"], ["1", "1,000"]),
         (["1", "NA", ""], [1, None, None]),
         (["EU", "NA", ""], ["EU", "NA", None]),
         (["Male", "male ", "Male", "F"], ["Male", "Male", "Male", "F"]),

@@ -84,11 +84,16 @@ def test_a_second_run_gets_its_own_folder_and_a_stored_config_repeats_it(catgcn_
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("c.toml", "n-epoch = 2\nseed = 5\ngrn_units = 8"), ("c.yaml", "epochs: 2\nseed: 5\ngrn_units: 8")],
+    [
+        ("c.toml", "n-epoch = 2\nseed = 5\ngpu = 0\ngrn_units = 8"),
+        ("c.yaml", "epochs: 2\nseed: 5\ngrn_units: 8"),
+    ],
 )
 def test_flags_win_over_the_config(catgcn_files, name, text):
     Path(name).write_text(text, encoding="utf-8-sig")
-    assert run_cli("train", "--config", name, "--data", "data", "--seed=6", "--out", "run") == 0
+    assert (
+        run_cli("train", "--config", name, "--data", "data", "--seed=6", "--device=cpu", "--out", "run") == 0
+    )
     config = read_json(Path("run/config.json"))
     assert (config["epochs"], config["seed"], config["grn_units"]) == (2, 6, "8")
 
@@ -112,11 +117,13 @@ def test_flags_win_over_the_config(catgcn_files, name, text):
         ("--graph G_old", "no G_old.pkl"),
         ("--config nowhere.toml", "no file"),
         ("--config bad.toml", "bad.toml"),
+        ("--config nested.toml", "top level, not under train"),
         ("--train-ratio 0.9999", "split without anyone"),
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_nothing(catgcn_files, capsys, arguments, message):
     Path("bad.toml").write_text("epochz = 3")
+    Path("nested.toml").write_text("[train]\nepochs = 3")
     assert run_cli("train", "--data", "data", "--out", "run", *arguments.split()) == 2
     printed = capsys.readouterr()
     assert message in printed.err

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 from gnnfair import InputError
 from gnnfair.data_process.synthetic import SHAPES, click_graph
@@ -95,6 +95,7 @@ def test_the_digest_follows_the_content(clicks):
         ({"fields": np.full((3, 1), 10**12)}, "out of range"),
         ({"fields": np.zeros((3, 1))}, "whole numbers"),
         ({"links": np.eye(3)}, "undirected"),
+        ({"links": sparse.csr_array(np.tri(3, dtype=bool))}, "undirected"),
         ({"items": Items(count=2, relations={"click": np.array([[0, 2]])})}, "item side"),
         ({"users": pd.DataFrame(index=[1, 1, 2])}, "repeat"),
     ],

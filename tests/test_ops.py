@@ -147,3 +147,22 @@ def test_kernels_let_nan_through():
     assert ops.refine_fields(table, fields, probe=1, dropout=0).isnan().all()
     assert ops.gelu(table).isnan().all()
     assert ops.attend(table[None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, stray: ops.bi_interaction(x, stray[None]),
+        lambda x, stray: ops.refine_fields(x, stray[None], probe=1, dropout=0),
+        lambda x, stray: ops.linear(x, x, x[:, 0], stray),
+        lambda x, stray: ops.linear(x, x[:, :2], x[:, 0]),
+        lambda x, stray: ops.linear(x, x.double(), x[:, 0]),
+        lambda x, stray: ops.read_out(x, x[:, :2], x[:, 0]),
+        lambda x, stray: ops.attend(x[None, :1], x, torch.tensor([0, 1]), stray),
+        lambda x, stray: ops.sum_rows(ops.SparseRows(sparse.eye_array(4, format="csr")), x, stray),
+        lambda x, stray: ops.sum_rows(ops.SparseRows(sparse.eye_array(9, format="csr")), x),
+    ],
+)
+def test_wrong_shapes_and_indices_raise_and_never_reach_a_kernel(call):
+    with pytest.raises((IndexError, RuntimeError, ValueError)):
+        call(torch.ones(4, 3), torch.tensor([10**8]))

@@ -107,4 +107,6 @@ def test_graphs_on_which_a_model_has_no_meaning(clicks):
     with pytest.raises(InputError, match="neither links nor clicks"):
         gnnfair.train(lonely, model="catgcn")
     with pytest.raises(InputError, match="learns from categories"):
-        gnnfair.train(replace(clicks, items=replace(clicks.items, attributes={})), model="catgcn")
+        gnnfair.train(
+            replace(clicks, items=replace(clicks.items, attributes={}, category=None)), model="catgcn"
+        )

@@ -61,7 +61,7 @@ def test_only_columns_with_a_table_are_features_and_dgl_is_not_needed(real):
         "language": 2,
         "hobby": 2,
     }
-    assert list(graph.items.attributes) == ["completion", "language", "hobby"]
+    assert list(graph.items.attributes) == ["completion", "hobby", "language"]
     assert (
         user_neighbours(graph).pairs != load_graph(Source(data=str(real / "pokec_catgcn"))).links
     ).nnz == 0
@@ -139,3 +139,18 @@ def test_a_pyg_x_must_hold_categories():
     ).fields.tolist() == [[0, 1], [2, 1], [0, 5]]
     with pytest.raises(InputError, match="take categories"):
         from_object(Data(x=torch.rand(3, 2), edge_index=edges, y=y))
+
+
+def test_a_missing_word_in_a_pyg_column_stays_missing():
+    data = Data(edge_index=torch.tensor([[0], [1]]), sex=["f", float("nan"), "m"], num_nodes=3)
+    assert from_object(data).users.sex.isna().tolist() == [False, True, False]
+
+
+def test_features_that_give_a_column_away_are_named(real, caplog):
+    run = gnnfair.train(
+        real / "pokec_rhgn", label="bin_work_field", item_attr=["work_field", "hobby"], epochs=1
+    )
+    assert run.facts["data"]["determined_by_a_feature"] == {"bin_work_field": "work_field"}
+    assert "work_field determines it" in caplog.text
+    run = gnnfair.train(real / "pokec_catgcn", label="bin_work_field", epochs=1)
+    assert run.facts["data"]["determined_by_a_feature"] == {"bin_age": "field 0"}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import gnnfair
 from gnnfair import InputError, report
 from gnnfair.graph import Graph, undirected
 from gnnfair.runs import checkpoint
-from tests.helpers import read_json
+from tests.helpers import read_json, stored_graph
 
 
 def stop_after(last):
@@ -151,3 +152,41 @@ def test_users_text_stays_text(clicks, tmp_path):
     assert [row["group"] for row in read_json(out / "metrics.json")["groups"]["bin_age"]] == sorted(
         set(names)
     )
+
+
+def test_predict_matches_relations_and_attributes_by_name(clicks, tmp_path):
+    def with_items(**changes):
+        return replace(clicks, items=replace(clicks.items, **changes))
+
+    pairs, attributes = clicks.items.relations["click"], clicks.items.attributes
+    run = gnnfair.train(
+        with_items(relations={"click": pairs, "order": pairs[::9]}),
+        model="rhgn",
+        epochs=1,
+        out=tmp_path / "run",
+    )
+    assert gnnfair.predict(run.directory, with_items(relations={"order": pairs[::9], "click": pairs})).equals(
+        run.predictions
+    )
+    with pytest.raises(InputError, match="differ in relations"):
+        gnnfair.predict(run.directory, with_items(relations={"click": pairs, "view": pairs[::9]}))
+    with pytest.raises(InputError, match="differ in item attributes"):
+        gnnfair.predict(
+            run.directory,
+            with_items(relations={"click": pairs, "order": pairs}, attributes={"cid1": attributes["cid1"]}),
+        )
+
+
+def test_predict_on_users_who_have_only_ids(catgcn_files, tmp_path):
+    run = gnnfair.train(catgcn_files, epochs=1, out=tmp_path / "run")
+    (catgcn_files / "user_gender.csv").unlink()
+    run.predictions[["id"]].to_csv(catgcn_files / "user_labels.csv", index=False)
+    assert gnnfair.predict(run.directory, catgcn_files).score.equals(run.predictions.score)
+
+
+@pytest.mark.parametrize("model", ["catgcn", "rhgn"])
+def test_runs_of_format_1_keep_opening(model):
+    stored = Path(__file__).parent / "stored/format-1"
+    expected = pd.read_csv(stored / model / "predictions.csv")
+    table = gnnfair.predict(stored / model, stored_graph(), device="cpu")
+    pd.testing.assert_frame_equal(table, expected, check_dtype=False, atol=1e-4)

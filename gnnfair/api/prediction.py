@@ -32,7 +32,8 @@ def predict(
     On that data the table is the run's predictions.csv. On any other it has ids, predictions and
     scores. The `options` say where the data is and which device to use.
     """
-    stored, facts = read_run(Path(run))
+    run = Path(run).expanduser()
+    stored, facts = read_run(run)
     named, in_memory = split_data(data)
     options = {option_name(name): value for name, value in options.items()} | named
     unknown = options.keys() - take(Source, options) - take(Hardware, options).keys()
@@ -51,7 +52,10 @@ def predict(
         is_same or is_elsewhere,
         f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
     )
-    scores = _scores(Path(run), config, graph, len(facts["classes"]))
+    for name, found in graph.structure().items():
+        trained = facts["data"]["structure"][name]
+        require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
+    scores = _scores(run, config, graph, len(facts["classes"]))
     if is_same:
         task = define_task(graph, config.task, config.settings.seed)
         return results.predictions_table(graph.users.index, scores, task, config.task)

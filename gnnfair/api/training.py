@@ -22,6 +22,7 @@ from gnnfair.models.registry import model_class
 from gnnfair.runs import results
 from gnnfair.runs.directory import Workspace, claim, require_free
 from gnnfair.runs.record import FORMAT, Run, to_json, write_run
+from gnnfair.training.giveaways import find_giveaways
 from gnnfair.training.task import Task, define_task
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def execute(
 ) -> Run:
     """Write the run to `out` or, failing that, to a folder named after it `under` another."""
     if out is not None:
+        out = out.expanduser()
         require_free(out)
     graph = graph_for(config, in_memory)
     task = define_task(graph, config.task, config.settings.seed)
@@ -72,6 +74,8 @@ def execute(
         "name": graph.name,
         "sha256": graph.digest(),
         "users": graph.n_users,
+        "structure": graph.structure(),
+        "determined_by_a_feature": find_giveaways(graph, task),
         "in_memory": in_memory is not None,
     }
     # The same data may have moved.
@@ -98,8 +102,10 @@ def _fit(
     from gnnfair.training.hardware import running_on
     from gnnfair.training.loop import DivergedError, Trainer, build_model, probabilities
 
-    checkpoints = Checkpoints(workspace.checkpoint, identity) if workspace else None
     with running_on(config.hardware) as device:
+        # Each path draws its own dropout masks, so a run must end on the one that it began on.
+        path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
+        checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
         model = build_model(model_class(config.model), graph, len(task.classes), config.settings, device)
         trainer = Trainer(model, task, config.settings, device)
         if checkpoints:
@@ -124,7 +130,7 @@ def _fit(
         "best_epoch": trainer.best.epoch,
         "data": data,
         "device": str(device),
-        "fused": config.hardware.fused and device.type == "cpu",
+        "fused": path["fused"],
         "versions": {"python": platform.python_version()}
         | {
             name: version(name)

@@ -10,7 +10,7 @@ import yaml
 
 from gnnfair.checked import flag
 from gnnfair.config import option_name
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, listing, require
 
 _CONFIG_READERS: dict[str, Any] = {
     ".toml": tomllib.loads,
@@ -66,6 +66,8 @@ def read_config(path: str) -> dict[str, Any]:
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
     require(isinstance(options, dict), f"{path} must hold options as name and value.")
+    sections = [name for name, value in options.items() if isinstance(value, dict)]
+    require(not sections, f"{path} must hold its options at the top level, not under {listing(sections)}.")
     return {
         option_name(str(name)): value for name, value in options.items() if value is not None and value != []
     }

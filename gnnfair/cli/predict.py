@@ -42,6 +42,7 @@ def predict(
     from gnnfair.runs.directory import replace_file
     from gnnfair.runs.record import to_json, write_table
 
+    out = out.expanduser()
     require(not out.exists(), f"{out} already exists. Choose another --out.")
     parts = [asdict(part) for part in (source, hardware) if part is not None]
     options = {name: value for part in parts for name, value in part.items() if value not in (None, ())}

@@ -20,6 +20,7 @@ from gnnfair.training.options import Hardware, TaskOptions
 log = logging.getLogger(__name__)
 
 RUNS = Path("runs")
+DEVICE_FLAGS = {"device", "gpu"}  # two ways to say one thing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,10 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
     chosen, config_file = flags.model_and_config(tokens)
     from_file = flags.read_config(config_file) if config_file else {}
     kind = settings_class(chosen or str(from_file.get("model", DEFAULT_MODEL)))
-    given = flags.given_names(tokens) | from_file.keys()
+    typed = flags.given_names(tokens)
+    if typed & DEVICE_FLAGS:
+        from_file = {name: value for name, value in from_file.items() if name not in DEVICE_FLAGS}
+    given = typed | from_file.keys()
 
     def train(
         *,

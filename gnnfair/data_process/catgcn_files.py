@@ -88,7 +88,7 @@ def _read_edges(file: File, ids: pd.Index, users_file: File) -> tuple[NDArray, N
     def read(*, as_text: bool) -> tuple[NDArray, NDArray]:
         known = pd.Index(ids.map(str), dtype=object) if as_text else ids
         sources, targets = [], []
-        for block in read_pairs(file, ("uid1", "uid2"), as_text=as_text):
+        for block in read_pairs(file, ("uid1", "uid2"), ids, as_text=as_text):
             if as_text:
                 block = block[(block != "").any(axis=1)]
             sources.append(rows_of(block.iloc[:, 0], known))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.data_process.typed_graph import Nodes, TypedGraph, to_graph
@@ -44,6 +45,10 @@ def _from_dgl(graph: Any) -> TypedGraph:
 
 
 def _from_pyg(data: Any) -> TypedGraph:
+    require(
+        not any("adj_t" in store or "adj" in store for store in data.stores),
+        "The PyG graph must hold its edges as edge_index, not as a sparse matrix.",
+    )
     if hasattr(data, "node_types"):
         nodes = {kind: _nodes(store.num_nodes, store.to_dict()) for kind, store in data.node_items()}
         stores = dict(data.edge_items())
@@ -59,7 +64,7 @@ def _from_pyg(data: Any) -> TypedGraph:
 def _nodes(count: int | None, stored: Mapping[str, Any]) -> Nodes:
     if count is None:
         raise InputError("PyG cannot tell how many nodes a type has. Set its num_nodes.")
-    arrays = {name: _array(value) for name, value in stored.items() if name != "adj_t"}
+    arrays = {name: _array(value) for name, value in stored.items()}
     columns = {
         name: array for name, array in arrays.items() if array.shape[:1] == (count,) or name == "fields"
     }
@@ -76,4 +81,6 @@ def _nodes(count: int | None, stored: Mapping[str, Any]) -> Nodes:
 
 
 def _array(value: Any) -> NDArray:
+    if isinstance(value, list | tuple):
+        return pd.Series(value).to_numpy()  # NumPy would turn a NaN among words into the word "nan"
     return value.detach().cpu().numpy() if hasattr(value, "detach") else np.asarray(value)

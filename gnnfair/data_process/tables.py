@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -28,7 +28,10 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 _DELIMITERS = "\t;|, "  # where two fit, the earlier wins: a comma may be a decimal one
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _WHOLE = re.compile(r"([+-]?\d+)(?:[.,]0*)?", re.ASCII)
-_DECIMAL = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+# 1,000 may be a thousand or one, so it stays text.
+_DECIMAL = re.compile(
+    r"[+-]?(?![1-9]\d{0,2},\d{3}$)(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.ASCII | re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,12 @@ def read_table(file: File, expected: Collection[str] = ()) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=layout.names, dtype=object)[_named_columns(file, layout.names)]
 
 
-def read_pairs(file: File, names: tuple[str, str], *, as_text: bool) -> Iterator[pd.DataFrame]:
+def read_pairs(file: File, names: tuple[str, str], ids: pd.Index, *, as_text: bool) -> Iterator[pd.DataFrame]:
     """Yield the two named columns, or a file's only two, in blocks of rows: as int64, or as stripped text."""
     with file.open("rb") as stream:
         layout = _layout(file, stream.read(_SAMPLE_BYTES).rpartition(b"\n")[0] or file.read_bytes(), names)
+    if layout.names and all(name in ids for name in layout.names):  # ids that are words, and no header
+        layout = replace(layout, skipped=layout.skipped - 1, names=[])
     headers = [folded(name) for name in layout.names]
     if set(names) <= set(headers):
         wanted = [headers.index(name) for name in names]
@@ -109,11 +114,12 @@ def _layout(file: File, content: bytes, expected: Collection[str]) -> Layout:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
     try:
-        delimiter = sniffer.sniff("\n".join(lines[len(lines) // 2 : -1] or lines), _DELIMITERS).delimiter
+        sample = "\n".join(lines[len(lines) // 2 : -1] or lines)
+        delimiter = sniffer.sniff(sample, _DELIMITERS).delimiter if set(sample) & set(_DELIMITERS) else ","
         rows = [[cell.strip() for cell in row] for row in islice(_rows(text, delimiter), 200)]
     except csv.Error as error:
         raise InputError(
-            f"{file} needs two or more columns, with the same separator in every row."
+            f"{file} needs the same separator, the same number of times, in every row."
         ) from error
     wanted = {folded(name) for name in expected}
     usual_width = Counter(len(row) for row in rows if any(row)).most_common(1)[0][0]

@@ -67,8 +67,9 @@ def to_graph(typed: TypedGraph, attributes: Mapping[str, NDArray | None], catego
     """
     user, item = typed.node_types()
     n_users, columns = typed.nodes[user].count, dict(typed.nodes[user].columns)
-    fields, ids = columns.pop("fields", None), columns.pop("id", np.arange(n_users))
+    fields = columns.pop("fields", None)
     flat = {name: column.reshape(n_users) for name, column in columns.items() if column.size == n_users}
+    ids = flat.pop("id", np.arange(n_users))
     linked = [pairs for (source, _, target), pairs in typed.edges.items() if source == target == user]
     return Graph(
         users=pd.DataFrame(flat, index=pd.Index(ids)),

@@ -40,3 +40,10 @@ def undirected(sources: ArrayLike, targets: ArrayLike, *, n_users: int) -> spars
     upper = incidence(np.minimum(sources, targets), np.maximum(sources, targets), (n_users, n_users))
     upper = upper + sparse.eye_array(n_users, dtype=bool, format="csr")
     return upper + upper.T
+
+
+def looks_symmetric(matrix: sparse.csr_array) -> bool:
+    """Look up the mirror of evenly spaced entries. All of them would take as long as building it."""
+    entries = np.arange(0, matrix.nnz, max(1, matrix.nnz // 50_000))
+    rows = np.searchsorted(matrix.indptr, entries, side="right") - 1
+    return bool(matrix[matrix.indices[entries], rows].all())

@@ -17,7 +17,7 @@ def user_fields(graph: Graph) -> NDArray:
     if graph.fields is not None:
         return graph.fields
     items = graph.items
-    if items is None or not items.attributes or not items.relations:
+    if items is None or items.category is None or not items.relations:
         raise InputError(
             f"This model learns from categories, and {graph.name} has none: "
             "it needs users' fields, or clicks on items that have a category."
@@ -26,7 +26,7 @@ def user_fields(graph: Graph) -> NDArray:
         # Interleaved, so that each attribute has codes of its own whatever the others hold.
         codes = np.column_stack(list(items.attributes.values())).astype(np.int64)
         return codes * codes.shape[1] + np.arange(codes.shape[1])
-    category = items.attributes[items.category or next(iter(items.attributes))]
+    category = items.attributes[items.category]
     users, clicked = click_matrix(items, graph.n_users).nonzero()
     return _draw(graph, users, category[clicked].astype(np.int64))
 

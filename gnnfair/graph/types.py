@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gnnfair.errors import InputError, listing, require
-from gnnfair.graph.adjacency import require_codes
+from gnnfair.graph.adjacency import looks_symmetric, require_codes
 
 # A code is a row of an embedding table, so a raw id in its place would ask for gigabytes.
 MAX_CODES = 5_000_000
@@ -34,6 +35,11 @@ class Items:
     """Item i is user i again, so the relations are links between users."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "category", self.category or next(iter(self.attributes), None))
+        # Models number these, so their order must not depend on who made the graph.
+        for kind in ("relations", "attributes", "tables"):
+            given = getattr(self, kind)
+            object.__setattr__(self, kind, {name: np.asarray(given[name]) for name in sorted(given)})
         for name, codes in self.attributes.items():
             require(
                 codes.shape == (self.count,),
@@ -75,6 +81,7 @@ class Graph:
         if not ids.is_unique:
             raise InputError(f"User ids repeat in {self.name}: {listing(ids[ids.duplicated()].unique())}.")
         if self.fields is not None:
+            object.__setattr__(self, "fields", np.asarray(self.fields))
             require(
                 self.fields.ndim == 2 and self.fields.shape[1] and len(self.fields) == len(ids),
                 f"The fields have shape {self.fields.shape}; they need a row for each of {len(ids)} users.",
@@ -85,7 +92,8 @@ class Graph:
                 isinstance(self.links, sparse.csr_array)
                 and self.links.shape == (len(ids), len(ids))
                 and self.links.dtype == bool
-                and self.links.diagonal().all(),
+                and self.links.diagonal().all()
+                and looks_symmetric(self.links),
                 f"Make the links with gnnfair.graph.undirected(sources, targets, n_users={len(ids)}).",
             )
         if self.items is not None:
@@ -97,6 +105,19 @@ class Graph:
     @property
     def n_users(self) -> int:
         return len(self.users)
+
+    def structure(self) -> dict[str, Any]:
+        """Return what must be the same in any graph that a model trained on this one is used on."""
+        items = self.items or Items(count=0, relations={})
+        return {
+            "fields a user": 0 if self.fields is None else self.fields.shape[1],
+            "links": self.links is not None,
+            "relations": list(items.relations),
+            "item attributes": list(items.attributes),
+            "attributes with a table": list(items.tables),
+            "category": items.category,
+            "items that are the users": items.are_users,
+        }
 
     def digest(self) -> str:
         """Return a SHA-256 of the content, which does not depend on how the files were saved."""

@@ -30,7 +30,12 @@ def canonical_name(model: "str | type[Model]") -> str:
 
 def settings_class(model: "str | type[Model]") -> type[Settings]:
     name = canonical_name(model)
-    return BUILT_IN[name][1] if name in BUILT_IN else model_class(model).Settings
+    kind = BUILT_IN[name][1] if name in BUILT_IN else model_class(model).Settings
+    require(
+        issubclass(kind, Settings) and "__dataclass_fields__" in vars(kind),
+        f"The Settings of {name} must extend gnnfair's, under @dataclass(frozen=True, kw_only=True).",
+    )
+    return kind
 
 
 def model_class(model: "str | type[Model]") -> "type[Model]":

@@ -82,9 +82,15 @@ def _column(graph: Graph, name: str, flag: str) -> str:
 
 def _encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, list[Any]]:
     codes, classes = encode(column, f"The label {column.name!r}")
+    require(
+        len({isinstance(name, str) for name in classes}) < 2,
+        f"The label {column.name!r} mixes text and numbers.",
+    )
     if unlabelled is None:
         # -1 beside 0, 1, ... is the field's mark for no label; beside 1 alone it is a class.
         marker = -1 if classes[:3] == [-1, 0, 1] else None
+        if marker is None and -1 in classes and len(classes) > 2:
+            log.warning("%s -1 counts as a class. If it marks no label, give --unlabelled=-1.", column.name)
     else:
         marker = None if unlabelled == "none" else _class_named(unlabelled, classes, "--unlabelled")
     if marker is not None:

@@ -15,7 +15,7 @@ from gnnfair.models.ops.simd import LANES, drop, load, splat, store, where_posit
 
 def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
     """Return dropout(x), or dropout(relu(x))."""
-    if rate and is_fused(x):
+    if 0 < rate < 1 and x.ndim == 2 and is_fused(x):
         return trim_rows(_Dropout.apply(pad_rows(x), rate, relu), x.shape[1])
     return F.dropout(F.relu(x) if relu else x, rate)
 

@@ -9,7 +9,16 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import arrays, inlined, is_fused, kernel, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.dispatch import (
+    are_rows,
+    arrays,
+    inlined,
+    is_fused,
+    kernel,
+    n_parts,
+    pad_rows,
+    trim_rows,
+)
 from gnnfair.models.ops.scalars import exp, larger
 from gnnfair.models.ops.simd import CACHE_LINE, LANES, add_to, lane_sum, load, prefetch, splat, store
 
@@ -23,7 +32,7 @@ def attend(queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> T
     of `sources`, which may have been through `pad_rows` already.
     """
     heads, n_nodes, width = queries.shape
-    if is_fused(queries):
+    if is_fused(queries, sources) and _fit_together(queries, sources, starts, edges):
         return trim_rows(_Attend.apply(pad_rows(queries), pad_rows(sources), starts, edges), width)
     nodes = torch.repeat_interleave(starts.diff(), output_size=len(edges))
     s = trim_rows(sources, width).index_select(0, edges)
@@ -34,6 +43,16 @@ def attend(queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> T
     weights = (scores - highest.index_select(1, nodes)).exp()
     weights = weights / torch.zeros_like(highest).index_add(1, nodes, weights).index_select(1, nodes)
     return torch.zeros_like(queries).index_add(1, nodes, weights.unsqueeze(2) * s)
+
+
+def _fit_together(queries: Tensor, sources: Tensor, starts: Tensor, edges: Tensor) -> bool:
+    _, n_nodes, width = queries.shape
+    return (
+        sources.shape[1:] in ((width,), (width + -width % LANES,))
+        and starts.shape == (n_nodes + 1,)
+        and are_rows(starts, 1, len(edges) + 1)
+        and are_rows(edges, 1, len(sources))
+    )
 
 
 def _shares(cumulative_work: Tensor) -> Tensor:

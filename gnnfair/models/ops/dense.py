@@ -9,7 +9,16 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import arrays, is_fused, kernel, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.dispatch import (
+    are_rows,
+    arrays,
+    is_affine,
+    is_fused,
+    kernel,
+    n_parts,
+    pad_rows,
+    trim_rows,
+)
 from gnnfair.models.ops.simd import LANES, add_to, load, prefetch, splat, store
 
 _BLOCK = 32  # rows that the backward pass keeps in the first-level cache
@@ -17,7 +26,8 @@ _BLOCK = 32  # rows that the backward pass keeps in the first-level cache
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor, rows: Tensor | None = None) -> Tensor:
     """Return x[rows] @ weight.T + bias."""
-    if is_fused(x) and (rows is None or not x.requires_grad):
+    can_fuse = is_fused(x, weight, bias) and is_affine(x, weight, bias)
+    if can_fuse and (rows is None or (not x.requires_grad and are_rows(rows, 1, len(x)))):
         rows = torch.arange(len(x)) if rows is None else rows
         return trim_rows(_Linear.apply(x, rows, pad_rows(weight.T), pad_rows(bias)), len(weight))
     return F.linear(x if rows is None else x.index_select(0, rows), weight, bias)

@@ -31,8 +31,11 @@ def use_kernels(enabled: bool) -> Iterator[None]:
         _enabled.reset(token)
 
 
-def is_fused(x: Tensor) -> bool:
-    if not (_enabled.get() and x.is_cpu and x.dtype == torch.float32):
+def is_fused(*floats: Tensor) -> bool:
+    """Kernels check no bounds. So an operation also checks its shapes and indices, and leaves any that
+    are wrong to its plain form, where torch names the fault.
+    """
+    if not (_enabled.get() and all(x.is_cpu and x.dtype == torch.float32 for x in floats)):
         return False
     # numba shares OpenMP with torch, and starting its pool would undo a thread limit set there.
     threads = torch.get_num_threads()
@@ -40,6 +43,19 @@ def is_fused(x: Tensor) -> bool:
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
     return True
+
+
+def are_rows(indices: Tensor, ndim: int, count: int) -> bool:
+    if indices.ndim != ndim or indices.dtype not in (torch.int32, torch.int64):
+        return False
+    if not indices.numel():
+        return True
+    low, high = indices.aminmax()
+    return int(low) >= 0 and int(high) < count
+
+
+def is_affine(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
+    return x.ndim == 2 and bias.ndim == 1 and weight.shape == (len(bias), x.shape[1])
 
 
 def n_parts() -> int:

@@ -8,14 +8,23 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import arrays, draw_mask, is_fused, kernel, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.dispatch import (
+    are_rows,
+    arrays,
+    draw_mask,
+    is_fused,
+    kernel,
+    n_parts,
+    pad_rows,
+    trim_rows,
+)
 from gnnfair.models.ops.simd import LANES, add_to, drop, load, splat, store, where_positive
 
 
 def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float) -> Tensor:
     """Return mean_i dropout(relu((Σ_j x_j + probe x_i) / (F + probe))), x_i being table[fields[:, i]]."""
     table = table / (fields.shape[1] + probe)
-    if is_fused(table):
+    if _can_fuse(table, fields):
         return trim_rows(_Refine.apply(pad_rows(table), fields, float(probe), dropout), table.shape[1])
     x = F.embedding(fields, table)
     return F.dropout(F.relu(x.sum(1, keepdim=True) + probe * x), dropout).mean(1)
@@ -23,10 +32,14 @@ def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float
 
 def bi_interaction(table: Tensor, fields: Tensor) -> Tensor:
     """Return Σ_{i<j} e_i e_j = ½((Σ e_i)² − Σ e_i²), element-wise, e_i being table[fields[:, i]]."""
-    if is_fused(table):
+    if _can_fuse(table, fields):
         return trim_rows(_Interact.apply(pad_rows(table), fields), table.shape[1])
     total = F.embedding_bag(fields, table, mode="sum")
     return 0.5 * (total**2 - F.embedding_bag(fields, table**2, mode="sum"))
+
+
+def _can_fuse(table: Tensor, fields: Tensor) -> bool:
+    return is_fused(table) and table.ndim == 2 and are_rows(fields, 2, len(table))
 
 
 def _pool(forward: Any, table: Tensor, fields: Tensor, *settings: float) -> Tensor:

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gnnfair.models.ops.activations import dropout
-from gnnfair.models.ops.dispatch import arrays, draw_mask, inlined, is_fused, kernel, n_parts, pad_rows
+from gnnfair.models.ops.dispatch import (
+    arrays,
+    draw_mask,
+    inlined,
+    is_affine,
+    is_fused,
+    kernel,
+    n_parts,
+    pad_rows,
+)
 from gnnfair.models.ops.simd import LANES, add_to, drop, lane_sum, load, splat, store, where_positive
 
 _FEW_CLASSES = 8
@@ -17,7 +26,7 @@ _FEW_CLASSES = 8
 
 def read_out(x: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False, rate: float = 0.0) -> Tensor:
     """Return dropout(x) @ weight.T + bias, or the same of relu(x)."""
-    if len(weight) <= _FEW_CLASSES and is_fused(x):
+    if len(weight) <= _FEW_CLASSES and is_fused(x, weight, bias) and is_affine(x, weight, bias):
         return _ReadOut.apply(pad_rows(x), pad_rows(weight), relu, rate) + bias
     return F.linear(dropout(x, rate, relu=relu), weight, bias)
 

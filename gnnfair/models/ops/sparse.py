@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from gnnfair.models.ops.dispatch import arrays, is_fused, kernel
+from gnnfair.models.ops.dispatch import are_rows, arrays, is_fused, kernel
 
 # From this width on, torch's own kernel is the faster.
 _WIDE = 6
@@ -23,6 +23,7 @@ class SparseRows(nn.Module):
 
     def __init__(self, matrix: sparse.csr_array) -> None:
         super().__init__()
+        self.shape = matrix.shape
         weights = None if matrix.dtype == bool else torch.from_numpy(matrix.data.astype(np.float32))
         for name, indices in (("starts", matrix.indptr), ("columns", matrix.indices)):
             self.register_buffer(
@@ -42,8 +43,11 @@ class SparseRows(nn.Module):
 def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tensor:
     """Return (matrix @ x)[rows], without a gradient."""
     x = x.detach()
-    if x.shape[1] < _WIDE and is_fused(x):
-        rows = torch.arange(len(matrix.starts) - 1) if rows is None else rows
+    n_rows, n_columns = matrix.shape
+    if x.ndim != 2 or len(x) != n_columns:
+        raise ValueError(f"A matrix of shape {matrix.shape} cannot multiply one of {tuple(x.shape)}.")
+    if x.shape[1] < _WIDE and is_fused(x) and (rows is None or are_rows(rows, 1, n_rows)):
+        rows = torch.arange(n_rows) if rows is None else rows
         weights = x.new_empty(0) if matrix.weights is None else matrix.weights
         out = x.new_empty(len(rows), x.shape[1])
         starts, columns, *dense = arrays(matrix.starts, matrix.columns, weights, x.T, rows, out)

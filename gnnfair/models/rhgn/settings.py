@@ -17,13 +17,17 @@ class RHGNSettings(Settings):
     prefers_items = True
 
     epochs: int = 50
-    """Also --n-epoch. Without --batch-size or --max-lr, a shorter schedule replaces these defaults."""
+    """Also --n-epoch. Enough for 120 steps, unless --batch-size or --max-lr asks for the original's:"""
     patience: int = 0
     select: Literal["val_loss", "val_accuracy"] = "val_accuracy"
     batch_size: int | None = 512
+    """Users in a step. A 24th of them, unless --max-lr asks for the original's:"""
+    learning_rate: float = 0.01
+    """The peak rate; also --max-lr. 0.02, unless --batch-size asks for the original's:"""
     one_cycle: bool = True
     optimizer: Literal["adam", "adamw"] = "adamw"
     weight_decay: float = 0.01
+    """0.1, unless --batch-size or --max-lr asks for the original's:"""
     clip: float = 1.0
 
     n_inp: int = 200
@@ -37,7 +41,7 @@ class RHGNSettings(Settings):
     dropout: float = 0.2
     """The share of each layer's update dropped in training."""
     unit_start: bool = False
-    """Start the attributes' weights large enough to give hidden inputs of about unit variance."""
+    """Start items' inputs at unit variance. On, unless --batch-size or --max-lr asks for the original's:"""
 
     def __post_init__(self) -> None:
         super().__post_init__()
