@@ -153,8 +153,8 @@ def test_metis_cuts_fewer_links_than_chance(clicks):
 
 
 def test_attention_over_too_many_edges_is_refused(clicks, monkeypatch):
-    monkeypatch.setattr(regions, "MAX_ATTENTION_VALUES", 1000)
-    with pytest.raises(InputError, match="over the limit"):
+    monkeypatch.setattr(regions, "BYTES_A_MESSAGE_VALUE", 10**9)
+    with pytest.raises(InputError, match="this machine has"):
         build(clicks, graph_layer="gat_2")
 
 

@@ -1,6 +1,7 @@
 """The whole graph, or one cluster of it, as the layers read it."""
 
 import numpy as np
+import psutil
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.catgcn.settings import CatGCNSettings
 
 # PyG's GATConv holds a message for every edge, head and channel, several times over.
-MAX_ATTENTION_VALUES = 10**9
+BYTES_A_MESSAGE_VALUE = 22
 
 
 class Region(nn.Module):
@@ -35,11 +36,12 @@ class Region(nn.Module):
 
 def _require_room_for_attention(n_edges: int, settings: CatGCNSettings) -> None:
     heads = max(settings.widths("multi_heads")) if settings.graph_layer == "gat_2" else 1
-    values = n_edges * heads * max(settings.widths("gnn_units"), default=2)
+    needed = n_edges * heads * max(settings.widths("gnn_units"), default=2) * BYTES_A_MESSAGE_VALUE
+    memory = psutil.virtual_memory().total
     require(
-        values <= MAX_ATTENTION_VALUES,
-        f"--graph-layer {settings.graph_layer} would hold {values:,} values for {n_edges:,} edges, over the "
-        f"limit of {MAX_ATTENTION_VALUES:,}. Lower --gnn-units or --multi-heads, or choose another layer.",
+        needed <= memory,
+        f"--graph-layer {settings.graph_layer} needs about {needed / 1e9:,.0f} GB for {n_edges:,} edges; "
+        f"this machine has {memory / 1e9:,.0f}. Lower --gnn-units or --multi-heads.",
     )
 
 
