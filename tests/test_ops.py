@@ -112,22 +112,24 @@ def test_read_out(case, relu, rate, monkeypatch):
     assert_paths_agree(lambda *tensors: ops.read_out(*tensors, relu=relu, rate=rate), *inputs)
 
 
-@pytest.mark.parametrize("heads", [1, 3, 4])
+@pytest.mark.parametrize("heads", [1, 4, 9])
 def test_attend(case, heads):
     width, n_nodes, _ = case
     degrees = torch.randint(4, (n_nodes,))
     degrees[0] = 300
     starts = F.pad(degrees.cumsum(0), (1, 0))
     edges = torch.randint(50, (int(starts[-1]),), dtype=torch.int32)
-    queries = torch.randn(heads, n_nodes, width) / width**0.5
+    queries = torch.randn(n_nodes, heads, width) / width**0.5
     assert_paths_agree(lambda q, s: ops.attend(q, s, starts, edges), queries, torch.randn(50, width))
+    keys, values = torch.randn(50, width), torch.randn(50, 40)
+    assert_paths_agree(lambda k, v: ops.attend(queries, k, starts, edges, v), keys, values)
 
 
 def test_attend_survives_huge_scores_and_no_edges(either_path):
     sources, edges = torch.tensor([[1e3], [-1e3]]), torch.tensor([0, 1], dtype=torch.int32)
-    out = ops.attend(torch.tensor([[[1e3], [1.0]]]), sources, torch.tensor([0, 2, 2]), edges)
+    out = ops.attend(torch.tensor([[[1e3]], [[1.0]]]), sources, torch.tensor([0, 2, 2]), edges)
     assert out.flatten().tolist() == pytest.approx([1e3, 0])
-    assert not ops.attend(torch.ones(2, 3, 4), torch.ones(0, 4), torch.zeros(4).long(), edges[:0]).any()
+    assert not ops.attend(torch.ones(3, 2, 4), torch.ones(0, 4), torch.zeros(4).long(), edges[:0]).any()
 
 
 @pytest.mark.parametrize("width", [1, 3, 16])
@@ -146,7 +148,7 @@ def test_kernels_let_nan_through():
     table, fields = torch.full((2, 32), torch.nan), torch.zeros(3, 2, dtype=torch.int32)
     assert ops.refine_fields(table, fields, probe=1, dropout=0).isnan().all()
     assert ops.gelu(table).isnan().all()
-    assert ops.attend(table[None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()
+    assert ops.attend(table[:, None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()
 
 
 @pytest.mark.parametrize(

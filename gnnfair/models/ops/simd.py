@@ -107,6 +107,27 @@ def lane_sum(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lane_sums(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the `lane_sum` of four vectors, which share the steps of adding halves."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def halve(first: Any, second: Any, lanes: int, run: int) -> Any:
+            """Add the two halves of each run of the first `lanes` lanes of both vectors joined."""
+            low = [lane for lane in range(lanes) if lane % run < run // 2]
+            masks = (ir.VectorType(_INT, len(low))([lane + shift for lane in low]) for shift in (0, run // 2))
+            return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
+
+        pairs = [halve(*args[i : i + 2], 2 * LANES, LANES) for i in (0, 2)]
+        sums, run = halve(pairs[0], pairs[1], 2 * LANES, LANES // 2), LANES // 4
+        while run > 1:
+            sums, run = halve(sums, sums, 4 * run, run), run // 2
+        totals = [builder.extract_element(sums, _INT(i)) for i in range(4)]
+        return context.make_tuple(builder, signature.return_type, totals)
+
+    return types.UniTuple(types.float32, 4)(a, b, c, d), build
+
+
+@intrinsic
 def where_positive(typing: Any, test: Any, value: Any) -> Any:
     """Return `value`, with 0 in the lanes where `test` is 0 or less. NaN passes, as in torch's relu."""
 

@@ -36,17 +36,14 @@ class RandomInput(nn.Module):
         self.linear = nn.Linear(settings.n_inp, settings.n_hid)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.map_inputs(rows, self.linear.weight, self.linear.bias)
-
-    def map_inputs(self, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return linear(self.draws, weight * self.bound, bias, rows)
+        return linear(self.draws, self.linear.weight * self.bound, self.linear.bias, rows)
 
 
 class AttributeInput(RandomInput):
     """linear(a · (1/m) Σ_j w_j value(t_j) + (1 − a) x),   w = softmax_j(key(t_j) · query(x) / √width).
 
-    Only the attention is not linear, so the maps on each side of it are multiplied out first. `key`
-    has no bias: it would add the same to every score.
+    Only the attention is not linear, so the maps on each side of it are multiplied out first, and
+    applied once to each table row in use. `key` has no bias: it would add the same to every score.
     """
 
     codes: Tensor
@@ -57,7 +54,7 @@ class AttributeInput(RandomInput):
     ) -> None:
         super().__init__(ids, "item input", settings)
         self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32)), persistent=False)
-        self.register_buffer("table", pad_rows(torch.from_numpy(table.astype(np.float32))), persistent=False)
+        self.register_buffer("table", torch.from_numpy(table.astype(np.float32)), persistent=False)
         self.query = nn.Linear(settings.n_inp, settings.n_inp)
         self.key = nn.Linear(table.shape[1], settings.n_inp, bias=False)
         self.value = nn.Linear(table.shape[1], settings.n_inp)
@@ -77,19 +74,26 @@ class AttributeInput(RandomInput):
         self.value.bias.zero_()
 
     def forward(self, rows: Tensor) -> Tensor:
-        m, width = self.codes.shape[1], self.key.in_features
-        # Padded like the table, which spares copies of the wide tensors in between.
-        to_table = pad_rows(self.key.weight).T * width**-0.5
-        queries = self.map_inputs(rows, to_table @ self.query.weight, to_table @ self.query.bias)
-        starts = torch.arange(len(rows) + 1, device=rows.device) * m
-        attended = attend(
-            queries[None], self.table, starts, self.codes.index_select(0, rows).flatten()
-        ).squeeze(0)
+        m, (n_inp, width) = self.codes.shape[1], self.key.weight.shape
+        used, edges = self._used_rows(self.codes.index_select(0, rows).flatten())
+        # key(t) · query(x) is (t times these weights) · (x, 1).
+        query = torch.cat([self.query.weight * self.bound, self.query.bias[:, None]], dim=1) * width**-0.5
+        to_keys = pad_rows(query).T @ self.key.weight
+        keys = linear(self.table, to_keys, to_keys.new_zeros(len(to_keys)), used)
+        x = self.draws.new_zeros(len(rows), 1, len(to_keys))
+        x[:, 0, :n_inp], x[:, 0, n_inp] = self.draws.index_select(0, rows), 1
+
         weight = self.linear.weight / m
         values = linear(
-            attended, pad_rows(weight @ self.value.weight), weight @ self.value.bias + self.linear.bias
+            self.table, weight @ self.value.weight, weight @ self.value.bias + self.linear.bias, used
         )
-        return torch.lerp(super().forward(rows), values, self.gate.sigmoid())
+        attended = attend(x, keys, torch.arange(len(rows) + 1, device=rows.device) * m, edges, values)
+        return torch.lerp(super().forward(rows), attended.squeeze(1), self.gate.sigmoid())
+
+    def _used_rows(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the distinct codes, and each code's place among them."""
+        is_used = codes.new_zeros(len(self.table), dtype=torch.bool).index_fill_(0, codes.long(), True)
+        return is_used.nonzero().squeeze(1), is_used.cumsum(0, dtype=torch.int32).index_select(0, codes) - 1
 
 
 def item_input(graph: Graph, settings: RHGNSettings) -> RandomInput:

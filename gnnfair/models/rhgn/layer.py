@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from gnnfair.models.ops import attend, dropout
+from gnnfair.models.ops import attend, dropout, linear
 from gnnfair.models.rhgn.sampler import NODE_TYPES, Block, Edges
 from gnnfair.models.rhgn.settings import RHGNSettings
 
@@ -17,8 +17,8 @@ class Layer(nn.Module):
         message_r = Σ softmax(μ[r] q·k / √d) v,   over that relation's edges into the node
         h ← LayerNorm_t(a · dropout(O_t(mean_r message_r)) + (1 − a) h),   a = sigmoid(gate_t)
 
-    A batch has far more sources than targets, so K and V are applied on the targets' side. K has no
-    bias: it would add the same to every score of a softmax.
+    A batch has far more sources than targets, so the maps before the softmax are multiplied into one on
+    the targets' side, and so are those after it. K has no bias: it would add the same to every score.
     """
 
     def __init__(self, n_relations: int, settings: RHGNSettings) -> None:
@@ -42,18 +42,31 @@ class Layer(nn.Module):
 
     def _update(self, kind: int, h: dict[int, Tensor], incoming: list[Edges]) -> Tensor:
         own = h[kind][: len(incoming[0].starts) - 1]
-        q = self.Q[kind](own).unflatten(1, (self.heads, self.d)).transpose(0, 1)
-        first, *others = (self._message(q, h[edges.source_type], edges) for edges in incoming)
-        message = (sum(others, first) / len(incoming) if others else first).transpose(0, 1).flatten(1)
-        update = dropout(self.O[kind](message), self.dropout if self.training else 0.0)
+        first, *others = (self._received(kind, own, h[edges.source_type], edges) for edges in incoming)
+        output = (sum(others, first) / len(incoming) if others else first) + _map(self.O, kind).bias
+        update = dropout(output, self.dropout if self.training else 0.0)
         return self.norm[kind](torch.lerp(own, update, self.gate[kind].sigmoid()))
 
-    def _message(self, q: Tensor, sources: Tensor, edges: Edges) -> Tensor:
-        """Return [heads, targets, d]."""
-        r, by_head = edges.relation, (self.heads, self.d, -1)
-        key, value = (cast(nn.Linear, maps[edges.source_type]) for maps in (self.K, self.V))
-        to_keys = (self.R_att[r] * (self.mu[r] * self.d**-0.5)[:, None, None]).mT @ key.weight.view(by_head)
-        attended = attend(q @ to_keys, sources, edges.starts, edges.sources)
-        has_edge = (edges.starts.diff() > 0)[:, None]
-        v = attended @ value.weight.view(by_head).mT + has_edge * value.bias.view(by_head).mT
-        return v @ self.R_msg[r]
+    def _received(self, kind: int, own: Tensor, sources: Tensor, edges: Edges) -> Tensor:
+        """Return O_t(message_r) without its bias."""
+        r, heads, d, width = edges.relation, self.heads, self.d, own.shape[1]
+        query, output = _map(self.Q, kind), _map(self.O, kind)
+        key, value = _map(self.K, edges.source_type), _map(self.V, edges.source_type)
+
+        scaled = self.R_att[r] * (self.mu[r] * d**-0.5).view(heads, 1, 1)
+        to_keys = key.weight.view(heads, d, width).mT.bmm(scaled)
+        weight, bias = (
+            to_keys.bmm(query.weight.view(heads, d, width)),
+            to_keys.bmm(query.bias.view(heads, d, 1)),
+        )
+        queries = linear(own, weight.view(-1, width), bias.view(-1)).unflatten(1, (heads, width))
+        attended = attend(queries, sources, edges.starts, edges.sources).flatten(1)
+
+        to_output = self.R_msg[r].bmm(output.weight.T.unflatten(0, (heads, d)))
+        weight = value.weight.view(heads, d, width).mT.bmm(to_output)
+        received = linear(attended, weight.view(-1, width).T, value.bias @ to_output.view(-1, width))
+        return received * (edges.starts.diff() > 0)[:, None]  # without an edge, not even V's bias arrives
+
+
+def _map(maps: nn.ModuleList, kind: int) -> nn.Linear:
+    return cast(nn.Linear, maps[kind])
