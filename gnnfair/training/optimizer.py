@@ -45,8 +45,11 @@ class Adam:
         )
         gradients = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
         parameters: list[Tensor] = [self.parameters[name] for name in gradients]
+        excess = None
         if settings.clip:
-            nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
+            # The same as clip_grad_norm_, with the division left to the fused update.
+            norm = torch.cat([gradient.flatten() for gradient in gradients.values()]).norm()
+            excess = ((norm + 1e-6) / settings.clip).clamp(min=1)
         means, squares, steps = (
             [self.state[f"{kind}.{name}"] for name in gradients] for kind in ("mean", "square", "steps")
         )
@@ -58,6 +61,7 @@ class Adam:
             [],
             steps,
             fused=True,
+            grad_scale=excess,
             decoupled_weight_decay=settings.optimizer == "adamw",
             amsgrad=False,
             beta1=beta,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gnnfair.models.ops import attention_kernels as kernels
@@ -49,10 +49,8 @@ def _fit_together(queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, 
 
 def _shares(starts: Tensor) -> Tensor:
     """Return the bounds that give each thread a run of nodes with about the same work."""
-    work, parts = starts + 4 * torch.arange(len(starts)), n_parts()
-    return F.pad(
-        torch.searchsorted(work, work[-1] * torch.arange(parts) // parts), (0, 1), value=len(work) - 1
-    )
+    work, parts = starts.numpy() + 4 * np.arange(len(starts)), n_parts()
+    return torch.from_numpy(np.append(work.searchsorted(work[-1] * np.arange(parts) // parts), len(work) - 1))
 
 
 class _Attend(torch.autograd.Function):

@@ -52,9 +52,10 @@ class _Linear(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             back = pad_rows(weight.T)
             grad_x = trim_rows(_product(grad, rows, back, back.new_zeros(back.shape[1])), n_inputs)
-        partial_sums = x.new_zeros(n_parts(), n_inputs + 3, grad.shape[1])
+        partial_sums = x.new_zeros(n_parts(), n_inputs + 4, grad.shape[1])
         _multiply_backward(*arrays(x, rows, grad, partial_sums))
-        return grad_x, None, partial_sums.sum(0)[:n_inputs], grad.sum(0)
+        sums = partial_sums.sum(0)
+        return grad_x, None, sums[:n_inputs], sums[-1]
 
 
 @kernel
@@ -83,11 +84,16 @@ def _multiply(table: NDArray, rows: NDArray, weight: NDArray, bias: NDArray, out
 
 @kernel
 def _multiply_backward(table: NDArray, rows: NDArray, grad: NDArray, partial_sums: NDArray) -> None:
-    """Take four inputs at a time; a short tile spills into the three spare rows of `partial_sums`."""
+    """Take four inputs at a time. A short tile spills into three spare rows; the last row is the bias's."""
     parts, last = len(partial_sums), table.shape[1] - 1
     for part in prange(parts):
         grad_weight, stop = partial_sums[part], len(rows) * (part + 1) // parts
         for block in range(len(rows) * part // parts, stop, _BLOCK):
+            for k in range(0, grad.shape[1], LANES):
+                total = splat(0)
+                for i in range(block, min(block + _BLOCK, stop)):
+                    total += load(grad, i, k)
+                add_to(grad_weight, last + 4, k, total)
             for j0 in range(0, last + 1, 4):
                 j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
                 # Each tile fetches a quarter of the next block's rows.

@@ -1,5 +1,6 @@
 """When an operation takes its fused form, and how tensors reach a kernel."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ kernel = numba.njit(parallel=True, cache=True, **_OPTIONS)
 inlined = numba.njit(forceinline=True, **_OPTIONS)
 
 _enabled = ContextVar("use_kernels", default=True)
+_pool = threading.local()  # numba keeps its limit for each calling thread
 _MAX_PARTIAL_SUMS = 16
 
 
@@ -39,9 +41,10 @@ def is_fused(*floats: Tensor) -> bool:
         return False
     # numba shares OpenMP with torch, and starting its pool would undo a thread limit set there.
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    if torch.get_num_threads() != threads:
+    if getattr(_pool, "threads", None) != threads:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         torch.set_num_threads(threads)
+        _pool.threads = threads
     return True
 
 
@@ -50,8 +53,8 @@ def are_rows(indices: Tensor, ndim: int, count: int) -> bool:
         return False
     if not indices.numel():
         return True
-    low, high = indices.aminmax()
-    return int(low) >= 0 and int(high) < count
+    # Read without its sign, a negative index is a huge one.
+    return bool(indices.numpy().view(f"u{indices.itemsize}").max() < count)
 
 
 def is_affine(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
@@ -74,7 +77,8 @@ def trim_rows(x: Tensor, width: int) -> Tensor:
 
 
 def arrays(*tensors: Tensor) -> list[NDArray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    """Return views for a kernel. Call it where gradients are off, as they are in an autograd function."""
+    return [tensor.contiguous().numpy() for tensor in tensors]
 
 
 def draw_mask(rate: float) -> tuple[int, int, float]:

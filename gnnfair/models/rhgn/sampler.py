@@ -84,7 +84,7 @@ class Sampler(nn.Module):
         if reached:
             is_new = known.new_zeros(self.counts[kind], dtype=torch.bool)
             for rows in reached:
-                is_new.index_fill_(0, rows.long(), True)
+                is_new.scatter_(0, rows.long(), True)
             known = torch.cat([known, is_new.index_fill_(0, known, False).nonzero().squeeze(1)])
         positions = known.new_empty(self.counts[kind], dtype=torch.int32)
         return known, positions.index_copy_(
