@@ -117,7 +117,7 @@ def lane_sums(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             masks = (ir.VectorType(_INT, len(low))([lane + shift for lane in low]) for shift in (0, run // 2))
             return builder.fadd(*(builder.shuffle_vector(first, second, mask) for mask in masks))
 
-        pairs = [halve(*args[i : i + 2], 2 * LANES, LANES) for i in (0, 2)]
+        pairs = [halve(args[i], args[i + 1], 2 * LANES, LANES) for i in (0, 2)]
         sums, run = halve(pairs[0], pairs[1], 2 * LANES, LANES // 2), LANES // 4
         while run > 1:
             sums, run = halve(sums, sums, 4 * run, run), run // 2
