@@ -14,7 +14,7 @@ import gnnfair
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
-from gnnfair.training.options import TaskOptions
+from gnnfair.training.options import Hardware, TaskOptions
 from gnnfair.training.task import define_task
 
 SEED = 7
@@ -36,13 +36,12 @@ def tensors_of(graph):
     return map(torch.from_numpy, (task.labels, task.splits["train"], task.splits["val"]))
 
 
-def timed(accuracies):
-    seconds, seen, started = [], [], time.perf_counter()
-    for accuracy in accuracies:
+def timed(epochs):
+    seconds, started = [], time.perf_counter()
+    for _ in epochs:
         seconds.append(time.perf_counter() - started)
-        seen.append(accuracy)
         started = time.perf_counter()
-    return {"seconds": seconds, "accuracy": seen}
+    return {"seconds": seconds}
 
 
 def history_of(data, **options):
@@ -94,11 +93,23 @@ def catgcn_baseline(shape, form):
     )
 
 
-def rhgn(shape, schedule):
-    options = {"batch_size": 512, "epochs": 6} if schedule == "original" else {}
+def rhgn(shape):
     import torch  # noqa: F401 (imports are outside the baseline's time too)
 
-    return history_of(graph_of(shape), model="rhgn", n_hid=RHGN_WIDTH[shape], **options)
+    return history_of(graph_of(shape), model="rhgn", n_hid=RHGN_WIDTH[shape])
+
+
+def rhgn_epochs(shape, n_epochs):
+    """Time the original's schedule as the baseline is timed: without validation."""
+    from gnnfair.models.rhgn.model import RHGN
+    from gnnfair.training.hardware import running_on
+    from gnnfair.training.loop import Trainer, build_model
+
+    graph, settings = graph_of(shape), RHGN.Settings(seed=SEED, n_hid=RHGN_WIDTH[shape], batch_size=512)
+    with running_on(Hardware(device="cpu")) as device:
+        model = build_model(RHGN, graph, 2, settings, device)
+        trainer = Trainer(model, define_task(graph, TaskOptions(), SEED), settings, device)
+        return timed(map(trainer.train_epoch, range(1, int(n_epochs) + 1)))
 
 
 def rhgn_baseline(shape, n_epochs):

@@ -75,11 +75,11 @@ def published_command(folder, out):
 
 def rhgn_epoch(shape):
     baseline = job("rhgn_baseline", shape, 6)
-    row("RHGN epoch at 512 users a batch", shape, epoch(job("rhgn", shape, "original")), epoch(baseline), 4)
+    row("RHGN epoch at 512 users a batch", shape, epoch(job("rhgn_epochs", shape, 6)), epoch(baseline), 4)
 
 
 def rhgn_accuracy(shape):
-    baseline, ours = job("rhgn_baseline", shape, 50), job("rhgn", shape, "default")
+    baseline, ours = job("rhgn_baseline", shape, 50), job("rhgn", shape)
     best = max(baseline["accuracy"])
     best_epoch = baseline["accuracy"].index(best) + 1
     reached = [

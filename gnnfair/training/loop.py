@@ -75,7 +75,7 @@ class Trainer:
         while not self._is_done():
             started, number = time.perf_counter(), len(self.history) + 1
             reseed(self.device, self.settings.seed, number)
-            train_loss = self._train(number)
+            train_loss = self.train_epoch(number)
             val_loss, val_accuracy = self._validate()
             if not (train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS):
                 raise DivergedError(
@@ -121,7 +121,8 @@ class Trainer:
         since_best = len(self.history) - (self.best.epoch if self.best else 0)
         return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= since_best
 
-    def _train(self, epoch: int) -> float:
+    def train_epoch(self, epoch: int) -> float:
+        """Take one epoch's steps, and return their mean loss."""
         self.model.train()
         batches = self.model.batches(self.train_users)
         total = torch.zeros((), device=self.device)

@@ -7,7 +7,8 @@ from typing import Literal, Self
 from gnnfair.errors import require
 from gnnfair.models.settings import Settings
 
-_STEPS_AN_EPOCH, _SMALLEST_BATCH, _STEPS = 24, 256, 120
+_STEPS_AN_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 256, 4096
+_FEWEST_EPOCHS, _FEWEST_STEPS = 7, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,11 +18,11 @@ class RHGNSettings(Settings):
     prefers_items = True
 
     epochs: int = 50
-    """Also --n-epoch. Enough for 120 steps, unless --batch-size or --max-lr asks for the original's:"""
+    """Also --n-epoch. 7 (more on tiny graphs), unless --batch-size or --max-lr asks for the original's:"""
     patience: int = 0
     select: Literal["val_loss", "val_accuracy"] = "val_accuracy"
     batch_size: int | None = 512
-    """Users in a step. A 24th of them, unless --max-lr asks for the original's:"""
+    """Users in a step. A 16th of them (256 to 4096), unless --max-lr asks for the original's:"""
     learning_rate: float = 0.01
     """The peak rate; also --max-lr. 0.02, unless --batch-size asks for the original's:"""
     one_cycle: bool = True
@@ -61,10 +62,10 @@ class RHGNSettings(Settings):
         """
         if given.keys() & {"batch_size", "learning_rate"}:
             return super().choose(given, n_train)
-        batch_size = max(_SMALLEST_BATCH, math.ceil(n_train / _STEPS_AN_EPOCH))
+        batch_size = min(max(_SMALLEST_BATCH, math.ceil(n_train / _STEPS_AN_EPOCH)), _LARGEST_BATCH)
         short = {
             "batch_size": batch_size,
-            "epochs": math.ceil(_STEPS / math.ceil(n_train / batch_size)),
+            "epochs": max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(n_train / batch_size))),
             "learning_rate": 0.02,
             "weight_decay": 0.1,
             "unit_start": True,
