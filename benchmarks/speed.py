@@ -34,9 +34,9 @@ def epoch(result):
 
 
 def row(what, shape, ours, baseline, target):
-    ratio = f"{baseline / ours:.1f}x" if ours else "not reached"
+    taken, ratio = (f"{ours:.3g} s", f"{baseline / ours:.1f}x") if ours else ("not reached", "")
     print(
-        f"| {what} | {SHAPES[shape]} | {ours or 0:.3g} s | {baseline:.3g} s | {ratio} | {target}x |",
+        f"| {what} | {SHAPES[shape]} | {taken} | {baseline:.3g} s | {ratio} | {target}x |",
         flush=True,
     )
 
