@@ -15,9 +15,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(arguments: list[str] | None = None) -> None:
     tokens = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a group's name in a terminal that lacks its letters
+        # A terminal may lack the letters of a group's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = App(
         name="gnnfair",
         help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
@@ -28,14 +27,11 @@ def main(arguments: list[str] | None = None) -> None:
     )
     try:
         with notes_on_stderr():
-            command, rest = train.command(tokens[1:] if tokens[:1] == ["train"] else [])
+            is_train = tokens[:1] == ["train"]
+            command, rest = train.command(tokens[1:] if is_train else [])
             app.command(command)
             app.command(predict.predict)
-            app(
-                ["train", *rest] if tokens[:1] == ["train"] else tokens,
-                exit_on_error=False,
-                print_error=False,
-            )
+            app(["train", *rest] if is_train else tokens, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         complain(f"error: {error}")
         sys.exit(BAD_INPUT)

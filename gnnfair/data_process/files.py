@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gnnfair.errors import InputError, require
 
 File = Traversable
+TABLE_SUFFIX = "_feature.npy"  # of RHGN's attribute tables
 
 
 def open_folder(path: Path) -> File:

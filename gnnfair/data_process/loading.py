@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gnnfair.checked import flag
 from gnnfair.data_process.catgcn_files import read_catgcn_files
-from gnnfair.data_process.files import File, existing, matching, open_folder
+from gnnfair.data_process.files import TABLE_SUFFIX, File, existing, matching, open_folder
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.errors import InputError, listing, require
@@ -81,8 +81,7 @@ def _graph_file(folder: File, name: str | None, prefers_items: bool) -> File | N
             f"--graph: {folder} has no {name}.pkl. It has: {listing(f.name for f in files) or 'no graph'}.",
         )
         return named[0]
-    has_catgcn_files = any(not file.name.endswith("_feature.npy") for file in matching(folder, "*.npy"))
-    if not files or (has_catgcn_files and not prefers_items):
+    if not files or (_candidates(folder, "*.npy") and not prefers_items):
         return None
     require(
         len(files) == 1,
@@ -91,15 +90,18 @@ def _graph_file(folder: File, name: str | None, prefers_items: bool) -> File | N
     return files[0]
 
 
+def _candidates(folder: File, *patterns: str) -> list[File]:
+    """Return the matching files that may be CatGCN's."""
+    return [file for file in matching(folder, *patterns) if not file.name.endswith(TABLE_SUFFIX)]
+
+
 def _catgcn_files(source: Source, folder: File | None, label: str, expected: Sequence[str]) -> Graph:
     def find(name: str) -> File:
         if path := getattr(source, name):
             return existing(path, flag(name))
         if folder is None:
             raise InputError(f"Give {flag(name)} too, or --data with the folder that holds the rest.")
-        found = [
-            file for file in matching(folder, *_USUAL_NAMES[name]) if not file.name.endswith("_feature.npy")
-        ]
+        found = _candidates(folder, *_USUAL_NAMES[name])
         require(
             found, f"{folder} has no G*.pkl and no {_USUAL_NAMES[name][0]}. Name the file with {flag(name)}."
         )

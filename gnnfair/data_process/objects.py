@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gnnfair.data_process.typed_graph import Nodes, TypedGraph, to_graph
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
+from gnnfair.graph.fields import one_vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +75,7 @@ def _nodes(count: int | None, stored: Mapping[str, Any]) -> Nodes:
             "The models take categories, and `x` holds other numbers. Put whole-number codes in `fields` "
             "(users) or in the columns named by item_attr (items), and remove `x`.",
         )
-        codes = columns["x"].reshape(count, -1).astype(np.int64)
-        # Each column of x counts from 0, so each gets codes of its own.
-        columns["fields"] = codes * codes.shape[1] + np.arange(codes.shape[1])
+        columns["fields"] = one_vocabulary(columns["x"].reshape(count, -1))
     return Nodes(count, columns)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gnnfair.checked import Checked
 
+# The names of `synthetic.SHAPES`, again here so that --help need not import pandas.
 SYNTHETIC = ("synthetic", "synthetic-alibaba", "synthetic-jd")
 PATHS = ("edge_path", "field_path", "target_path", "labels_path")
 

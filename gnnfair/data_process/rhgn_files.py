@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.data_process.dgl_pickle import as_array, load_restricted, read_dgl_pickle
-from gnnfair.data_process.files import File, matching, read_npy
+from gnnfair.data_process.files import TABLE_SUFFIX, File, matching, read_npy
 from gnnfair.data_process.typed_graph import to_graph
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
 
 log = logging.getLogger(__name__)
 
-_SUFFIX = "_feature.npy"
 # The original's Pokec files name their tables unlike their columns.
 _POKEC_COLUMNS = {"compl": "completion", "lang": "language", "hobbies": "hobby"}
 
@@ -30,7 +29,7 @@ def read_rhgn_files(
     names = list(item_attr) or [name for name in columns if name in files]
     require(
         names or not columns,
-        f"No item column of {graph_file} has a table <column>{_SUFFIX} beside it. "
+        f"No item column of {graph_file} has a table <column>{TABLE_SUFFIX} beside it. "
         f"Add the tables, or name the features with --item-attr. The columns are: {listing(columns)}.",
     )
     return to_graph(
@@ -40,8 +39,8 @@ def read_rhgn_files(
 
 def _table_files(folder: File, columns: Collection[str]) -> dict[str, File]:
     files = {}
-    for file in matching(folder, f"*{_SUFFIX}"):
-        stem = file.name[: -len(_SUFFIX)]
+    for file in matching(folder, f"*{TABLE_SUFFIX}"):
+        stem = file.name[: -len(TABLE_SUFFIX)]
         column = stem if stem in columns else _POKEC_COLUMNS.get(stem, stem)
         if column in columns:
             files[column] = file
@@ -52,8 +51,10 @@ def _table_files(folder: File, columns: Collection[str]) -> dict[str, File]:
 
 def _read_vectors(file: File) -> NDArray:
     """The original saves these with torch, despite their name. NumPy's own format is read too."""
+    with file.open("rb") as stream:
+        is_numpy = stream.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
     try:
-        if file.read_bytes().startswith(np.lib.format.MAGIC_PREFIX):
+        if is_numpy:
             return read_npy(file).astype(np.float32)
         return as_array(load_restricted(file, "a table of vectors")).astype(np.float32)
     except InputError:

@@ -23,12 +23,15 @@ def user_fields(graph: Graph) -> NDArray:
             "it needs users' fields, or clicks on items that have a category."
         )
     if items.are_users:
-        # Interleaved, so that each attribute has codes of its own whatever the others hold.
-        codes = np.column_stack(list(items.attributes.values())).astype(np.int64)
-        return codes * codes.shape[1] + np.arange(codes.shape[1])
+        return one_vocabulary(np.column_stack(list(items.attributes.values())))
     category = items.attributes[items.category]
     users, clicked = click_matrix(items, graph.n_users).nonzero()
     return _draw(graph, users, category[clicked].astype(np.int64))
+
+
+def one_vocabulary(codes: NDArray) -> NDArray:
+    """Interleave columns that each count from 0, so that each has its own codes whatever the others hold."""
+    return codes.astype(np.int64) * codes.shape[1] + np.arange(codes.shape[1])
 
 
 def _draw(graph: Graph, users: NDArray, categories: NDArray) -> NDArray:

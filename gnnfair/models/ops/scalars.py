@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from gnnfair.models.ops.simd import call_llvm
 
 f32 = np.float32
 _exact = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
@@ -15,9 +15,7 @@ _exact = njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 @intrinsic
 def larger(typing: Any, a: Any, b: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 2)
-        maximum = cgutils.get_or_insert_function(builder.module, kind, "llvm.maxnum.f32")
-        return builder.call(maximum, args, fastmath=["nnan", "nsz"])
+        return call_llvm(builder, "llvm.maxnum.f32", args[0].type, args, fastmath=["nnan", "nsz"])
 
     return types.float32(types.float32, types.float32), build
 

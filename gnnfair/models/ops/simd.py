@@ -48,7 +48,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     )
 
 
-def _call(builder: Any, name: str, result: Any, args: list[Any], **options: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, args: list[Any], **options: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
 
@@ -92,7 +92,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _INT(0), _INT(3), _INT(1)])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _INT(0), _INT(3), _INT(1)])
 
     return types.void(matrix, row, column), build
 
@@ -101,7 +101,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 def lane_sum(typing: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-        return _call(builder, name, _FLOAT, [_FLOAT(-0.0), args[0]], fastmath=["reassoc"])
+        return call_llvm(builder, name, _FLOAT, [_FLOAT(-0.0), args[0]], fastmath=["reassoc"])
 
     return types.float32(value), build
 
