@@ -146,6 +146,7 @@ def _fit(
         metrics,
         audits,
         predictions,
+        results.users_table(graph, task),
         history,
         model,
         workspace.out if workspace else None,

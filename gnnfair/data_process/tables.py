@@ -18,7 +18,7 @@ import pandas as pd
 
 from gnnfair.data_process.files import File
 from gnnfair.errors import InputError, listing, require
-from gnnfair.names import folded
+from gnnfair.names import find_name, folded
 
 log = logging.getLogger(__name__)
 
@@ -183,3 +183,12 @@ def as_values(cells: pd.Series) -> pd.Series:
 def _number(text: str) -> int | float:
     whole = _WHOLE.fullmatch(text)
     return int(whole[1]) if whole else float(text.replace(",", "."))
+
+
+def read_columns(file: File, names: Collection[str], *, optional: Collection[str] = ()) -> pd.DataFrame:
+    """Return these columns under the names asked for: numbers where every value is one, and else text."""
+    table = read_table(file, [*names, *optional])
+    found = {name: find_name(name, table) for name in (*names, *optional)}
+    for name in names:
+        require(found[name], f"{file} has no column {name!r}. Choose from: {listing(table, 40)}.")
+    return pd.DataFrame({name: as_values(table[column]) for name, column in found.items() if column})

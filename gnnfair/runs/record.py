@@ -29,6 +29,8 @@ class Run:
     audits: "dict[str, Audit]"
     """By sensitive attribute, on the test users."""
     predictions: pd.DataFrame
+    users: pd.DataFrame
+    """Each user's degree and other columns, in the rows of `predictions`."""
     history: pd.DataFrame
     model: "Model"
     directory: Path | None = None

@@ -10,6 +10,8 @@ from gnnfair.errors import listing, require
 from gnnfair.fairness import Audit, audit
 from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
+from gnnfair.graph import Graph
+from gnnfair.graph.degrees import user_degrees
 from gnnfair.runs.record import FORMAT
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task
@@ -57,6 +59,11 @@ def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskO
     for name, column in task.sensitive.items():
         table[name] = named(*encode(column, str(name)))
     return table
+
+
+def users_table(graph: Graph, task: Task) -> pd.DataFrame:
+    others = graph.users.drop(columns=[task.label, *task.sensitive]).reset_index(drop=True)
+    return others.assign(degree=user_degrees(graph))
 
 
 def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[str, Any], dict[str, Audit]]:
