@@ -5,11 +5,19 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gnnfair.cli import predict, train
+from gnnfair.cli import train
 from gnnfair.cli.output import complain, notes_on_stderr
 from gnnfair.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
+# Each is the function or App of its name in the module of its name, imported when it is called.
+COMMANDS = {
+    "predict": "Reload a run, and write a prediction for every user.",
+    "prepare": "Build a graph from raw logs or from your own tables.",
+    "describe": "Show the bias that is in the data before any training.",
+    "audit": "Measure the gaps between groups, on a run or on any table of predictions.",
+    "scan": "Find the subgroup that a model over- or under-predicts most.",
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -30,7 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
             is_train = tokens[:1] == ["train"]
             command, rest = train.command(tokens[1:] if is_train else [])
             app.command(command)
-            app.command(predict.predict)
+            for name, summary in COMMANDS.items():
+                app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)
             app(["train", *rest] if is_train else tokens, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         complain(f"error: {error}")
