@@ -6,16 +6,25 @@ from typing import TYPE_CHECKING, Any
 from gnnfair.errors import InputError
 
 if TYPE_CHECKING:
+    from gnnfair.api.data import load
+    from gnnfair.api.description import describe
     from gnnfair.api.prediction import predict
+    from gnnfair.api.preparation import prepare
     from gnnfair.api.training import train
 
-__all__ = ["InputError", "predict", "train"]
+__all__ = ["InputError", "describe", "load", "predict", "prepare", "train"]
 
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
-_HOMES = {"train": "gnnfair.api.training", "predict": "gnnfair.api.prediction"}
+_HOMES = {
+    "describe": "description",
+    "load": "data",
+    "predict": "prediction",
+    "prepare": "preparation",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gnnfair' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"gnnfair.api.{_HOMES[name]}"), name)

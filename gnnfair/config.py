@@ -57,4 +57,5 @@ class Config:
     def to_dict(self) -> dict[str, Any]:
         """Return what decides the result, as `--config` takes it. The hardware is no part of that."""
         options = asdict(self.source) | asdict(self.task) | asdict(self.settings)
+        del options["download"]  # a stored config never reaches the network by itself
         return {"model": canonical_name(self.model)} | options

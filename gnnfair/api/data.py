@@ -1,28 +1,40 @@
 """The `data` argument, in any of its forms."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
-from gnnfair.config import Config
+from gnnfair.config import option_name, take
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.objects import from_object
-from gnnfair.errors import require
+from gnnfair.data_process.options import Source
+from gnnfair.data_process.prepared import Prepared
+from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
+from gnnfair.training.options import TaskOptions
 
 
-def split_data(data: Any) -> tuple[dict[str, str], Any]:
-    """Return the option for a name or a path, and the object for a graph in memory."""
+def split_data(data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Return the options, with a name or a path among them, and the object for a graph in memory."""
+    options = {option_name(name): value for name, value in options.items()}
     if isinstance(data, str | os.PathLike):
-        return {"data": os.fspath(data)}, None
-    return {}, data
+        return options | {"data": os.fspath(data)}, None
+    return options, data.graph if isinstance(data, Prepared) else data
 
 
-def graph_for(config: Config, in_memory: Any) -> Graph:
-    source, task = config.source, config.task
+def load(data: Any = None, **options: Any) -> Graph:
+    """Return the graph that `gnnfair.train` would read. The `options` are its flags for the data."""
+    options, in_memory = split_data(data, options)
+    unknown = options.keys() - take(Source, options) - {"label"}
+    require(not unknown, f"load takes no option {listing(unknown)}.")
+    return graph_for(
+        Source(**take(Source, options)).absolute(), TaskOptions(label=options.get("label")), in_memory
+    )
+
+
+def graph_for(source: Source, task: TaskOptions, in_memory: Any, *, prefers_items: bool = False) -> Graph:
     if in_memory is None:
-        return load_graph(
-            source, label=task.label, expected=task.sens_attr, prefers_items=config.settings.prefers_items
-        )
+        return load_graph(source, label=task.label, expected=task.sens_attr, prefers_items=prefers_items)
     if isinstance(in_memory, Graph):
         require(
             not (source.item_attr or source.category),

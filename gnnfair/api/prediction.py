@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair.api.data import graph_for, split_data
-from gnnfair.config import Config, option_name, take
+from gnnfair.config import Config, take
 from gnnfair.data_process.options import PATHS, Source
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
 from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.runs import results
+from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.record import WEIGHTS, read_run
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
@@ -34,8 +35,7 @@ def predict(
     """
     run = Path(run).expanduser()
     stored, facts = read_run(run)
-    named, in_memory = split_data(data)
-    options = {option_name(name): value for name, value in options.items()} | named
+    options, in_memory = split_data(data, options)
     unknown = options.keys() - take(Source, options) - take(Hardware, options).keys()
     require(not unknown, f"predict takes no option {listing(unknown)}.")
     is_elsewhere = in_memory is not None or any(options.get(name) for name in ("data", *PATHS))
@@ -46,20 +46,24 @@ def predict(
     if is_elsewhere:
         stored |= dict.fromkeys(("data", "graph", *PATHS))
     config = Config.of(_trusted(stored.pop("model"), model), stored | options)
-    graph = graph_for(config, in_memory)
+    graph = graph_for(config.source, config.task, in_memory, prefers_items=config.settings.prefers_items)
     is_same = graph.digest() == facts["data"]["sha256"]
     require(
         is_same or is_elsewhere,
         f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
     )
-    for name, found in graph.structure().items():
-        trained = facts["data"]["structure"][name]
+    for name, trained in facts["data"]["structure"].items():
+        found = graph.structure()[name]
         require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
-    scores = _scores(run, config, graph, len(facts["classes"]))
+    encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
+    scores = _scores(run, config, encoding.apply(graph), len(facts["classes"]))
     if is_same:
         task = define_task(graph, config.task, config.settings.seed)
         return results.predictions_table(graph.users.index, scores, task, config.task)
-    log.warning("This is not the data that the run was trained on. Its category codes must mean the same.")
+    if graph.fields is not None or (graph.items and not graph.items.values):
+        log.warning(
+            "This is not the data that the run was trained on. Its category codes must mean the same."
+        )
     return results.scored(
         graph.users.index, scores, facts["classes"], facts["positive"], config.task.threshold
     )
@@ -83,5 +87,5 @@ def _scores(run: Path, config: Config, graph: Graph, n_classes: int) -> Any:
 
     with running_on(config.hardware) as device:
         model = build_model(model_class(config.model), graph, n_classes, config.settings, device)
-        load_weights(model, run / WEIGHTS)
+        load_weights(model, run / WEIGHTS, allow_new_codes=bool(graph.items and graph.items.values))
         return probabilities(model.to(device), graph.n_users, device)

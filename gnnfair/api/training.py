@@ -21,7 +21,10 @@ from gnnfair.graph import Graph
 from gnnfair.models.registry import model_class
 from gnnfair.runs import results
 from gnnfair.runs.directory import Workspace, claim, require_free
+from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.record import FORMAT, Run, to_json, write_run
+from gnnfair.training.columns import choose_features, with_usual_task
+from gnnfair.training.encoding import Encoding
 from gnnfair.training.giveaways import find_giveaways
 from gnnfair.training.task import Task, define_task
 
@@ -45,9 +48,9 @@ def train(
     `data` is what `--data` takes, a `Graph`, a PyG `Data` or `HeteroData`, or a DGL graph. The
     `options` are the flags of `gnnfair train`, with underscores. Without `out` nothing is written.
     """
-    named, in_memory = split_data(data)
+    options, in_memory = split_data(data, options)
     return execute(
-        Config.of(model, options | named),
+        Config.of(model, options),
         in_memory,
         out=None if out is None else Path(out),
         on_epoch=on_epoch,
@@ -66,25 +69,33 @@ def execute(
     if out is not None:
         out = out.expanduser()
         require_free(out)
-    graph = graph_for(config, in_memory)
+    graph = graph_for(config.source, config.task, in_memory, prefers_items=config.settings.prefers_items)
+    config = replace(config, task=with_usual_task(config.task, graph))
     task = define_task(graph, config.task, config.settings.seed)
     results.require_free_names(task)
     config = replace(config, settings=config.settings.choose(dict(config.given), len(task.splits["train"])))
+    features = choose_features(graph, config.task, task.splits["train"])
+    encoding = Encoding.fit(graph, features, task.splits["train"])
     data = {
         "name": graph.name,
         "sha256": graph.digest(),
         "users": graph.n_users,
         "structure": graph.structure(),
-        "determined_by_a_feature": find_giveaways(graph, task),
+        "features": list(features),
+        "sensitive_features": [name for name in task.sensitive if name in features],
+        "legend": {
+            name: graph.legend[name] for name in (task.label, *task.sensitive) if name in graph.legend
+        },
+        "determined_by_a_feature": find_giveaways(graph, features, task),
         "in_memory": in_memory is not None,
     }
     # The same data may have moved.
     identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data["sha256"]}
     place = out or (under and under / _name(identity))
     with claim(place, numbered=out is None) if place else nullcontext() as workspace:
-        run = _fit(config, graph, task, data, workspace, identity, on_epoch)
+        run = _fit(config, encoding.apply(graph), task, data, workspace, identity, on_epoch)
         if workspace is not None:
-            workspace.publish(lambda folder: _write(run, folder))
+            workspace.publish(lambda folder: _write(run, encoding, folder))
     return run
 
 
@@ -153,7 +164,8 @@ def _fit(
     )
 
 
-def _write(run: Run, folder: Path) -> None:
+def _write(run: Run, encoding: Encoding, folder: Path) -> None:
+    write_encoding(encoding, folder)
     write_run(run, folder)
     (folder / "report.html").write_text(report.html(run), encoding="utf-8")
 

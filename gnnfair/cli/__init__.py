@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gnnfair.cli import train
+from gnnfair.cli import flags, train
 from gnnfair.cli.output import complain, notes_on_stderr
 from gnnfair.errors import InputError
 
@@ -33,17 +33,21 @@ def main(arguments: list[str] | None = None) -> None:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
+    is_train = tokens[:1] == ["train"]
     try:
         with notes_on_stderr():
-            is_train = tokens[:1] == ["train"]
             command, rest = train.command(tokens[1:] if is_train else [])
             app.command(command)
             for name, summary in COMMANDS.items():
                 app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)
-            app(["train", *rest] if is_train else tokens, exit_on_error=False, print_error=False)
+            app(
+                ["train", *rest] if is_train else flags.normalise(tokens),
+                exit_on_error=False,
+                print_error=False,
+            )
     except (InputError, CycloptsError, OSError) as error:
         complain(f"error: {error}")
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
-        complain("Interrupted. The same command goes on from here.")
+        complain("Interrupted." + (" The same command goes on from here." if is_train else ""))
         sys.exit(INTERRUPTED)

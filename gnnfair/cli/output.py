@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from gnnfair.data_process.progress import reporting_to
+
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from gnnfair.training.loop import Epoch
 
 
@@ -32,19 +36,39 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def epoch_progress() -> "Iterator[Callable[[Epoch], None]]":
+def file_progress() -> "Iterator[Progress]":
+    """Show a bar for each file while it is read or downloaded, if standard error is a terminal."""
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
+    columns = (
+        TimeElapsedColumn(),
+        BarColumn(10),
+        TaskProgressColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    lines: dict[str, TaskID] = {}
     with Progress(
         *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
     ) as progress:
-        line = progress.add_task("loading (a model's first run also compiles its kernels)", total=None)
+
+        def show(name: str, done: int, total: int) -> None:
+            if name not in lines:
+                lines[name] = progress.add_task(name)
+            progress.update(lines[name], completed=done, total=total, visible=done < total)
+
+        with reporting_to(show):
+            yield progress
+
+
+@contextmanager
+def epoch_progress() -> "Iterator[Callable[[Epoch], None]]":
+    with file_progress() as progress:
+        line = progress.add_task("loading (a first run also compiles kernels)", total=None)
 
         def show(epoch: "Epoch") -> None:
-            losses = f"loss {epoch.train_loss:.3f}, validation loss {epoch.val_loss:.3f}"
+            losses = f"loss {epoch.train_loss:.3f}, validation {epoch.val_loss:.3f}"
             progress.update(
                 line, description=f"epoch {epoch.epoch}: {losses}, accuracy {epoch.val_accuracy:.3f}"
             )

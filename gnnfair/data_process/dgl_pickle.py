@@ -3,10 +3,8 @@
 torch's restricted loader builds only tensors, plain containers and the inert stand-ins below.
 """
 
-import io
-import re
 import struct
-import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,12 @@ import torch
 from numpy.typing import NDArray
 
 from gnnfair.data_process.files import File
+from gnnfair.data_process.torch_files import as_array, load_restricted
 from gnnfair.data_process.typed_graph import Nodes, TypedGraph
 from gnnfair.errors import InputError
 
 _COO, _CSR = 1, 2
+_VALUES_A_BYTE = 4
 
 
 class _StandIn:
@@ -59,58 +59,58 @@ def _scheme_getattr(owner: Any, name: str) -> Any:
     return _no_scheme
 
 
-_ALLOWED: list[Any] = [
-    *((stand_in, name) for name, stand_in in _CLASSES.items()),
-    (_new_index, "dgl._ffi.object._new_object"),
-    (_scheme_getattr, "builtins.getattr"),
-    _no_scheme,
-]
-
-
-def load_restricted(file: File, what: str) -> Any:
-    content = io.BytesIO(file.read_bytes())
-    try:
-        with torch.serialization.safe_globals(_ALLOWED), warnings.catch_warnings(action="ignore"):
-            return torch.load(content, weights_only=True, map_location="cpu")
-    except Exception as error:  # a damaged pickle can raise anything
-        refused = re.search(r"GLOBAL (\S+)", str(error))
-        cause = (
-            f"it would call {refused[1]}, which is not allowed"
-            if refused
-            else "it is damaged or of another kind"
-        )
-        raise InputError(f"{file} is not {what}: {cause}.") from error
-
-
-def as_array(tensor: torch.Tensor) -> NDArray:
-    # A stride of 0 lets a few bytes claim any size.
-    if tensor.nbytes > tensor.untyped_storage().nbytes():
-        raise ValueError("a tensor is larger than its data")
-    return tensor.detach().numpy()
+_STAND_INS: dict[str, Any] = _CLASSES | {
+    "dgl._ffi.object._new_object": _new_index,
+    "builtins.getattr": _scheme_getattr,
+    "no_scheme": _no_scheme,
+}
 
 
 def read_dgl_pickle(file: File) -> TypedGraph:
-    loaded = load_restricted(file, "a DGL graph saved by torch")
+    loaded = load_restricted(file, "a DGL graph saved by torch", _STAND_INS)
     try:
-        state = loaded.state
+        state, budget = loaded.state, _Budget(_VALUES_A_BYTE * file.size)
         nodes = {
-            str(kind): _nodes(frame.state)
+            str(kind): _nodes(frame.state, budget)
             for kind, frame in zip(state["_ntypes"], state["_node_frames"], strict=True)
         }
         relations = [
             (str(source), str(name), str(target)) for source, name, target in state["_canonical_etypes"]
         ]
         version, meta, tensors = state["_graph"].state.state
+        budget.spend(sum(tensor.numel() for tensor in tensors))
         pairs = _edges(version, meta, tensors, [kind.count for kind in nodes.values()], len(relations))
-    except (AttributeError, LookupError, TypeError, ValueError, RuntimeError, struct.error) as error:
+    except (
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+        RuntimeError,
+        struct.error,
+    ) as error:
         raise InputError(f"{file} is not a DGL graph that gnnfair can read: {error}.") from error
     return TypedGraph(str(file), nodes, dict(zip(relations, pairs, strict=True)))
 
 
-def _nodes(frame: dict[str, Any]) -> Nodes:
+@dataclass
+class _Budget:
+    """A pickle can claim any number of nodes, and use one tensor any number of times."""
+
+    values: int
+
+    def spend(self, values: int) -> None:
+        self.values -= max(values, 0)
+        if self.values < 0:
+            raise ValueError("it claims more nodes or edges than a file of its size can hold")
+
+
+def _nodes(frame: dict[str, Any], budget: _Budget) -> Nodes:
+    budget.spend(int(frame["_num_rows"]))
     columns = {}
     for name, column in frame["_columns"].items():
         values, index = as_array(column.state["storage"]), column.state.get("index")
+        budget.spend(values.size if index is None else index.numel() * values[:1].size)
         columns[str(name)] = values if index is None else values[as_array(index)]
     return Nodes(int(frame["_num_rows"]), columns)
 

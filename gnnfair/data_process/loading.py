@@ -1,20 +1,23 @@
 """Finding the files that a source means, and reading them."""
 
 import glob
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gnnfair.checked import flag
-from gnnfair.data_process.catgcn_files import read_catgcn_files
-from gnnfair.data_process.files import TABLE_SUFFIX, File, existing, matching, open_folder
+from gnnfair.data_process import prepared
+from gnnfair.data_process.arrays import TABLE_SUFFIX
+from gnnfair.data_process.files import File, Folder, existing, open_folder
+from gnnfair.data_process.named.catalogue import DATA_SETS
+from gnnfair.data_process.named.downloads import published_files
+from gnnfair.data_process.named.loading import data_set_in, load_data_set
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.errors import InputError, listing, require
-from gnnfair.graph import Graph
+from gnnfair.graph import Graph, UsualTask
 
+_NEEDS_ITEMS = "--item-attr and --category need a graph with items."
 _USUAL_NAMES = {
     "edge_path": ("user_edge.csv", "edges.csv"),
     "field_path": ("user_field.npy", "*.npy"),
@@ -23,59 +26,77 @@ _USUAL_NAMES = {
 
 
 def load_graph(
-    source: Source, *, label: str = "", expected: Sequence[str] = (), prefers_items: bool = False
+    source: Source, *, label: str | None = None, expected: Sequence[str] = (), prefers_items: bool = False
 ) -> Graph:
     """`label` and the `expected` columns help to find the target file and the tables' headers."""
     has_paths = any(getattr(source, name) for name in PATHS)
-    if source.data in SYNTHETIC or (source.data is None and not has_paths):
-        require(not (has_paths or source.graph), "--graph and the file paths need --data to be a folder.")
-        return _synthetic(source)
-    folder = None
-    if source.data is not None:
-        require(
-            Path(source.data).exists(),
-            f"--data: there is no folder {source.data}. The built-in graphs are {listing(SYNTHETIC)}.",
-        )
-        folder = open_folder(Path(source.data))
     require(
         not (source.graph and has_paths),
         "--graph names RHGN's file and the paths name CatGCN's. Give one or the other.",
     )
-    try:
-        if (
-            folder is not None
-            and not has_paths
-            and (file := _graph_file(folder, source.graph, prefers_items))
-        ):
-            from gnnfair.data_process.rhgn_files import read_rhgn_files  # imports torch
+    folder = None
+    if source.data is not None or not has_paths:
+        found = _find(source)
+        if isinstance(found, Graph):
+            require(
+                not (has_paths or source.graph), "--graph and the file paths are for the original's files."
+            )
+            return _with_attributes(found, source)
+        folder = found
+    if folder is not None and not has_paths and (file := _graph_file(folder, source.graph, prefers_items)):
+        from gnnfair.data_process.rhgn_files import read_rhgn_files  # imports torch
 
-            return read_rhgn_files(folder, file, item_attr=source.item_attr, category=source.category)
-        require(
-            not (source.item_attr or source.category), "--item-attr and --category need a graph with items."
-        )
-        return _catgcn_files(source, folder, label, expected)
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"The archive in {source.data} is damaged: {error}.") from error
+        return read_rhgn_files(folder, file, item_attr=source.item_attr, category=source.category)
+    require(not (source.item_attr or source.category), _NEEDS_ITEMS)
+    return _catgcn_files(source, folder, label or UsualTask.label, expected or UsualTask.sens_attr)
 
 
-def _synthetic(source: Source) -> Graph:
-    name = source.data or SYNTHETIC[0]
-    graph = click_graph(SHAPES[name])
-    assert graph.items is not None
-    attributes = graph.items.attributes
-    require(set(source.item_attr) <= set(attributes), f"--item-attr: choose from {listing(attributes)}.")
-    chosen = {column: attributes[column] for column in source.item_attr or attributes}
-    return replace(
-        graph,
-        items=replace(graph.items, attributes=chosen, category=source.category),
-        name=f"the {name} graph",
+def _find(source: Source) -> Graph | Folder:
+    """Return the graph that `--data` names, or the folder of the original's files."""
+    data = source.data or SYNTHETIC[0]
+    if data in SYNTHETIC:
+        return replace(click_graph(SHAPES[data]), name=f"the {data} graph")
+    if name := source.data_set:
+        return load_data_set(name, published_files(name, download=source.download))
+    path = Path(data)
+    require(
+        path.exists(),
+        f"--data: there is no folder {data}. The names are {listing([*DATA_SETS, *SYNTHETIC])}.",
     )
+    for name, data_set in DATA_SETS.items():
+        if path.name == data_set.files["users"]:
+            return load_data_set(name, open_folder(path.parent))
+    folder = open_folder(path, lambda own: _is_ready(own) or data_set_in(own))
+    if prepared.is_prepared(folder):
+        return prepared.load(folder, str(folder)).graph
+    name = None if _is_ready(folder) else data_set_in(folder)
+    return load_data_set(name, folder) if name else folder
 
 
-def _graph_file(folder: File, name: str | None, prefers_items: bool) -> File | None:
-    files = matching(folder, "G*.pkl")
+def _is_ready(folder: Folder) -> bool:
+    return prepared.is_prepared(folder) or bool(folder.matching("*.npy", "*.pkl"))
+
+
+def _with_attributes(graph: Graph, source: Source) -> Graph:
+    if not (source.item_attr or source.category):
+        return graph
+    items = graph.items
+    if items is None:
+        raise InputError(_NEEDS_ITEMS)
+    kept = source.item_attr or tuple(items.attributes)
+    require(set(kept) <= set(items.attributes), f"--item-attr: choose from {listing(items.attributes)}.")
+    parts = {
+        kind: {name: part for name, part in getattr(items, kind).items() if name in kept}
+        for kind in ("attributes", "tables", "values")
+    }
+    category = source.category or (items.category if items.category in kept else kept[0])
+    return replace(graph, items=replace(items, category=category, **parts))  # type: ignore[arg-type]
+
+
+def _graph_file(folder: Folder, name: str | None, prefers_items: bool) -> File | None:
+    files = folder.matching("G*.pkl")
     if name is not None:
-        named = matching(folder, glob.escape(name.removesuffix(".pkl")) + ".pkl")
+        named = folder.matching(glob.escape(name.removesuffix(".pkl")) + ".pkl")
         require(
             named,
             f"--graph: {folder} has no {name}.pkl. It has: {listing(f.name for f in files) or 'no graph'}.",
@@ -90,12 +111,12 @@ def _graph_file(folder: File, name: str | None, prefers_items: bool) -> File | N
     return files[0]
 
 
-def _candidates(folder: File, *patterns: str) -> list[File]:
+def _candidates(folder: Folder, *patterns: str) -> list[File]:
     """Return the matching files that may be CatGCN's."""
-    return [file for file in matching(folder, *patterns) if not file.name.endswith(TABLE_SUFFIX)]
+    return [file for file in folder.matching(*patterns) if not file.name.endswith(TABLE_SUFFIX)]
 
 
-def _catgcn_files(source: Source, folder: File | None, label: str, expected: Sequence[str]) -> Graph:
+def _catgcn_files(source: Source, folder: Folder | None, label: str, expected: Sequence[str]) -> Graph:
     def find(name: str) -> File:
         if path := getattr(source, name):
             return existing(path, flag(name))
@@ -103,7 +124,9 @@ def _catgcn_files(source: Source, folder: File | None, label: str, expected: Seq
             raise InputError(f"Give {flag(name)} too, or --data with the folder that holds the rest.")
         found = _candidates(folder, *_USUAL_NAMES[name])
         require(
-            found, f"{folder} has no G*.pkl and no {_USUAL_NAMES[name][0]}. Name the file with {flag(name)}."
+            found,
+            f"{folder} has no graph.json, no G*.pkl and no {_USUAL_NAMES[name][0]}. "
+            f"Build a graph with `gnnfair prepare`, or name the file with {flag(name)}.",
         )
         require(
             len(found) == 1,
@@ -111,8 +134,10 @@ def _catgcn_files(source: Source, folder: File | None, label: str, expected: Seq
         )
         return found[0]
 
+    from gnnfair.data_process.catgcn_files import read_catgcn_files  # imports polars
+
     edges, fields, labels = map(find, _USUAL_NAMES)
-    targets = matching(folder, f"user_{glob.escape(label)}.csv") if folder is not None else []
+    targets = folder.matching(f"user_{glob.escape(label)}.csv") if folder is not None else []
     target = find("target_path") if source.target_path else next(iter(targets), None)
     return read_catgcn_files(
         edges=edges, fields=fields, labels=labels, target=target, label=label, expected=expected

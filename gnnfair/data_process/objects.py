@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.data_process.typed_graph import Nodes, TypedGraph, to_graph
+from gnnfair.data_process.typed_graph import NUMBERS, Nodes, TypedGraph, to_graph
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import one_vocabulary
@@ -19,7 +19,7 @@ STUDY_ATTRIBUTES = ("cid1", "cid2", "cid3")
 
 
 def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | None = None) -> Graph:
-    """Users' features are `fields` or a whole-number `x`. Items' are `item_attr`, or `cid1` to `cid3`."""
+    """Users' features are `fields` and `x`. Items' are `item_attr`, or else `cid1` to `cid3` and `x`."""
     if hasattr(data, "canonical_etypes"):
         typed = _from_dgl(data)
     elif hasattr(data, "node_stores"):
@@ -31,6 +31,8 @@ def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | Non
     _, item = typed.node_types()
     columns = typed.nodes[item].columns if item else {}
     names = list(item_attr) or [name for name in STUDY_ATTRIBUTES if name in columns]
+    if not item_attr and NUMBERS in columns:
+        names.append(NUMBERS)
     if columns and not names:
         log.warning("No item column is a feature. Name some with item_attr: %s.", listing(columns))
     return to_graph(typed, dict.fromkeys(names), category)
@@ -69,13 +71,10 @@ def _nodes(count: int | None, stored: Mapping[str, Any]) -> Nodes:
     columns = {
         name: array for name, array in arrays.items() if array.shape[:1] == (count,) or name == "fields"
     }
-    if "x" in columns and "fields" not in columns:
-        require(
-            columns["x"].dtype.kind in "iu",
-            "The models take categories, and `x` holds other numbers. Put whole-number codes in `fields` "
-            "(users) or in the columns named by item_attr (items), and remove `x`.",
-        )
-        columns["fields"] = one_vocabulary(columns["x"].reshape(count, -1))
+    if "feat" in columns and NUMBERS not in columns:  # DGL's usual name
+        columns[NUMBERS] = columns.pop("feat")
+    if NUMBERS in columns and columns[NUMBERS].dtype.kind in "iu":
+        columns.setdefault("fields", one_vocabulary(columns.pop(NUMBERS).reshape(count, -1)))
     return Nodes(count, columns)
 
 

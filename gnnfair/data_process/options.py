@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gnnfair.checked import Checked
+from gnnfair.data_process.named.catalogue import data_set_name
 
 # The names of `synthetic.SHAPES`, again here so that --help need not import pandas.
 SYNTHETIC = ("synthetic", "synthetic-alibaba", "synthetic-jd")
@@ -14,13 +15,16 @@ PATHS = ("edge_path", "field_path", "target_path", "labels_path")
 @dataclass(frozen=True, kw_only=True)
 class Source(Checked):
     data: str | None = None
-    """A folder or zip of prepared files; or synthetic (the default), synthetic-alibaba, synthetic-jd."""
+    """A folder or archive of data; nba, german, bail, credit, pokec-z, pokec-n, movielens-100k or
+    movielens-1m; or synthetic (the default), synthetic-alibaba or synthetic-jd."""
+    download: bool = False
+    """Fetch a named data set that is not in the cache."""
     graph: str | None = None
     """Which G*.pkl of the folder to read, such as G_new."""
     item_attr: tuple[str, ...] = ()
-    """An item column that is a feature; by default each that has a table of vectors."""
+    """An item column that is a feature; by default all, or in G.pkl each that has a table of vectors."""
     category: str | None = None
-    """The item attribute that users' fields are drawn from; by default the first."""
+    """The item attribute that users' fields are drawn from; by default the graph's own, or its first."""
     edge_path: str | None = None
     """The links, as uid1,uid2."""
     field_path: str | None = None
@@ -30,9 +34,14 @@ class Source(Checked):
     labels_path: str | None = None
     """The table of users, with the sensitive columns."""
 
+    @property
+    def data_set(self) -> str | None:
+        """The named data set that `data` means. A folder of that name wins."""
+        return data_set_name(self.data) if self.data and not Path(self.data).exists() else None
+
     def absolute(self) -> Self:
         """Return a copy that means the same from any folder."""
-        names = PATHS if self.data in SYNTHETIC else ("data", *PATHS)
+        names = PATHS if self.data in SYNTHETIC or self.data_set else ("data", *PATHS)
         paths: dict[str, Any] = {
             name: str(Path(path).expanduser().absolute()) for name in names if (path := getattr(self, name))
         }

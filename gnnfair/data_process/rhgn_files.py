@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.data_process.dgl_pickle import as_array, load_restricted, read_dgl_pickle
-from gnnfair.data_process.files import TABLE_SUFFIX, File, matching, read_npy
+from gnnfair.data_process.arrays import TABLE_SUFFIX, read_npy
+from gnnfair.data_process.dgl_pickle import read_dgl_pickle
+from gnnfair.data_process.files import File, Folder
+from gnnfair.data_process.torch_files import as_array, load_restricted
 from gnnfair.data_process.typed_graph import to_graph
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
@@ -19,7 +21,7 @@ _POKEC_COLUMNS = {"compl": "completion", "lang": "language", "hobbies": "hobby"}
 
 
 def read_rhgn_files(
-    folder: File, graph_file: File, *, item_attr: Sequence[str], category: str | None
+    folder: Folder, graph_file: File, *, item_attr: Sequence[str], category: str | None
 ) -> Graph:
     """The items hold labels too, so a column is a feature only if it has a table or is in `item_attr`."""
     typed = read_dgl_pickle(graph_file)
@@ -37,9 +39,9 @@ def read_rhgn_files(
     )
 
 
-def _table_files(folder: File, columns: Collection[str]) -> dict[str, File]:
+def _table_files(folder: Folder, columns: Collection[str]) -> dict[str, File]:
     files = {}
-    for file in matching(folder, f"*{TABLE_SUFFIX}"):
+    for file in folder.matching(f"*{TABLE_SUFFIX}"):
         stem = file.name[: -len(TABLE_SUFFIX)]
         column = stem if stem in columns else _POKEC_COLUMNS.get(stem, stem)
         if column in columns:
@@ -51,12 +53,12 @@ def _table_files(folder: File, columns: Collection[str]) -> dict[str, File]:
 
 def _read_vectors(file: File) -> NDArray:
     """The original saves these with torch, despite their name. NumPy's own format is read too."""
-    with file.open("rb") as stream:
+    with file.open() as stream:
         is_numpy = stream.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
     try:
         if is_numpy:
             return read_npy(file).astype(np.float32)
-        return as_array(load_restricted(file, "a table of vectors")).astype(np.float32)
+        return as_array(load_restricted(file, "a table of vectors", {})).astype(np.float32)
     except InputError:
         raise
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:

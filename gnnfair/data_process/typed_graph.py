@@ -16,6 +16,7 @@ from gnnfair.graph.types import MAX_NODES
 log = logging.getLogger(__name__)
 
 USER_TYPES = ("user", "user1")
+NUMBERS = "x"
 SAME_PEOPLE = ("user1", "user2")
 
 
@@ -63,17 +64,20 @@ class TypedGraph:
 def to_graph(typed: TypedGraph, attributes: Mapping[str, NDArray | None], category: str | None) -> Graph:
     """`attributes` names the item columns that are features, each with its table of vectors or None.
 
-    The users' column `fields` is their feature, and `id` holds their ids. No other column is a feature.
+    The users' columns `fields` and `x` are their features, and `id` holds their ids. No other is a feature.
     """
     user, item = typed.node_types()
     n_users, columns = typed.nodes[user].count, dict(typed.nodes[user].columns)
-    fields = columns.pop("fields", None)
+    fields, numbers = columns.pop("fields", None), columns.pop(NUMBERS, None)
     flat = {name: column.reshape(n_users) for name, column in columns.items() if column.size == n_users}
     ids = flat.pop("id", np.arange(n_users))
     linked = [pairs for (source, _, target), pairs in typed.edges.items() if source == target == user]
     return Graph(
         users=pd.DataFrame(flat, index=pd.Index(ids)),
         fields=fields[:, None] if fields is not None and fields.ndim == 1 else fields,
+        features=None
+        if numbers is None
+        else pd.DataFrame(numbers.reshape(n_users, -1), index=pd.Index(ids)).add_prefix(NUMBERS),
         links=undirected(*np.concatenate(linked).T, n_users=n_users) if linked else None,
         items=None if item is None else _items(typed, user, item, attributes, category),
         name=typed.name,
@@ -88,11 +92,15 @@ def _items(
         require(
             name in nodes.columns, f"{item!r} has no column {name!r}. Choose from: {listing(nodes.columns)}."
         )
+    codes = {name: nodes.columns[name] for name in attributes}
+    tables = {name: table for name, table in attributes.items() if table is not None}
+    if NUMBERS in codes and codes[NUMBERS].dtype.kind in "fb":  # a table with a row for each item
+        codes[NUMBERS], tables[NUMBERS] = np.arange(nodes.count), codes[NUMBERS].reshape(nodes.count, -1)
     return Items(
         count=nodes.count,
         relations=_behaviours(typed, user, item),
-        attributes={name: nodes.columns[name] for name in attributes},
-        tables={name: table for name, table in attributes.items() if table is not None},
+        attributes=codes,
+        tables=tables,
         category=category,
         are_users=(user, item) == SAME_PEOPLE and nodes.count == typed.nodes[user].count,
     )

@@ -9,7 +9,10 @@ from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.neighbours import click_matrix
 from gnnfair.graph.types import Graph
 
-N_FIELDS = 10
+
+def has_fields(graph: Graph) -> bool:
+    items = graph.items
+    return graph.fields is not None or bool(items and items.category is not None and items.relations)
 
 
 def user_fields(graph: Graph) -> NDArray:
@@ -17,16 +20,16 @@ def user_fields(graph: Graph) -> NDArray:
     if graph.fields is not None:
         return graph.fields
     items = graph.items
-    if items is None or items.category is None or not items.relations:
+    if items is None or items.category is None or not has_fields(graph):
         raise InputError(
-            f"This model learns from categories, and {graph.name} has none: "
-            "it needs users' fields, or clicks on items that have a category."
+            f"There is nothing in {graph.name} to learn from: this model needs users' fields or features, "
+            "or clicks on items that have a category."
         )
     if items.are_users:
         return one_vocabulary(np.column_stack(list(items.attributes.values())))
     category = items.attributes[items.category]
     users, clicked = click_matrix(items, graph.n_users).nonzero()
-    return _draw(graph, users, category[clicked].astype(np.int64))
+    return _draw(graph, users, category[clicked].astype(np.int64), items.n_fields)
 
 
 def one_vocabulary(codes: NDArray) -> NDArray:
@@ -34,7 +37,7 @@ def one_vocabulary(codes: NDArray) -> NDArray:
     return codes.astype(np.int64) * codes.shape[1] + np.arange(codes.shape[1])
 
 
-def _draw(graph: Graph, users: NDArray, categories: NDArray) -> NDArray:
+def _draw(graph: Graph, users: NDArray, categories: NDArray, n_fields: int) -> NDArray:
     """Draw from each user's distinct categories, with replacement only if there are too few.
 
     Category c becomes code c + 1; code 0 marks a user without a click.
@@ -46,9 +49,9 @@ def _draw(graph: Graph, users: NDArray, categories: NDArray) -> NDArray:
     shuffle = keyed.keys(owner_keys + distinct.indices.astype(np.uint64), seed=0, purpose="fields")
     shuffled = np.append(distinct.indices[np.lexsort((shuffle, owners))], 0)
 
-    draws = keyed.uniform(graph.users.index, N_FIELDS, seed=0, purpose="fields")
+    draws = keyed.uniform(graph.users.index, n_fields, seed=0, purpose="fields")
     picks = (draws * counts[:, None]).astype(np.int64)
-    picks[counts >= N_FIELDS] = np.arange(N_FIELDS)
+    picks[counts >= n_fields] = np.arange(n_fields)
     picks += distinct.indptr[:-1, None]
     picks[counts == 0] = -1
     return shuffled[picks]

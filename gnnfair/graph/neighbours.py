@@ -7,13 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError
 from gnnfair.graph.adjacency import incidence, undirected
 from gnnfair.graph.types import Graph, Items
 
 MAX_PAIR_VISITS = 10**10
 MAX_STORED_PAIRS = 5 * 10**8
 _VISITS_AT_A_TIME = 1 << 22
+
+
+class TooManyPairsError(InputError):
+    """The users who share an item are too many to link."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Neighbours:
         if self.clicks is None:
             return np.diff(self.pairs.indptr).astype(np.int64)
         return _visits(self.clicks) + self.pairs.sum(axis=1, dtype=np.int64)
+
+    def times(self, x: sparse.csr_array) -> sparse.csr_array:
+        """Return A x."""
+        product = self.pairs @ x
+        return product if self.clicks is None else product + self.clicks @ (self.clicks.T @ x)
 
     def matrix(self) -> sparse.csr_array:
         if self.clicks is None:
@@ -54,7 +63,19 @@ def user_neighbours(graph: Graph) -> Neighbours:
     clicks = click_matrix(graph.items, graph.n_users)
     if graph.items.are_users:
         return Neighbours(undirected(*clicks.nonzero(), n_users=graph.n_users))
-    return co_clicks(clicks)
+    try:
+        return co_clicks(clicks)
+    except TooManyPairsError as error:
+        raise InputError(f"{error} {popularity_advice(clicks, graph.items)}") from error
+
+
+def popularity_advice(clicks: sparse.csr_array, items: Items) -> str:
+    users = clicks.sum(axis=0, dtype=np.int64)
+    top = users.argmax()
+    return (
+        f"The most popular item, {top if items.ids is None else items.ids[top]}, has {users[top]:,} users. "
+        "Drop such items, as `gnnfair prepare --max-item-users N` does."
+    )
 
 
 def click_matrix(items: Items, n_users: int) -> sparse.csr_array:
@@ -70,12 +91,7 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     n_users, item_counts = clicks.shape[0], np.diff(clicks.indptr)
     # Only two users with several items each can share more than one.
     several = (sparse.diags_array(item_counts > 1, dtype=np.int32) @ clicks).tocsr()
-    visits = int(_visits(several).sum())
-    require(
-        visits <= MAX_PAIR_VISITS,
-        f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}. "
-        f"The most popular item has {clicks.sum(axis=0).max():,} users: drop the most popular items.",
-    )
+    require_linkable(clicks)
     excess, stored = [], 0
     for block in _shared_items(several):
         block.data = 1 - block.data
@@ -88,6 +104,16 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     # An entry of the correction carries a weight, so it costs twice what an entry of A does.
     is_smaller = 2 * (stored + clicks.nnz) < factored.degrees().sum()
     return factored if is_smaller else Neighbours(factored.matrix())
+
+
+def require_linkable(clicks: sparse.csr_array) -> None:
+    """Refuse, from the counts alone, clicks whose pairs would take too long."""
+    item_counts = np.diff(clicks.indptr)
+    users = np.bincount(clicks.indices[np.repeat(item_counts > 1, item_counts)])
+    if (visits := int(users @ users)) > MAX_PAIR_VISITS:
+        raise TooManyPairsError(
+            f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}."
+        )
 
 
 def _visits(clicks: sparse.csr_array) -> NDArray[np.int64]:
@@ -105,7 +131,7 @@ def _shared_items(clicks: sparse.csr_array) -> Iterator[sparse.csr_array]:
 
 
 def _require_room(pairs: int) -> None:
-    require(
-        pairs <= MAX_STORED_PAIRS,
-        f"This needs over {MAX_STORED_PAIRS:,} pairs of users in memory. Drop the most popular items.",
-    )
+    if pairs > MAX_STORED_PAIRS:
+        raise TooManyPairsError(
+            f"Popular items link so many users that over {MAX_STORED_PAIRS:,} pairs would be held in memory."
+        )

@@ -1,7 +1,7 @@
 """Users, and what connects them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from gnnfair.graph.adjacency import looks_symmetric, require_codes
 # A code is a row of an embedding table, so a raw id in its place would ask for gigabytes.
 MAX_CODES = 5_000_000
 MAX_NODES = 50_000_000
+N_FIELDS = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,8 +34,16 @@ class Items:
     """The attribute that users' fields are drawn from; by default the first."""
     are_users: bool = False
     """Item i is user i again, so the relations are links between users."""
+    ids: pd.Index | None = None
+    """Each item's id in the source; by default its row."""
+    values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """By attribute, the value in the source that each code stands for; None for a missing one."""
+    n_fields: int = N_FIELDS
+    """How many fields are drawn for a user."""
 
     def __post_init__(self) -> None:
+        require(self.ids is None or len(self.ids) == self.count, f"The {self.count} items need an id each.")
+        require(1 <= self.n_fields <= 1000, f"A user may have 1 to 1000 fields, not {self.n_fields}.")
         object.__setattr__(self, "category", self.category or next(iter(self.attributes), None))
         # Models number these, so their order must not depend on who made the graph.
         for kind in ("relations", "attributes", "tables"):
@@ -46,7 +55,8 @@ class Items:
                 f"The attribute {name!r} has shape {codes.shape}, but there are {self.count} items.",
             )
             table = self.tables.get(name)
-            require_codes(codes, MAX_CODES if table is None else len(table), f"The attribute {name!r}")
+            limit = min(MAX_CODES if rows is None else len(rows) for rows in (table, self.values.get(name)))
+            require_codes(codes, limit, f"The attribute {name!r}")
         for name, table in self.tables.items():
             require(name in self.attributes, f"There is a table for {name!r}, but no such attribute.")
             require(
@@ -59,6 +69,15 @@ class Items:
             )
 
 
+@dataclass(frozen=True, kw_only=True)
+class UsualTask:
+    """What a run on a graph predicts and compares, unless it is told otherwise."""
+
+    label: str = "gender"
+    sens_attr: tuple[str, ...] = ("bin_age",)
+    positive_class: str | None = None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Graph:
     """Users with links between them, with items that they act on, or with both.
@@ -67,13 +86,18 @@ class Graph:
     """
 
     users: pd.DataFrame
-    """Labels and sensitive columns, indexed by id. They are never features."""
+    """Labels and sensitive columns, indexed by id. They are no features unless a run asks."""
     fields: NDArray | None = None
     """[users, F] category codes."""
+    features: pd.DataFrame | None = None
+    """Columns of numbers or names, with the index of `users`. A model gets them as standardised numbers."""
     links: sparse.csr_array | None = None
     """User-user links, as `undirected` makes them."""
     items: Items | None = None
     name: str = "the graph"
+    usual: UsualTask = field(default_factory=UsualTask)
+    legend: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By user column or item attribute, the name of each value that is only a code."""
 
     def __post_init__(self) -> None:
         ids = self.users.index
@@ -87,6 +111,12 @@ class Graph:
                 f"The fields have shape {self.fields.shape}; they need a row for each of {len(ids)} users.",
             )
             require_codes(self.fields, MAX_CODES, "The array of fields")
+        if self.features is not None:
+            require(
+                isinstance(self.features, pd.DataFrame) and self.features.index.equals(ids),
+                "The features must be a DataFrame with the same index as the users.",
+            )
+            require(self.features.columns.is_unique, "Each feature needs a name of its own.")
         if self.links is not None:
             require(
                 isinstance(self.links, sparse.csr_array)
@@ -106,6 +136,21 @@ class Graph:
     def n_users(self) -> int:
         return len(self.users)
 
+    def counts(self) -> dict[str, int]:
+        counts = {"users": self.n_users}
+        if self.features is not None:
+            counts["features"] = self.features.shape[1]
+        if self.fields is not None:
+            counts["fields"] = self.fields.shape[1]
+        if self.links is not None:
+            counts["links"] = (self.links.nnz - self.n_users) // 2
+        if (items := self.items) is not None:
+            counts["items"] = items.count
+            counts |= {f"{name}s": len(pairs) for name, pairs in items.relations.items()}
+            if items.category is not None:
+                counts["categories"] = int(np.count_nonzero(np.bincount(items.attributes[items.category])))
+        return counts
+
     def structure(self) -> dict[str, Any]:
         """Return what must be the same in any graph that a model trained on this one is used on."""
         items = self.items or Items(count=0, relations={})
@@ -117,6 +162,7 @@ class Graph:
             "attributes with a table": list(items.tables),
             "category": items.category,
             "items that are the users": items.are_users,
+            "fields drawn": items.n_fields,
         }
 
     def digest(self) -> str:
@@ -125,11 +171,18 @@ class Graph:
         parts |= {f"column {name}": self.users[name].to_numpy() for name in sorted(self.users, key=str)}
         if self.fields is not None:
             parts["fields"] = self.fields
+        if self.features is not None:
+            parts |= {f"feature {name}": column.to_numpy() for name, column in self.features.items()}
         if self.links is not None:
             parts |= {"link starts": self.links.indptr, "links": self.links.indices}
         if self.items is not None:
             items = self.items
             parts[f"items {items.category}"] = np.array([items.count, items.are_users])
+            if items.ids is not None:
+                parts["item ids"] = items.ids.to_numpy()
+            if items.n_fields != N_FIELDS:
+                parts["fields drawn"] = np.array([items.n_fields])
+            parts |= {f"values {name}": np.array(items.values[name], object) for name in sorted(items.values)}
             for kind in ("relations", "attributes", "tables"):
                 parts |= {f"{kind} {name}": array for name, array in getattr(items, kind).items()}
         digest = hashlib.sha256()

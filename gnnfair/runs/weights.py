@@ -9,13 +9,17 @@ from torch import nn
 from gnnfair.errors import InputError, listing, require
 
 
-def load_weights(model: nn.Module, path: Path) -> None:
+def load_weights(model: nn.Module, path: Path, *, allow_new_codes: bool = False) -> None:
+    """A code that the run never saw is an error or, with `allow_new_codes`, gets an embedding of zeros."""
     try:
         stored = load(path.read_bytes())
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
     for name, module in model.named_modules():
         if isinstance(module, nn.Embedding) and (table := stored.get(f"{name}.weight")) is not None:
+            if allow_new_codes:
+                extra = max(module.num_embeddings - len(table), 0)
+                table = stored[f"{name}.weight"] = nn.functional.pad(table, (0, 0, 0, extra))
             require(
                 module.num_embeddings <= len(table),
                 f"The data has category codes up to {module.num_embeddings - 1}, "

@@ -1,42 +1,103 @@
 """Features that give a label or a group away."""
 
 import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.graph import Graph
+from gnnfair.graph import Graph, keyed
+from gnnfair.graph.adjacency import incidence
+from gnnfair.graph.neighbours import click_matrix
 from gnnfair.training.task import Task
 
 log = logging.getLogger(__name__)
 
-# A feature that is all but unique to each user fits any column, and says nothing.
-_USERS_A_VALUE = 10
+GIVEAWAY = 0.95
+_MAX_USERS, _USERS_A_BIN, _MAX_BINS = 20_000, 20, 100
 
 
-def find_giveaways(graph: Graph, task: Task) -> dict[str, str]:
-    """Return, for the label and each sensitive column, a feature that fixes it for all training users."""
-    features = {} if graph.fields is None else {f"field {i}": codes for i, codes in enumerate(graph.fields.T)}
-    if graph.items is not None and graph.items.are_users:
-        features |= graph.items.attributes
-    columns = {task.label: task.labels} | {
-        name: pd.factorize(task.sensitive[name])[0] for name in task.sensitive
-    }
+@dataclass(frozen=True)
+class Clue:
+    feature: str
+    strength: float
+    """The balanced accuracy of guessing from this feature alone, for users whom the guess has not seen."""
+
+
+def find_giveaways(graph: Graph, features: Mapping[str, pd.Series], task: Task) -> dict[str, str]:
+    """Return, for the label and each sensitive column, a feature that all but fixes it in training."""
+    targets = {task.label: task.labels} | {name: pd.factorize(c)[0] for name, c in task.sensitive.items()}
     found = {}
-    for name, values in columns.items():
-        rows = task.splits["train"][values[task.splits["train"]] >= 0]
-        for feature, codes in features.items():
-            if _determines(codes[rows], values[rows]):
-                found[name] = feature
-                log.warning("The model can read %s off a feature: %s determines it.", name, feature)
-                break
+    for name, ranked in clues(graph, features, targets, task.splits["train"]).items():
+        if ranked and ranked[0].strength >= GIVEAWAY:
+            found[name] = ranked[0].feature
+            log.warning("The model can read %s off a feature: %s determines it.", name, found[name])
     return found
 
 
-def _determines(codes: NDArray, values: NDArray) -> bool:
-    value_of = np.full(int(codes.max(initial=0)) + 1, -1)
-    value_of[codes] = values
-    return bool(
-        (value_of[codes] == values).all() and 0 < (value_of >= 0).sum() * _USERS_A_VALUE <= len(codes)
+def clues(
+    graph: Graph, columns: Mapping[str, pd.Series], targets: Mapping[str, NDArray], rows: NDArray
+) -> dict[str, list[Clue]]:
+    """Rank the columns and the graph's categories by what each tells of each target, whose -1 is unknown."""
+    found: dict[str, list[Clue]] = {}
+    shuffled = rows[np.argsort(keyed.keys(graph.users.index[rows], seed=0, purpose="clues"))]
+    for target, classes in targets.items():
+        some = shuffled[classes[shuffled] >= 0][:_MAX_USERS]
+        classes = np.unique(classes[some], return_inverse=True)[1]
+        ranked = [
+            Clue(name, _strength(codes, classes))
+            for name, codes in _coded(graph, columns, some)
+            if name != target
+        ]
+        ranked += _best_category(graph, some, classes)
+        found[target] = sorted(ranked, key=lambda clue: -clue.strength) if classes.any() else []
+    return found
+
+
+def _coded(graph: Graph, columns: Mapping[str, pd.Series], rows: NDArray) -> Iterator[tuple[str, NDArray]]:
+    for name, column in columns.items():
+        codes, values = pd.factorize(column.iloc[rows], sort=True)
+        n_bins = np.clip(len(rows) // _USERS_A_BIN, 2, _MAX_BINS)
+        if pd.api.types.is_numeric_dtype(column) and len(values) > n_bins:
+            # Bins of about equal size that keep ties together, so a common value such as 0 has its own.
+            below = np.cumsum(np.bincount(codes + 1))
+            codes = np.where(codes < 0, -1, below[codes] * n_bins // len(rows))
+        yield name, codes + 1
+    if graph.fields is not None:
+        yield from ((f"field {number}", codes) for number, codes in enumerate(graph.fields[rows].T))
+    if graph.items is not None and graph.items.are_users:
+        yield from ((name, codes[rows]) for name, codes in graph.items.attributes.items())
+
+
+def _strength(codes: NDArray, classes: NDArray) -> float:
+    """Guess the class that is commonest, for its size, among the other half's users of the same value."""
+    codes, sizes = pd.factorize(codes)[0], np.bincount(classes)
+    shape, halves = (codes.max() + 1, len(sizes)), (slice(0, None, 2), slice(1, None, 2))
+    is_right = np.empty(len(codes))
+    for seen, unseen in (halves, halves[::-1]):
+        counts = np.bincount(codes[seen] * shape[1] + classes[seen], minlength=shape[0] * shape[1]).reshape(
+            shape
+        )
+        shares = counts / sizes
+        is_best = shares == shares.max(axis=1, keepdims=True)
+        is_right[unseen] = (is_best / is_best.sum(axis=1, keepdims=True))[codes[unseen], classes[unseen]]
+    return float(np.mean(np.bincount(classes, is_right) / sizes))
+
+
+def _best_category(graph: Graph, rows: NDArray, classes: NDArray) -> list[Clue]:
+    """Of the categories, the one whose being clicked differs most between the classes."""
+    items = graph.items
+    if items is None or items.are_users or items.category is None or not items.relations:
+        return []
+    category = items.attributes[items.category]
+    users, clicked = click_matrix(items, graph.n_users)[rows].nonzero()
+    has_clicked = incidence(category[clicked], users, (category.max(initial=0) + 1, len(rows))).astype(
+        np.int32
     )
+    members = incidence(np.arange(len(rows)), classes, (len(rows), classes.max() + 1)).astype(np.int32)
+    best = int(np.ptp((has_clicked @ members).toarray() / np.bincount(classes), axis=1).argmax())
+    value = items.values[items.category][best] if items.category in items.values else best
+    name = graph.legend.get(items.category, {}).get(str(value), value)
+    return [Clue(f"a click on {items.category} {name}", _strength(has_clicked[[best]].toarray()[0], classes))]

@@ -9,10 +9,14 @@ from gnnfair.errors import require
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions(Checked):
-    label: str = "gender"
-    """The column to predict."""
-    sens_attr: tuple[str, ...] = ("bin_age",)
-    """A column whose groups are compared. Give it again for more."""
+    label: str | None = None
+    """The column to predict; by default the data's usual one, or gender."""
+    sens_attr: tuple[str, ...] = ()
+    """One or more columns whose groups are compared; by default the data's usual one, or bin_age."""
+    with_feature: tuple[str, ...] = ()
+    """A user column that the model may read though it is left out by default, such as a sensitive one."""
+    without_feature: tuple[str, ...] = ()
+    """A feature that the model may not read."""
     positive_class: str | None = None
     """The positive one of two classes; by default the later in sorted order."""
     threshold: float = 0.5
@@ -26,7 +30,6 @@ class TaskOptions(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.sens_attr, "Give at least one --sens-attr.")
         self.require_range("threshold", 0, 1)
         self.require_range("train_ratio", 0, 1, open_low=True, open_high=True)
 

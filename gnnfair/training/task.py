@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import listing, require
 from gnnfair.fairness.inputs import encode, encode_groups
 from gnnfair.graph import Graph, keyed
 from gnnfair.names import find_name
+from gnnfair.training.columns import named_column, with_usual_task
 from gnnfair.training.options import TaskOptions
 
 SPLITS = ("train", "val", "test")
@@ -39,14 +40,16 @@ class Task:
 
 def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
     """Check the columns, and split the labelled users."""
-    label = _column(graph, options.label, "--label")
-    attributes = list(dict.fromkeys(_column(graph, name, "--sens-attr") for name in options.sens_attr))
+    options = with_usual_task(options, graph)
+    target = named_column(graph, str(options.label), "--label")
+    columns = (named_column(graph, name, "--sens-attr") for name in options.sens_attr)
+    label, attributes = target.name, pd.DataFrame({column.name: column for column in columns})
     require(
         label not in attributes, f"{label!r} is both the label and a sensitive attribute. They must differ."
     )
     if graph.items is not None and graph.items.are_users:
         require(label not in graph.items.attributes, f"The label {label!r} is one of the model's features.")
-    labels, classes = _encode_labels(graph.users[label], options.unlabelled)
+    labels, classes = encode_labels(target, options.unlabelled)
     labelled = np.flatnonzero(labels != UNLABELLED)
     splits = split_users(graph.users.index, labelled, options.train_ratio, seed)
 
@@ -55,8 +58,8 @@ def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
     if unseen := [name for code, name in enumerate(classes) if code not in trained]:
         log.warning("No training user has %s %s, so the model cannot learn it.", label, listing(unseen))
     for name in attributes:
-        _check_attribute(graph.users[name], labels, splits["test"], options)
-    return Task(label, classes, _positive(classes, options), labels, splits, graph.users[attributes])
+        _check_attribute(attributes[name], labels, splits["test"], options)
+    return Task(label, classes, _positive(classes, options), labels, splits, attributes)
 
 
 def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int) -> dict[str, NDArray]:
@@ -71,16 +74,7 @@ def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int)
     return {name: np.sort(part) for name, part in zip(SPLITS, parts, strict=True)}
 
 
-def _column(graph: Graph, name: str, flag: str) -> str:
-    found = find_name(name, graph.users.columns)
-    if found is None:
-        raise InputError(
-            f"{flag}: {graph.name} has no column {name!r}. Choose from: {listing(graph.users, 40)}."
-        )
-    return found
-
-
-def _encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, list[Any]]:
+def encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, list[Any]]:
     codes, classes = encode(column, f"The label {column.name!r}")
     require(
         len({isinstance(name, str) for name in classes}) < 2,

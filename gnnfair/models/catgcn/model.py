@@ -6,9 +6,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
-from gnnfair.graph.fields import user_fields
+from gnnfair.graph.fields import has_fields, user_fields
 from gnnfair.graph.neighbours import Neighbours, user_neighbours
 from gnnfair.models.catgcn.networks import network
+from gnnfair.models.catgcn.numeric import NumericFields
 from gnnfair.models.catgcn.regions import Region, partition
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.protocol import Model
@@ -23,9 +24,14 @@ class CatGCN(Model):
 
     def __init__(self, graph: Graph, n_classes: int, settings: CatGCNSettings) -> None:
         super().__init__(graph, n_classes, settings)
-        fields, is_clustered = user_fields(graph), settings.clustering_method != "none"
+        is_clustered = settings.clustering_method != "none"
+        has_categories = graph.features is None or has_fields(graph)
+        fields = user_fields(graph) if has_categories else np.zeros((graph.n_users, 0), np.int32)
         neighbours = user_neighbours(graph) if settings.graph_layer != "none" or is_clustered else None
-        self.embedding = nn.Embedding(int(fields.max()) + 1, settings.field_dim)
+        self.embedding = nn.Embedding(int(fields.max(initial=0)) + 1, settings.field_dim)
+        self.numeric = None if graph.features is None else NumericFields(graph.features, settings.field_dim)
+        if self.numeric is not None:
+            fields = self.numeric.beside(fields)
         self.network = network(settings, n_classes)
         self.whole = Region(fields, neighbours, settings)
         self.clusters = nn.ModuleList()
@@ -33,10 +39,11 @@ class CatGCN(Model):
             self._cluster(fields, neighbours, settings)
 
     def forward(self, users: Tensor) -> Tensor:
+        table = self.embedding.weight if self.numeric is None else self.numeric(self.embedding.weight)
         if not (self.training and self.clusters):
-            return self.network(self.embedding.weight, self.whole, users)
+            return self.network(table, self.whole, users)
         cluster = self.clusters[int(self.cluster_of[users[0]])]  # `batches` never mixes two
-        return self.network(self.embedding.weight, cluster, self.row_in_cluster[users])
+        return self.network(table, cluster, self.row_in_cluster[users])
 
     def batches(self, users: Tensor) -> list[Tensor]:
         if not self.clusters:

@@ -6,7 +6,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, keyed
 from gnnfair.models.ops import attend, linear, pad_rows
 from gnnfair.models.rhgn.settings import RHGNSettings
@@ -98,16 +97,22 @@ class AttributeInput(RandomInput):
 
 def item_input(graph: Graph, settings: RHGNSettings) -> RandomInput:
     items = graph.items
-    ids = graph.users.index if items is None or items.are_users else np.arange(items.count)
+    if items is None or items.are_users:
+        ids = graph.users.index
+    else:
+        ids = np.arange(items.count) if items.ids is None else items.ids
     if items is None and graph.fields is not None:
         table = _random_table(graph.fields, TABLE_WIDTH, settings.seed, "fields")
         return AttributeInput(ids, graph.fields, table, settings)
     if items is None or not items.attributes:
         return RandomInput(ids, "item input", settings)
-    widths = {table.shape[1] for table in items.tables.values()} or {TABLE_WIDTH}
-    require(len(widths) == 1, f"RHGN's attribute tables must have one width, not {listing(widths)}.")
+    width = max(
+        items.tables[name].shape[1] if name in items.tables else TABLE_WIDTH for name in items.attributes
+    )
     tables = [
-        items.tables[name] if name in items.tables else _random_table(codes, min(widths), settings.seed, name)
+        np.pad(items.tables[name], [(0, 0), (0, width - items.tables[name].shape[1])])
+        if name in items.tables
+        else _random_table(codes, width, settings.seed, name)
         for name, codes in items.attributes.items()
     ]
     offsets = np.cumsum([0, *map(len, tables[:-1])])

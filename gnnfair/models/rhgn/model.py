@@ -1,5 +1,6 @@
 """RHGN as a plug-in."""
 
+import numpy as np
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
@@ -13,6 +14,7 @@ from gnnfair.models.rhgn.settings import RHGNSettings
 
 class RHGN(Model):
     Settings = RHGNSettings
+    features: Tensor
 
     def __init__(self, graph: Graph, n_classes: int, settings: RHGNSettings) -> None:
         super().__init__(graph, n_classes, settings)
@@ -24,10 +26,23 @@ class RHGN(Model):
             Layer(len(self.sampler.relations), settings) for _ in range(settings.n_layers)
         )
         self.head = nn.Linear(settings.n_hid, n_classes)
+        self.numeric = nn.ModuleDict()
+        if graph.features is not None:
+            self.keep("features", np.array(graph.features, np.float32, order="C"))
+            kinds = NODE_TYPES if graph.items is None or graph.items.are_users else [USER]
+            self.numeric.update(
+                {str(kind): nn.Linear(self.features.shape[1], settings.n_hid) for kind in kinds}
+            )
 
     def forward(self, users: Tensor) -> Tensor:
         nodes, blocks = self.sampler(users, len(self.layers))
-        h = {kind: gelu(self.inputs[kind](nodes[kind])) for kind in NODE_TYPES}
+        h = {kind: gelu(self._input(kind, nodes[kind])) for kind in NODE_TYPES}
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
         return self.head(h[USER])
+
+    def _input(self, kind: int, rows: Tensor) -> Tensor:
+        x = self.inputs[kind](rows)
+        if str(kind) in self.numeric:
+            return x + self.numeric[str(kind)](self.features.index_select(0, rows))
+        return x

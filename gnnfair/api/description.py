@@ -1,0 +1,133 @@
+"""The bias that is in a graph before any training."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.api.data import graph_for, split_data
+from gnnfair.config import take
+from gnnfair.data_process.options import Source
+from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.inputs import encode
+from gnnfair.graph import Graph
+from gnnfair.graph.degrees import user_degrees
+from gnnfair.graph.homophily import Homophily, homophily
+from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.training.columns import choose_features, every_column, named_column, with_usual_task
+from gnnfair.training.giveaways import GIVEAWAY, clues
+from gnnfair.training.options import TaskOptions
+from gnnfair.training.task import encode_labels
+
+log = logging.getLogger(__name__)
+
+_OPTIONS = ("label", "sens_attr", "unlabelled", "with_feature", "without_feature")
+_CLUES_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    name: str
+    counts: dict[str, int]
+    label: str
+    classes: dict[Any, int]
+    """The users of each class."""
+    groups: dict[str, pd.DataFrame]
+    """By sensitive attribute, a row a group: its size, degrees, and the share of each class."""
+    homophily: dict[str, Homophily]
+    clues: pd.DataFrame
+    """For the label and each attribute, the columns that tell most about it."""
+    legend: dict[str, dict[str, str]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return strict JSON's kinds of value, with None for what is undefined."""
+
+        def defined(row: dict[str, Any]) -> dict[str, Any]:
+            return {name: None if pd.isna(value) else value for name, value in row.items()}
+
+        return vars(self) | {
+            "classes": {str(name): count for name, count in self.classes.items()},
+            "groups": {
+                name: list(map(defined, rows.reset_index().to_dict("records")))
+                for name, rows in self.groups.items()
+            },
+            "homophily": {name: defined(asdict(found)) for name, found in self.homophily.items()},
+            "clues": self.clues.to_dict("records"),
+        }
+
+
+def describe(data: Any = None, **options: Any) -> Description:
+    """Describe what `gnnfair.train` takes as `data`. The `options` are the flags of `gnnfair describe`."""
+    options, in_memory = split_data(data, options)
+    unknown = options.keys() - take(Source, options) - set(_OPTIONS)
+    require(not unknown, f"describe takes no option {listing(unknown)}.")
+    task = TaskOptions(**take(TaskOptions, options))
+    graph = graph_for(Source(**take(Source, options)).absolute(), task, in_memory)
+    task = with_usual_task(task, graph)
+
+    label = named_column(graph, str(task.label), "--label")
+    labels, classes = encode_labels(label, task.unlabelled)
+    columns = (named_column(graph, name, "--sens-attr") for name in task.sens_attr)
+    groups = {column.name: encode(column, f"The sensitive attribute {column.name!r}") for column in columns}
+    require(label.name not in groups, f"{label.name!r} is both the label and a sensitive attribute.")
+    targets = {label.name: labels} | {name: codes for name, (codes, _) in groups.items()}
+    degrees = user_degrees(graph)
+    return Description(
+        name=graph.name,
+        counts=graph.counts() | {"labelled": int((labels >= 0).sum())},
+        label=label.name,
+        classes=dict(
+            zip(classes, np.bincount(labels[labels >= 0], minlength=len(classes)).tolist(), strict=True)
+        ),
+        groups={name: _by_group(*coded, labels, classes, degrees) for name, coded in groups.items()},
+        homophily=_homophily(graph, targets),
+        clues=_clues(graph, task, targets),
+        legend={name: dict(graph.legend[name]) for name in targets if name in graph.legend},
+    )
+
+
+def _by_group(
+    codes: NDArray, groups: list[Any], labels: NDArray, classes: list[Any], degrees: NDArray
+) -> pd.DataFrame:
+    """Users without a group are a last row, whose name is None."""
+    shares = {
+        f"share_{name}": np.where(labels < 0, np.nan, labels == code) for code, name in enumerate(classes)
+    }
+    users = pd.DataFrame({"degree": degrees, "labelled": labels >= 0, "isolated": degrees == 0, **shares})
+    table = users.groupby(np.where(codes < 0, len(groups), codes)).agg(
+        users=("degree", "size"),
+        labelled=("labelled", "sum"),
+        mean_degree=("degree", "mean"),
+        median_degree=("degree", "median"),
+        isolated=("isolated", "mean"),
+        **{name: (name, "mean") for name in shares},
+    )
+    return table.set_axis(pd.Index([*groups, None][: len(table)], dtype=object, name="group"))
+
+
+def _homophily(graph: Graph, targets: dict[str, NDArray]) -> dict[str, Homophily]:
+    try:
+        neighbours = user_neighbours(graph)
+    except InputError as error:
+        log.warning("Homophily is undefined. %s", error)
+        return dict.fromkeys(targets, Homophily(math.nan, math.nan, math.nan))
+    return {name: homophily(neighbours, codes) for name, codes in targets.items()}
+
+
+def _clues(graph: Graph, task: TaskOptions, targets: dict[str, NDArray]) -> pd.DataFrame:
+    """Columns that no model reads are ranked too, to show what adding one would leak."""
+    everyone, columns = np.arange(graph.n_users), every_column(graph)
+    unread = columns.keys() - choose_features(graph, task, everyone).keys()
+    rows = []
+    for target, ranked in clues(graph, columns, targets, everyone).items():
+        shown = [clue for clue in ranked if clue.feature not in unread][:_CLUES_SHOWN]
+        rows += [
+            (target, clue.feature, clue.strength, clue.feature not in unread, clue.strength >= GIVEAWAY)
+            for clue in ranked
+            if clue in shown or clue.strength >= GIVEAWAY
+        ]
+    return pd.DataFrame(rows, columns=["target", "column", "balanced_accuracy", "is_feature", "gives_away"])

@@ -1,0 +1,64 @@
+"""`gnnfair describe`."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gnnfair.cli.output import file_progress
+from gnnfair.cli.train import flattened
+from gnnfair.data_process.options import Source
+
+
+def describe(
+    data: str | None = None,
+    /,
+    *,
+    label: str | None = None,
+    sens_attr: tuple[str, ...] = (),
+    unlabelled: str | None = None,
+    with_feature: tuple[str, ...] = (),
+    without_feature: tuple[str, ...] = (),
+    json: Annotated[bool, Parameter(negative=())] = False,
+    source: Annotated[Source | None, flattened("Data", 1)] = None,
+) -> None:
+    """Show the bias that is in the data before any training.
+
+    Parameters
+    ----------
+    data
+        What --data takes.
+    label
+        The column to predict; by default the data's usual one.
+    sens_attr
+        The columns whose groups are compared; by default the data's usual ones.
+    unlabelled
+        The value that marks no label, as in train.
+    with_feature
+        Columns to count as features, as in train.
+    without_feature
+        Columns not to count as features, as in train.
+    json
+        Print the description as JSON.
+    """
+    from rich.console import Console
+
+    from gnnfair import data_report
+    from gnnfair.api import description
+    from gnnfair.runs.record import to_json
+
+    with file_progress():
+        found = description.describe(
+            data or (source and source.data),
+            label=label,
+            sens_attr=sens_attr,
+            unlabelled=unlabelled,
+            with_feature=with_feature,
+            without_feature=without_feature,
+            **{name: value for name, value in asdict(source or Source()).items() if name != "data"},
+        )
+    if json:
+        sys.stdout.write(to_json(found.to_dict()))
+    else:
+        Console().print(data_report.description(found.to_dict()))

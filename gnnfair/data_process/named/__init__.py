@@ -1,0 +1,1 @@
+"""The field's benchmark graphs, by name."""

@@ -1,0 +1,1 @@
+"""From raw logs and users' own tables to a graph."""

@@ -1,0 +1,47 @@
+"""Cutting a continuous column into named bins."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from gnnfair.data_process.tables.values import require_numbers
+from gnnfair.errors import InputError, require
+
+Cuts = int | list[float]
+"""A number of parts of equal size, or the values at which a new bin starts."""
+
+
+def parse_bins(given: Sequence[str]) -> dict[str, Cuts]:
+    bins: dict[str, Cuts] = {}
+    for text in given:
+        name, _, cuts = text.rpartition("=")
+        try:
+            parsed = int(cuts[1:]) if cuts.lower().startswith("q") else sorted({*map(float, cuts.split(","))})
+        except ValueError:
+            parsed = 0
+        if not name or not (2 <= parsed <= 1000 if isinstance(parsed, int) else np.isfinite(parsed).all()):
+            raise InputError(f"--bin takes COLUMN=30,50 or COLUMN=q4, not {text!r}.")
+        bins[name] = parsed
+    return bins
+
+
+def binned(column: pd.Series, cuts: Cuts) -> pd.Categorical:
+    """A value on a cut goes to the upper bin. The names sort as the bins do when there are two."""
+    require_numbers(column, "For --bin")
+    numbers = column.to_numpy(float, na_value=np.nan)
+    known = numbers[~np.isnan(numbers)]
+    require(len(known), f"--bin: {column.name} is empty.")
+    if isinstance(cuts, int):
+        quantiles = np.quantile(known, np.arange(1, cuts) / cuts, method="higher")
+        # A cut at the smallest value would leave an empty bin, so the next value takes its place.
+        cuts = np.unique(np.maximum(quantiles, known.min(initial=np.inf, where=known > known.min()))).tolist()
+    codes = np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers, side="right"))
+    require(
+        codes.max() > codes.min(initial=len(cuts), where=codes >= 0),
+        f"--bin puts everyone in one bin: {column.name} runs from {known.min():g} to {known.max():g}.",
+    )
+    shown = [np.format_float_positional(cut, trim="-") for cut in cuts]
+    names = [f"<{shown[0]}", *(f"[{low}, {high})" for low, high in pairwise(shown)), f">={shown[-1]}"]
+    return pd.Categorical.from_codes(codes, names).remove_unused_categories()

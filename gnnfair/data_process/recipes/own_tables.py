@@ -1,0 +1,160 @@
+"""Anyone's users, with items that they click, links between them, or both."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import sparse
+
+from gnnfair.data_process.edges import read_edges
+from gnnfair.data_process.files import File
+from gnnfair.data_process.prepared import Prepared
+from gnnfair.data_process.recipes.bins import binned, parse_bins
+from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_clicks
+from gnnfair.data_process.recipes.ledger import Ledger
+from gnnfair.data_process.recipes.logs import Log
+from gnnfair.data_process.recipes.options import TableOptions
+from gnnfair.data_process.tables import open_table
+from gnnfair.data_process.tables.ids import Ids, as_ids
+from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
+from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
+from gnnfair.errors import listing, require
+from gnnfair.graph import Graph, Items, UsualTask, undirected
+
+log = logging.getLogger(__name__)
+
+# Beyond this a column of text is a name or a comment, not a category.
+_MAX_DEFAULT_CATEGORIES = 200
+_FLAG = "--click-columns"
+
+
+def build(files: Mapping[str, File], options: TableOptions) -> Prepared:
+    _require_sense(files, options)
+    ledger, bins = Ledger(), parse_bins(options.bin)
+    named = {
+        "--label": [options.label] if options.label else [],
+        "--sens-attr": options.sens_attr,
+        "--features": options.features,
+        "--categorical": options.categorical,
+        "--bin": bins,
+    }
+    table = open_table(
+        files["users"], [options.user_id or "", *(n for names in named.values() for n in names)]
+    )
+    id_column = (
+        table.column(options.user_id, flag="--user-id") if options.user_id else table.find(*ID_COLUMNS)
+    )
+    headers = {flag: [table.column(name, flag=flag) for name in names] for flag, names in named.items()}
+    for flag, names in headers.items():
+        require(id_column not in names, f"{flag}: {id_column!r} is the users' id.")
+    everyone = read_users(table, id_column).sorted()
+    ledger.read("users", len(everyone.ids))
+
+    users, items, links = everyone, None, None
+    if CLICKS in files:
+        users, items = _clicks(files, everyone, options, ledger)
+    if "edges" in files:
+        links = _links(files["edges"], everyone, users, options, ledger)
+    values = users.values()
+    for header, cuts in zip(headers["--bin"], bins.values(), strict=True):
+        values[header] = binned(values[header], cuts)
+    features = _features(values, headers, by_default=items is None)
+    graph = Graph(
+        users=values.drop(columns=features.columns),
+        features=features if features.shape[1] else None,
+        links=links,
+        items=items,
+        usual=UsualTask(
+            label=next(iter(headers["--label"]), UsualTask.label),
+            sens_attr=tuple(headers["--sens-attr"]) or UsualTask.sens_attr,
+        ),
+    )
+    return Prepared(graph, ledger.steps)
+
+
+def _require_sense(files: Mapping[str, File], options: TableOptions) -> None:
+    require("users" in files, "Give --users.")
+    require(CLICKS in files or "edges" in files, "Give --clicks, --edges or both.")
+    if CLICKS in files:
+        require(options.user_id and options.item_id, "--clicks needs --user-id and --item-id.")
+        require(
+            "items" in files or not (options.category or options.item_attr),
+            "--category and --item-attr need --items.",
+        )
+    else:
+        own = ("user_id", "edge_columns", "features", "categorical", "bin", "label", "sens_attr")
+        is_plain = options == replace(TableOptions(), **{name: getattr(options, name) for name in own})
+        require(is_plain and files.keys() == {"users", "edges"}, "Items and their settings need --clicks.")
+
+
+def _clicks(
+    files: Mapping[str, File], users: Users, options: TableOptions, ledger: Ledger
+) -> tuple[Users, Items]:
+    user, item = options.click_columns or (str(options.user_id), str(options.item_id))
+    tables = {name: open_table(files[name], [user, item]) for name in (CLICKS, ORDERS) if name in files}
+    logs = [
+        Log(name, table, {"user": table.column(user, flag=_FLAG), "item": table.column(item, flag=_FLAG)})
+        for name, table in tables.items()
+    ]
+    require(logs[0].columns["user"] != logs[0].columns["item"], f"Name the clicks' two columns with {_FLAG}.")
+    catalogue = _catalogue(files["items"], options) if "items" in files else _clicked_items(logs[0])
+    ledger.read("items", len(catalogue.ids))
+    return join_clicks(users, catalogue, logs, options, ledger)
+
+
+def _catalogue(file: File, options: TableOptions) -> Catalogue:
+    item_id = str(options.item_id)
+    table = open_table(file, [item_id, options.category or "", *options.item_attr])
+    id_column = table.column(item_id, flag="--item-id")
+    category = table.column(options.category or item_id, flag="--category")
+    attributes = dict.fromkeys(
+        [category, *(table.column(name, flag="--item-attr") for name in options.item_attr)]
+    )
+    cells = table.read({name: name for name in (id_column, *attributes)})
+    ids = Ids.checked(as_ids(cells[id_column], table), "item", table)
+    return Catalogue(ids, cells.select(cells[name] for name in attributes), category)
+
+
+def _clicked_items(clicks: Log) -> Catalogue:
+    """Without a table of items, each is its own category."""
+    table, name = clicks.table, clicks.columns["item"]
+    cells = table.joined(table.scan({name: name}, lambda block: block.unique()))
+    ids = as_ids(cells[name], table).drop_nulls().unique()
+    return Catalogue(Ids(ids, table), pl.DataFrame({name: ids}), name)
+
+
+def _links(
+    file: File, everyone: Users, kept: Users, options: TableOptions, ledger: Ledger
+) -> sparse.csr_array:
+    ends = np.stack(read_edges(file, everyone.ids, options.edge_columns))
+    ledger.read("links", ends.shape[1])
+    if len(kept.ids) < len(everyone.ids):
+        ends = kept.ids.rows(everyone.ids.ids, file)[ends]
+        ends = ends[:, (ends >= 0).all(axis=0)]
+        ledger.keep("links", "user dropped", ends.shape[1])
+    links = undirected(ends[0], ends[1], n_users=len(kept.ids))
+    ledger.keep("links", "repeat, mirror or self-link", (links.nnz - len(kept.ids)) // 2)
+    return links
+
+
+def _features(values: pd.DataFrame, headers: Mapping[str, list[str]], *, by_default: bool) -> pd.DataFrame:
+    names = list(dict.fromkeys(headers["--features"]))
+    if by_default and not names:
+        names = [name for name in values if name not in (*headers["--label"], *headers["--sens-attr"])]
+    features = values[names].astype(dict.fromkeys(set(headers["--categorical"]) & set(names), "category"))
+    wordy = []
+    for name in features.select_dtypes("category").columns.difference(
+        [*headers["--categorical"], *headers["--bin"]]
+    ):
+        if is_mostly_numbers(features[name]):
+            require_numbers(features[name], "Unless you give it to --categorical")
+        if not headers["--features"] and features[name].nunique() > _MAX_DEFAULT_CATEGORIES:
+            wordy.append(name)
+    if wordy:
+        log.warning(
+            "Text with over %d different values is no feature: %s.", _MAX_DEFAULT_CATEGORIES, listing(wordy)
+        )
+    return features.drop(columns=wordy)

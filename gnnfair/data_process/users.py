@@ -1,0 +1,50 @@
+"""A table of users."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+import polars as pl
+from numpy.typing import NDArray
+
+from gnnfair.data_process.tables import Table
+from gnnfair.data_process.tables.ids import Ids, as_ids
+from gnnfair.data_process.tables.values import as_values
+from gnnfair.errors import require
+
+ID_COLUMNS = ("uid", "user_id", "userid", "id")
+
+
+@dataclass(frozen=True)
+class Users:
+    ids: Ids
+    cells: pl.DataFrame
+    """The other columns, a row an id."""
+
+    def take(self, rows: NDArray | pl.Series) -> "Users":
+        return Users(self.ids.take(rows), self.cells[rows] if self.cells.width else self.cells)
+
+    def sorted(self) -> "Users":
+        return self.take(self.ids.ids.arg_sort())
+
+    def values(self) -> pd.DataFrame:
+        columns = {cells.name: as_values(cells).array for cells in self.cells}
+        return pd.DataFrame(columns, index=self.ids.index)
+
+
+def read_users(
+    table: Table, id_column: str | None, columns: Mapping[str, str] | None = None, whole: Collection[str] = ()
+) -> Users:
+    """`columns` maps new names to headers, and by default keeps them all. Without ids, rows count from 0."""
+    if columns is None:
+        columns = {name: table.column(name) for name in table.names if name != id_column}
+    if id_column is None:
+        cells = table.read(columns)
+        return Users(Ids(pl.int_range(cells.height, eager=True), table), cells)
+    cells = table.read({**columns, id_column: table.column(id_column)}, whole)
+    ids = as_ids(cells[id_column], table)
+    require(
+        len(ids) < 20 or ids.dtype == pl.Int64 or as_ids(ids[:-1], table).dtype != pl.Int64,
+        f"{table} ends in a row for {ids[-1]!r}, and all other ids are numbers. Remove that footer.",
+    )
+    return Users(Ids.checked(ids, "user", table), cells.drop(id_column))

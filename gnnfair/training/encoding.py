@@ -1,0 +1,117 @@
+"""How a graph's values become a model's numbers. Fitted on the training users; stored with the run."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.errors import listing, require
+from gnnfair.graph import Graph, Items
+from gnnfair.training.columns import named_column
+
+log = logging.getLogger(__name__)
+
+MAX_CATEGORIES = 1000
+MAX_FEATURE_CELLS = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By column, its `mean` and `scale`, or its `categories`."""
+    attributes: Mapping[str, list[Any]] = field(default_factory=dict)
+    """By item attribute, the value of each code."""
+
+    @classmethod
+    def fit(cls, graph: Graph, features: Mapping[str, pd.Series], rows: NDArray) -> "Encoding":
+        values = graph.items.values if graph.items else {}
+        return cls(
+            {name: _fit_column(column.iloc[rows]) for name, column in features.items()},
+            {name: list(known) for name, known in values.items()},
+        )
+
+    def apply(self, graph: Graph) -> Graph:
+        """Return the graph as a model sees it: float32 features, and the codes that it was trained on."""
+        width = sum(len(rule.get("categories", [0])) for rule in self.features.values())
+        require(
+            width * graph.n_users <= MAX_FEATURE_CELLS,
+            f"{width:,} numbers for each of {graph.n_users:,} users: the limit is {MAX_FEATURE_CELLS:,}.",
+        )
+        numbers: dict[str, NDArray] = {}
+        for name, rule in self.features.items():
+            numbers |= _encoded(named_column(graph, name, "The run's features"), rule)
+        return replace(
+            graph,
+            features=pd.DataFrame(numbers, index=graph.users.index, dtype=np.float32) if numbers else None,
+            items=graph.items and self._recoded(graph.items),
+        )
+
+    def _recoded(self, items: Items) -> Items:
+        """Two graphs number their values apart. A value that the run never saw gets a code after its own."""
+        require(
+            items.values.keys() == self.attributes.keys(),
+            "Only one of the run and this data names its categories, so their codes cannot be matched.",
+        )
+        attributes, tables, values = dict(items.attributes), dict(items.tables), dict(items.values)
+        for name, known in self.attributes.items():
+            if list(values[name]) == known:
+                continue
+            code_of = {str(value): code for code, value in enumerate(known)}
+            new = [value for value in values[name] if str(value) not in code_of]
+            code_of |= {str(value): code for code, value in enumerate(new, len(known))}
+            if new:
+                log.warning(
+                    "The run never saw %d of the %d values of %s: %s.",
+                    len(new),
+                    len(values[name]),
+                    name,
+                    listing(new, 3),
+                )
+            codes = np.array([code_of[str(value)] for value in values[name]])
+            attributes[name], values[name] = codes[attributes[name]], [*known, *new]
+            if name in tables:
+                tables[name] = np.zeros((len(code_of), tables[name].shape[1]), np.float32)
+                tables[name][codes] = items.tables[name]
+        return replace(items, attributes=attributes, tables=tables, values=values)
+
+
+def _fit_column(column: pd.Series) -> dict[str, Any]:
+    if not pd.api.types.is_numeric_dtype(column):
+        categories = sorted(map(str, column.dropna().unique()))
+        require(
+            len(categories) <= MAX_CATEGORIES,
+            f"The feature {column.name!r} has {len(categories):,} different names, over the limit of "
+            f"{MAX_CATEGORIES:,}. Leave it out with --without-feature.",
+        )
+        return {"categories": categories}
+    numbers = _numbers(column)
+    known = np.sort(numbers[~np.isnan(numbers)])  # sorted, so that the sums are the same in any row order
+    if not len(known) or known[0] == known[-1]:
+        return {"mean": 0.0, "scale": 0.0}
+    # Scaling a rare flag to unit variance would make it dwarf the rest.
+    is_flag = np.isin(known, (0, 1)).all()
+    return {"mean": float(known.mean()), "scale": 1.0 if is_flag else float(1 / known.std())}
+
+
+def _encoded(column: pd.Series, rule: Mapping[str, Any]) -> dict[str, NDArray]:
+    """A missing number is the mean. A missing or unseen name is none of the categories."""
+    if "categories" in rule:
+        codes, names = pd.factorize(column)
+        code_of = {str(name): code for code, name in enumerate(names)}
+        return {f"{column.name}={name}": codes == code_of.get(name, -2) for name in rule["categories"]}
+    require(
+        pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."
+    )
+    return {
+        str(column.name): np.nan_to_num((_numbers(column) - rule["mean"]) * rule["scale"]).astype(np.float32)
+    }
+
+
+def _numbers(column: pd.Series) -> NDArray:
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    require(not np.isinf(numbers).any(), f"The feature {column.name!r} holds an infinite value.")
+    return numbers
