@@ -54,3 +54,10 @@ def catgcn_files(clicks, tmp_path):
 @pytest.fixture
 def dgl():
     return pytest.importorskip("dgl")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test touches the user's cache."""
+    monkeypatch.setenv("GNNFAIR_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.delenv("GNNFAIR_MIRROR", raising=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+import gnnfair
 from gnnfair.cli import main
 from gnnfair.graph import Graph, Items
 from gnnfair.graph.fields import user_fields
@@ -71,4 +72,48 @@ def stored_graph():
             relations={"click": np.column_stack([n % 58, n * n // 3 % 25])},
             attributes={"cid1": n[:25] % 6, "cid2": n[:25] % 4},
         ),
+    )
+
+
+def shop(spell=int):
+    """Return made-up tables, with their columns, as `gnnfair.prepare("tables")` takes them."""
+    rng = np.random.default_rng(0)
+    buys, people, skus = rng.integers(2, size=300), rng.permutation(300), np.arange(60)
+    users = {
+        "person": map(spell, people.tolist()),
+        "buys": np.array(["no", "yes"])[buys[people]],
+        "sex": rng.choice(["f", "m"], 300),
+        "age": rng.integers(18, 80, 300),
+        "spend": (50 + 20 * buys[people] + rng.normal(0, 5, 300)).round(2),
+    }
+    clickers = rng.integers(290, size=1200)
+    clicked = (rng.random(1200) ** 2 * 30).astype(int) * 2 + buys[clickers]
+    aisles = np.array(["toys", "tea", "books", "garden"])[skus % 4]
+    return {
+        "users": pd.DataFrame(users),
+        "items": pd.DataFrame({"sku": map(spell, skus.tolist()), "aisle": aisles}),
+        "clicks": pd.DataFrame(
+            {"person": map(spell, clickers.tolist()), "sku": map(spell, clicked.tolist())}
+        ),
+        "user_id": "person",
+        "item_id": "sku",
+        "category": "aisle",
+    }
+
+
+def stored_prepared(out=None):
+    """The made-up graph in tests/stored, which has every kind of column."""
+    n = np.arange(40)
+    users = {"id": [f"u{i}" for i in n], "y": n % 2, "g": ["é", "b", "b", "é"] * 10, "x": n / 4}
+    return gnnfair.prepare(
+        "tables",
+        users=pd.DataFrame(users | {"k": pd.array([None, *n[1:] % 5]), "t": ["p", None] * 20}),
+        items=pd.DataFrame({"item": 2**40 + n[:9], "kind": ["a", "b", None] * 3}),
+        clicks=pd.DataFrame({"id": users["id"], "item": 2**40 + n * n % 9}),
+        orders=pd.DataFrame({"id": users["id"], "item": 2**40 + n % 2}),
+        edges=pd.DataFrame({"uid1": users["id"][1:], "uid2": users["id"][:-1]}),
+        **{"user_id": "id", "item_id": "item", "category": "kind", "label": "y", "sens_attr": "g"},
+        features=["x", "k", "t"],
+        fields=3,
+        out=out,
     )

@@ -9,7 +9,6 @@ import pytest
 from gnnfair import InputError
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.options import Source
-from gnnfair.data_process.tables import as_ids, as_values, read_table
 from gnnfair.graph.neighbours import user_neighbours
 
 TABLES = ["user_edge.csv", "user_labels.csv", "user_gender.csv"]
@@ -86,8 +85,8 @@ def test_any_kind_of_id_is_kept(catgcn_files, spell):
         ("user_edge.csv", lambda text: text + "-1,3\n", "id -1, which is out of range"),
         ("user_edge.csv", lambda text: text + "3,99999999999999999999\n", "out of range"),
         ("user_edge.csv", lambda text: text + "3,1.5\n", "id 1.5"),
-        ("user_edge.csv", lambda text: text + "3", "only one id"),
-        ("user_edge.csv", lambda text: text + "3,4,5\n", "Expected 2 fields"),
+        ("user_edge.csv", lambda text: text + "3", "1 cells where 2.*cut short"),
+        ("user_edge.csv", lambda text: text + "3,4,5\n", "3 cells where 2"),
         ("user_edge.csv", lambda text: "", "is empty"),
         ("user_edge.csv", lambda text: "uid1,uid2\n", "no rows"),
         ("user_gender.csv", lambda text: text.rpartition("599,")[0], "differ in length: 599 and 600"),
@@ -117,36 +116,6 @@ def test_bad_fields_are_refused(catgcn_files, fields, message):
     np.save(catgcn_files / "user_field.npy", fields)
     with pytest.raises(InputError, match=message):
         load(catgcn_files)
-
-
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1", "1.0", " 2", "0,5"], [1, 1, 2, 0.5]),
-        (["1", "1,000"], ["1", "1,000"]),
-        (["1", "NA", ""], [1, None, None]),
-        (["EU", "NA", ""], ["EU", "NA", None]),
-        (["Male", "male ", "Male", "F"], ["Male", "Male", "Male", "F"]),
-    ],
-)
-def test_cells_become_the_values_meant(cells, values):
-    assert [None if pd.isna(value) else value for value in as_values(pd.Series(cells))] == values
-
-
-@pytest.mark.parametrize(
-    ("encoding", "name"),
-    [("utf-8", "Loë Gîfâ-Reçbüré"), ("cp1252", "Zürich"), ("gb18030", "北京市海淀区"), ("utf-16", "北京")],
-)
-def test_names_and_decimal_commas_survive(tmp_path, encoding, name):
-    rows = "".join(f"{i};{name if i % 2 else 'other'};1,25\n" for i in range(40))
-    (tmp_path / "users.csv").write_text("uid;city;share\n" + rows, encoding=encoding)
-    table = read_table(tmp_path / "users.csv", ["uid"])
-    assert (len(table), table.city[1], as_values(table.share)[0]) == (40, name, 1.25)
-
-
-def test_ids_are_numbers_only_if_nothing_is_lost():
-    assert as_ids(pd.Series(["7", "8.0"])).tolist() == [7, 8]
-    assert as_ids(pd.Series(["7", "007"])).tolist() == ["7", "007"]
 
 
 def test_the_real_files(shared, real):

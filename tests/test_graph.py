@@ -46,7 +46,7 @@ def test_links_are_symmetric_with_one_self_loop():
 
 
 def test_an_item_that_links_too_many_is_refused_quickly():
-    with pytest.raises(InputError, match="most popular item has 200,000 users"):
+    with pytest.raises(InputError, match="most popular item, 0, has 200,000 users"):
         user_neighbours(graph_of(np.ones((200_000, 2), bool)))
 
 

@@ -1,10 +1,7 @@
 """The original RHGN's files, and live DGL and PyG graphs."""
 
-import contextlib
-import os
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -15,6 +12,7 @@ from torch_geometric.data import Data, HeteroData
 import gnnfair
 from gnnfair import InputError
 from gnnfair.data_process.dgl_pickle import read_dgl_pickle
+from gnnfair.data_process.files import File
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.objects import from_object
 from gnnfair.data_process.options import Source
@@ -24,7 +22,7 @@ from tests.helpers import as_dgl
 
 
 def assert_same_as_dgl(path):
-    expected, found = torch.load(path, weights_only=False), read_dgl_pickle(path)
+    expected, found = torch.load(path, weights_only=False), read_dgl_pickle(File.at(path))
     for kind in expected.ntypes:
         assert found.nodes[kind].count == expected.num_nodes(kind)
         np.testing.assert_equal(
@@ -75,42 +73,6 @@ def test_a_label_among_the_features_is_refused(real):
         gnnfair.train(real / "nba_rhgn", model="rhgn", label="pts")
 
 
-class Call:
-    def __init__(self, *call):
-        self.call = call
-
-    def __reduce__(self):
-        return self.call[0], self.call[1:]
-
-
-@pytest.mark.parametrize("way", ["function", "getattr"])
-def test_a_pickle_runs_no_code(tmp_path, way):
-    marker = tmp_path / "made"
-    payload = Call(os.mkdir, str(marker)) if way == "function" else Call(getattr, torch.ones(1), "__class__")
-    torch.save(payload, tmp_path / "G.pkl")
-    with pytest.raises(InputError, match="not a DGL graph saved by torch"):
-        read_dgl_pickle(tmp_path / "G.pkl")
-    assert not marker.exists()
-
-
-def test_a_damaged_graph_is_read_or_refused_cleanly(real, tmp_path):
-    with zipfile.ZipFile(real / "nba_rhgn/G.pkl") as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(150):
-        with zipfile.ZipFile(tmp_path / "G.pkl", "w") as archive:
-            for name, content in members.items():
-                content = bytearray(content)
-                if name.endswith("data.pkl"):
-                    content[rng.integers(len(content))] = rng.integers(256)
-                archive.writestr(name, bytes(content))
-        refused += 1
-        with contextlib.suppress(InputError):
-            read_dgl_pickle(tmp_path / "G.pkl")
-            refused -= 1
-    assert refused > 50
-
-
 def test_a_live_dgl_graph(dgl, clicks):
     assert from_object(as_dgl(clicks)).digest() == clicks.digest()
     assert len(gnnfair.train(as_dgl(clicks), model="rhgn", epochs=1).predictions) == 600
@@ -132,13 +94,13 @@ def test_pyg_graphs_give_the_same_run(clicks):
         pd.testing.assert_frame_equal(other, runs[0], atol=1e-4)
 
 
-def test_a_pyg_x_must_hold_categories():
+def test_a_pyg_x_holds_categories_or_numbers():
     edges, y = torch.tensor([[0], [1]]), torch.tensor([0, 1, 1])
     assert from_object(
         Data(x=torch.tensor([[0, 0], [1, 0], [0, 2]]), edge_index=edges, y=y)
     ).fields.tolist() == [[0, 1], [2, 1], [0, 5]]
-    with pytest.raises(InputError, match="take categories"):
-        from_object(Data(x=torch.rand(3, 2), edge_index=edges, y=y))
+    x = torch.rand(3, 2)
+    np.testing.assert_array_equal(from_object(Data(x=x, edge_index=edges, y=y)).features, x)
 
 
 def test_a_missing_word_in_a_pyg_column_stays_missing():

@@ -1,5 +1,7 @@
 """The study's recipe in plain pandas: the baseline of `gnnfair prepare`, and the reference of its tests."""
 
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -68,3 +70,9 @@ def save(tables, linked, drawn, folder):
     for name, table in (*tables._asdict().items(), ("user_edge", linked)):
         table.to_csv(folder / f"{name}.csv", index=False)
     np.save(folder / "user_field.npy", drawn)
+
+
+if __name__ == "__main__":
+    layout, raw, out = sys.argv[1:]
+    kept = filtered(alibaba(Path(raw)) if layout == "alibaba" else jd(Path(raw), share=0.15))
+    save(kept, pairs(kept.clicks), fields(kept.clicks), Path(out))

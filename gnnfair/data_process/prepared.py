@@ -100,7 +100,15 @@ def load(folder: Folder, name: str) -> Prepared:
             return Prepared(graph, steps, manifest["published"], manifest["origin"])
         except InputError:
             raise
-        except (ValueError, LookupError, TypeError, AttributeError, MemoryError, zipfile.BadZipFile) as error:
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            MemoryError,
+            RuntimeError,
+            zipfile.BadZipFile,
+        ) as error:
             raise InputError(
                 f"The prepared graph in {folder} is damaged: {error}. Prepare it again."
             ) from error

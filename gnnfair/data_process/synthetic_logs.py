@@ -121,7 +121,7 @@ def write_jd(folder: Path, *, scale: float = 0.01, seed: int = 0) -> None:
             {"user_id": users, "item_id": ids, **columns, "datetime": time, "dt": time.str.head(10)}
         )
 
-    crowd = _Crowd(gender == 1, age <= 4, n_items, spread=2.4, head=2.5e-4)
+    crowd = _Crowd(gender == 1, age <= 4, n_items, spread=2.5, head=4.5e-4)
     _write(folder / "user_click", (events(*block) for block in crowd.clicks(n_clicks, rng)))
     _write(
         folder / "user_order",

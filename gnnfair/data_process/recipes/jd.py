@@ -9,9 +9,10 @@ from gnnfair.data_process.files import File
 from gnnfair.data_process.prepared import Prepared
 from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_clicks
 from gnnfair.data_process.recipes.ledger import Ledger
-from gnnfair.data_process.recipes.logs import Log, sample_like_pandas
+from gnnfair.data_process.recipes.logs import Log
 from gnnfair.data_process.recipes.options import JDOptions
 from gnnfair.data_process.recipes.published import beside_published
+from gnnfair.data_process.recipes.sampling import sample_like_pandas
 from gnnfair.data_process.tables import open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import NO_VALUE, as_codes, as_values
@@ -22,8 +23,7 @@ from gnnfair.graph import Graph, UsualTask
 _LEVELS = ("cid1", "cid2", "cid3")
 _NAMES = tuple(f"{level}_name" for level in _LEVELS)
 _LAST_AGES = (25, 35, 45, 55)
-_TEXT = pl.col(pl.String)
-_NO_TEXT = _TEXT.is_in(NO_VALUE)
+_IS_COMPLETE = pl.all_horizontal(pl.all().is_not_null(), ~pl.col(pl.String).is_in(NO_VALUE))
 LEGEND = {
     "age": {"0": "up to 25", "1": "26 to 35", "2": "36 to 45", "3": "46 to 55", "4": "56 and over"},
     "bin_age": {"0": "36 and over", "1": "up to 35"},
@@ -86,9 +86,9 @@ def _items(file: File, options: JDOptions, ledger: Ledger) -> tuple[Catalogue, p
     columns |= {name: name for name in table.names if name not in columns.values()}
 
     def reduce(block: pl.DataFrame) -> tuple[int, pl.DataFrame, pl.DataFrame]:
-        complete = block.lazy().drop_nulls().filter(~pl.any_horizontal(_NO_TEXT))
-        kept = complete.select("item_id", *_LEVELS, *_NAMES).collect(engine="in-memory")
-        return block.height, kept.select("item_id", *_LEVELS), kept.drop("item_id").unique(_LEVELS)
+        is_complete = block.select(_IS_COMPLETE).to_series()
+        kept = block[["item_id", *_LEVELS, *_NAMES]].filter(is_complete)
+        return block.height, kept[["item_id", *_LEVELS]], kept[:, 1:].filter(kept["cid3"].is_first_distinct())
 
     sizes, blocks, names = zip(*table.scan(columns, reduce, whole=["item_id", *_LEVELS]), strict=True)
     ledger.read("items", sum(sizes))
@@ -107,4 +107,4 @@ def _items(file: File, options: JDOptions, ledger: Ledger) -> tuple[Catalogue, p
 def _names(names: pl.DataFrame, level: str, kept: Sequence[object]) -> dict[str, str]:
     named = names.select(level, f"{level}_name").unique().sort(f"{level}_name", descending=True)
     by_value = dict(zip(as_values(named[level]).tolist(), named[f"{level}_name"], strict=True))
-    return {str(value): str(by_value[value]).strip() for value in kept}
+    return {str(value): str(by_value[value]).strip() for value in kept if value in by_value}

@@ -75,13 +75,6 @@ def read_pairs(log: Log, users: Ids, items: Ids, ledger: Ledger) -> tuple[NDArra
     return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
 
-def sample_like_pandas(rows: int, *, share: float, seed: int) -> NDArray[np.bool_]:
-    """Return which rows `DataFrame.sample(frac=share, random_state=seed)` picks."""
-    is_picked = np.zeros(rows, bool)
-    is_picked[np.random.RandomState(seed).permutation(rows)[: round(share * rows)]] = True
-    return is_picked
-
-
 def _why_empty(log: Log, reason: str, users: Ids, items: Ids) -> str:
     if reason in (_NO_CLICK, _NO_ID):
         return f"No row of {log.table} is left: each is dropped as {reason!r}."

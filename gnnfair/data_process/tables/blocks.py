@@ -9,7 +9,7 @@ from typing import Any
 from gnnfair.data_process.files import File
 from gnnfair.errors import InputError
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 23
 _MAX_LINES_A_CELL = 1000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 

@@ -84,48 +84,33 @@ class Delimited(Table):
             yield block if number else b"".join(block.splitlines(keepends=True)[self.layout.skipped :])
 
     def _cells(self, block: bytes, places: set[int], numbers: set[int]) -> pl.DataFrame:
-        for as_numbers in (numbers, set()) if numbers else (numbers,):
-            with suppress(pl.exceptions.ComputeError):
-                cells = self._parse(block, places, as_numbers)
-                if self._is_plain(block, cells):
-                    return cells
-                break
+        if _is_rectangle(block, ord(self.layout.delimiter), len(self.header)):
+            for as_numbers in (numbers, set()):
+                with suppress(pl.exceptions.ComputeError):
+                    cells = self._parse(block, places, as_numbers)
+                    if not self._may_have_filler(cells):
+                        return cells
+                    break
         return self._parse(self._tidied(block), places, set())
 
     def _parse(self, block: bytes, places: set[int], numbers: set[int]) -> pl.DataFrame:
-        width = len(self.header)
         return pl.read_csv(
             block,
             has_header=False,
             separator=self.layout.delimiter,
-            schema={str(place): pl.Int64 if place in numbers else pl.String for place in range(width)},
-            columns=sorted(places | {width - 1}),
+            schema={
+                str(place): pl.Int64 if place in numbers else pl.String for place in range(len(self.header))
+            },
+            columns=sorted(places),
         )
 
-    def _is_plain(self, block: bytes, cells: pl.DataFrame) -> bool:
-        """Is every row as wide as the header, and neither blank nor the header again?"""
-        first, last = cells[:, 0], cells[:, -1]
+    def _may_have_filler(self, cells: pl.DataFrame) -> bool:
+        """Might a row be blank, or be the header again?"""
+        first = cells.to_series()
         if first.dtype == pl.String and self.has_header and (first == self.header[int(first.name)]).any():
-            return False
-        if first.has_nulls() and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return False
-        content, delimiter, width = (
-            np.frombuffer(block, np.uint8),
-            ord(self.layout.delimiter),
-            len(self.header),
-        )
-        is_mark = content == delimiter
-        if _QUOTE not in block and not last.has_nulls():  # no row is short, so the total rules out a long one
-            return np.count_nonzero(is_mark) == cells.height * (width - 1)
-        marks = np.flatnonzero(is_mark | (content == _NEWLINE))
-        if _QUOTE in block:
-            quotes = np.flatnonzero(content == _QUOTE)
-            beside = np.concatenate([content[quotes[::2] - 1], content[quotes[1::2] + 1]])
-            if len(quotes) % 2 or not np.isin(beside, [delimiter, _NEWLINE, _RETURN, _QUOTE]).all():
-                return False
-            marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
-        ends = np.flatnonzero(content[marks] == _NEWLINE)
-        return np.array_equal(ends, np.arange(width - 1, cells.height * width, width))
+            return True
+        may_be_blank = all(column.has_nulls() for column in cells)
+        return may_be_blank and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()
 
     def _tidied(self, block: bytes) -> bytes:
         try:
@@ -155,6 +140,21 @@ class Delimited(Table):
     def _require_closed(self, record: str, row: list[str]) -> None:
         if any("\n" in cell for cell in row):
             next(split_rows(record, self.layout.delimiter, strict=True))
+
+
+def _is_rectangle(block: bytes, delimiter: int, width: int) -> bool:
+    """Does every row have `width` cells, and every quote stand at the edge of one?"""
+    content = np.frombuffer(block, np.uint8)
+    is_mark = content == delimiter
+    marks = np.flatnonzero(np.logical_or(is_mark, content == _NEWLINE, out=is_mark))
+    if _QUOTE in block:
+        quotes = np.flatnonzero(content == _QUOTE)
+        beside = np.concatenate([content[quotes[::2] - 1], content[quotes[1::2] + 1]])
+        if len(quotes) % 2 or not np.isin(beside, [delimiter, _NEWLINE, _RETURN, _QUOTE]).all():
+            return False
+        marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
+    is_end = content.take(marks) == _NEWLINE
+    return np.count_nonzero(is_end) * width == len(marks) and bool(is_end[width - 1 :: width].all())
 
 
 def _uneven(found: int, width: int) -> str:

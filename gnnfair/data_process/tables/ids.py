@@ -90,6 +90,8 @@ class Ids:
         """Return the row of each cell's id, UNKNOWN or MISSING."""
         with self._lock:
             lookup = self._lookup
+        if self.are_numbers and cells.dtype == pl.Int64 and not cells.has_nulls():
+            return _rows_of_numbers(lookup, cells.to_numpy())
         if self.are_numbers:
             found, is_missing = _as_numbers(cells, place)
             rows = _rows_of_numbers(lookup, found.fill_null(0).to_numpy())

@@ -79,7 +79,7 @@ def _best_sheet(file: File, expected: Collection[str]) -> Table:
         content = io.BytesIO(stream.read())
     sheets = {}
     try:
-        book = CalamineWorkbook.from_filelike(content)
+        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
         for name in book.sheet_names:
             text = io.StringIO()
             rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
