@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from gnnfair.data_process.tables import Table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import as_values
-from gnnfair.errors import require
+from gnnfair.errors import InputError
 
 ID_COLUMNS = ("uid", "user_id", "userid", "id")
+_FEW = 20
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ def read_users(
         return Users(Ids(pl.int_range(cells.height, eager=True), table), cells)
     cells = table.read({**columns, id_column: table.column(id_column)}, whole)
     ids = as_ids(cells[id_column], table)
-    require(
-        len(ids) < 20 or ids.dtype == pl.Int64 or as_ids(ids[:-1], table).dtype != pl.Int64,
-        f"{table} ends in a row for {ids[-1]!r}, and all other ids are numbers. Remove that footer.",
-    )
+    if ids.dtype != pl.Int64 and len(ids) >= _FEW and as_ids(ids[1:-1], table).dtype == pl.Int64:
+        odd = [ids[end] for end in (0, -1) if as_ids(ids.gather(end), table).dtype != pl.Int64]
+        raise InputError(
+            f"{table} has a row for {odd[0]!r}, and the other ids are numbers. "
+            "Remove it if it is a row of units or a footer."
+        )
     return Users(Ids.checked(ids, "user", table), cells.drop(id_column))

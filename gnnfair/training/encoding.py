@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, Items
-from gnnfair.training.columns import named_column
+from gnnfair.names import find_name
+from gnnfair.training.columns import every_column
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,15 @@ class Encoding:
             width * graph.n_users <= MAX_FEATURE_CELLS,
             f"{width:,} numbers for each of {graph.n_users:,} users: the limit is {MAX_FEATURE_CELLS:,}.",
         )
-        numbers: dict[str, NDArray] = {}
+        columns, numbers = every_column(graph), {}
+        found = {name: find_name(name, columns) for name in self.features}
         for name, rule in self.features.items():
-            numbers |= _encoded(named_column(graph, name, "The run's features"), rule)
+            require(found[name], f"{graph.name} has no column {name!r}, which the run reads.")
+            numbers |= _encoded(columns[str(found[name])].rename(name), rule)
+        if gaps := [name for name in found.values() if columns[str(name)].hasnans]:
+            log.warning(
+                "An empty cell counts as the training users' mean, or as no category, in: %s.", listing(gaps)
+            )
         return replace(
             graph,
             features=pd.DataFrame(numbers, index=graph.users.index, dtype=np.float32) if numbers else None,

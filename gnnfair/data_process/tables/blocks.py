@@ -63,5 +63,6 @@ def _encoding_of(file: File, content: bytes) -> str:
         return "utf_8"  # other encodings are hardly ever valid UTF-8, however odd the names in it look
     best = readings.best()
     if best is None or "\0" in str(best):
-        raise InputError(f"{file} is not text in a known encoding, Parquet or xlsx. Save it as CSV in UTF-8.")
+        cause = "it holds NUL bytes" if b"\0" in content else "its encoding is unknown"
+        raise InputError(f"{file} is not text, Parquet or xlsx: {cause}. Save it as CSV in UTF-8.")
     return best.encoding

@@ -124,7 +124,7 @@ def _as_numbers(cells: pl.Series, place: object) -> tuple[pl.Series, pl.Series]:
     is_missing = cells.is_null()
     if numbers.null_count() > cells.null_count():
         odd = numbers.is_null().arg_true()
-        text = _as_text(cells.gather(odd), place)
+        text = _as_text(cells.gather(odd), place).str.normalize("NFKC")
         floats = text.cast(pl.Float64, strict=False)
         exact = floats.set(
             ((floats != floats.round()) | (floats.abs() >= EXACT_FLOATS)).fill_null(False), None
