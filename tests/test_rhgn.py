@@ -106,7 +106,7 @@ def test_graphs_on_which_a_model_has_no_meaning(clicks):
         gnnfair.train(lonely, model="rhgn")
     with pytest.raises(InputError, match="neither links nor clicks"):
         gnnfair.train(lonely, model="catgcn")
-    with pytest.raises(InputError, match="nothing in .* to learn from"):
+    with pytest.raises(InputError, match=r"nothing in .* to learn from"):
         gnnfair.train(
             replace(clicks, items=replace(clicks.items, attributes={}, category=None)), model="catgcn"
         )

@@ -42,7 +42,8 @@ class Encoding:
             width * graph.n_users <= MAX_FEATURE_CELLS,
             f"{width:,} numbers for each of {graph.n_users:,} users: the limit is {MAX_FEATURE_CELLS:,}.",
         )
-        columns, numbers = every_column(graph), {}
+        columns = every_column(graph)
+        numbers: dict[str, NDArray] = {}
         found = {name: find_name(name, columns) for name in self.features}
         for name, rule in self.features.items():
             require(found[name], f"{graph.name} has no column {name!r}, which the run reads.")

@@ -79,10 +79,10 @@ def _best_sheet(file: File, expected: Collection[str]) -> Table:
         content = io.BytesIO(stream.read())
     sheets = {}
     try:
-        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(content)
         for name in book.sheet_names:
             text = io.StringIO()
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             csv.writer(text).writerows([_shown(cell) for cell in row] for row in rows)
             if (saved := text.getvalue().encode()).strip(b'",\r\n'):
                 sheets[name] = Delimited.open(File.holding(saved, f"{file} [{name}]"), b"", expected, ",")
