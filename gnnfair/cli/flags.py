@@ -4,13 +4,17 @@ import json
 import tomllib
 from argparse import ArgumentError, ArgumentParser
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from cyclopts import Parameter
 
 from gnnfair.checked import flag
 from gnnfair.config import option_name
 from gnnfair.errors import InputError, listing, require
+
+Switch = Annotated[bool, Parameter(negative=())]
+"""A flag that is off unless given."""
 
 _CONFIG_READERS: dict[str, Any] = {
     ".toml": tomllib.loads,

@@ -1,113 +1,169 @@
 """The entry point: labels, predictions and groups to gaps."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
-from gnnfair.fairness import rates
-from gnnfair.fairness.gaps import Comparison, Gap
-from gnnfair.fairness.inputs import MissingGroups, encode, encode_groups, require_aligned
+from gnnfair.fairness.classes import Classes
+from gnnfair.fairness.columns import position_of
+from gnnfair.fairness.counts import Counts, tally
+from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs
+from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, settle_groups
+from gnnfair.fairness.metrics import LESS_ACCURATE, MISCALIBRATED, WITHOUT_LABELS, metrics_of, simple
+from gnnfair.fairness.rates import Rate, accuracy, rate
+from gnnfair.fairness.scores import Calibration, Scored
+
+NEEDS_LABELS = "it needs the true labels"
 
 
 @dataclass(frozen=True, eq=False)
 class Audit:
     gaps: dict[str, Gap]
-    by_group: pd.DataFrame
-    """Sizes, counts and rates: a row a group, or a row a group and class when there are more than two."""
     positive_class: Hashable
-    """None with more than two classes."""
+    """None where every class is set against the rest."""
     dropped_rows: int
+    """Those without a group, and those of groups under `min_group_size`."""
+    collapsed: bool
+    """Nearly everyone gets one answer, so small gaps do not make the model fair."""
+    groups: list[Hashable]
+    counts: Counts = field(repr=False)
+    """Of the classes that are compared."""
+    rates: dict[str, Rate] = field(repr=False)
+    _calibration: Calibration | None = field(repr=False)
 
     def __getitem__(self, metric: str) -> Gap:
+        if metric not in self.gaps:
+            raise KeyError(f"This audit has no {metric!r}. It has: {listing(self.gaps)}.")
         return self.gaps[metric]
+
+    @cached_property
+    def by_group(self) -> pd.DataFrame:
+        """Sizes, rates and counts: a row a group, or a row a group and class where several are compared."""
+        counts = self.counts
+        columns = {"size": counts.total("tp fp fn tn")} | {name: r.value for name, r in self.rates.items()}
+        if self._calibration:
+            columns[self._calibration.name] = self._calibration.value
+            columns["calibration_error"] = self._calibration.expected_error
+        if "tpr" in self.rates:
+            columns |= {cell: counts.total(cell) for cell in ("tp", "fp", "fn", "tn")}
+        else:
+            columns["selected"] = counts.total("tp fp")
+        index = pd.Index(self.groups, name="group", tupleize_cols=False)
+        if len(counts.classes) > 1:
+            index = pd.MultiIndex.from_product([index, counts.classes], names=["group", "class"])
+        shape = counts.tp.shape
+        return pd.DataFrame({name: np.broadcast_to(x, shape).T.ravel() for name, x in columns.items()}, index)
+
+    @property
+    def calibration(self) -> pd.DataFrame | None:
+        """The mean score and the base rate in each group and tenth of the scale; None without scores."""
+        return None if self._calibration is None else self._calibration.curve(self.groups)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {metric: gap.to_dict() for metric, gap in self.gaps.items()}
 
 
 def audit(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Any = None,
+    y_pred: Any = None,
     *,
     sensitive: Any,
+    y_score: Any = None,
+    threshold: float | None = None,
+    sample_weight: Any = None,
+    weights_are_counts: bool = False,
     positive_class: Hashable = None,
+    positive_is: PositiveIs = None,
     classes: Sequence[Hashable] = (),
+    reference: Hashable = None,
     missing_groups: MissingGroups = "error",
+    min_group_size: int = 1,
     seed: int = 0,
 ) -> Audit:
     """Compare how the predictions treat the groups.
 
-    `sensitive` is a column, or a frame whose intersections are the groups. Of two classes the later
-    in sorted order is positive, unless `positive_class` says otherwise. `classes` adds any that these
-    rows lack. The intervals are in closed form, so the result is the same for every `seed`.
+    Parameters
+    ----------
+    y_true
+        The labels. Without them only statistical parity and disparate impact are defined.
+    y_pred, y_score, threshold
+        The predicted classes, the scores, or both. A score is that of the positive class, or there is
+        a column for each class. Without `y_pred`, a score of `threshold` (0.5) or more is positive.
+    sensitive
+        A column, or several whose intersections are the groups.
+    sample_weight, weights_are_counts
+        Sampling weights, whose scale has no effect, or the number of people that each row stands for.
+    positive_class
+        By default the later of two classes in sorted order. Of more, each is set against the rest.
+    positive_is
+        "good" or "bad" to get, which decides who is called worse off and changes no number. By
+        default that is the group with more errors, or with the lower selection rate.
+    classes
+        Any classes that these rows lack.
+    reference
+        A group that every other is set against as well.
+    missing_groups, min_group_size
+        Refuse, drop or keep the rows without a group; and drop groups of fewer rows than this.
+    seed
+        Has no effect: the intervals are in closed form.
 
     >>> result = audit([1, 0, 1, 0], [1, 1, 1, 0], sensitive=["a", "a", "b", "b"])
-    >>> result["statistical_parity"].gap, result["statistical_parity"].highest
-    (0.5, 'a')
+    >>> result["statistical_parity"].gap, result["statistical_parity"].worse_off
+    (0.5, 'b')
     >>> result["treatment_equality"].reason
     'group a has no false negative for class 1'
     """
-    require(y_true is not None, "y_true is needed.")
-    require_aligned(y_true=y_true, y_pred=y_pred, sensitive=sensitive)
-    group_codes, groups = encode_groups(sensitive, missing_groups, "The sensitive attribute")
-    labels, predictions, names = _encode_classes(y_true, y_pred, classes)
-    kept = group_codes >= 0
-    counts = rates.Counts.tally(labels[kept], predictions[kept], group_codes[kept], (len(names), len(groups)))
-
-    if len(names) > 2:
-        require(positive_class is None, f"A positive class needs two classes, and there are {len(names)}.")
-        compared = list(range(len(names)))
-    else:
-        positive_class = names[-1] if positive_class is None else positive_class
-        require(
-            positive_class in names, f"There is no class {positive_class!r}. Choose from: {listing(names)}."
-        )
-        compared = [names.index(positive_class)]
-    comparison = Comparison(counts, names, groups, compared)
-    return Audit(comparison.gaps(), _by_group(comparison), positive_class, int((~kept).sum()))
-
-
-def _encode_classes(y_true: Any, y_pred: Any, extra: Sequence[Any]) -> tuple[NDArray, NDArray, list[Any]]:
-    scores = np.asarray(y_pred)
-    require(
-        scores.dtype.kind != "f"
-        or not (scores % 1 > 0).any()
-        or np.isin(scores, [*np.unique(y_true), *extra]).all(),
-        "y_pred holds scores, not classes. Apply a threshold first.",
+    require(y_pred is not None or y_score is not None, "Give the predictions (y_pred) or scores (y_score).")
+    require(y_pred is None or threshold is None, "A threshold has no use beside the predictions.")
+    require(sensitive is not None, "Give the groups (sensitive).")
+    require_aligned(
+        y_true=y_true, y_pred=y_pred, y_score=y_score, sensitive=sensitive, sample_weight=sample_weight
     )
-    (labels, true_names), (predictions, predicted_names) = encode(y_true, "y_true"), encode(y_pred, "y_pred")
-    for name, codes in (("y_true", labels), ("y_pred", predictions)):
-        require((codes >= 0).all(), f"{name} is missing in {(codes < 0).sum():,} rows.")
-    found = {*true_names, *predicted_names, *extra}
-    require(
-        len({isinstance(name, str) for name in found}) == 1,
-        f"The classes mix text and numbers: {listing(sorted(map(repr, found)))}.",
+    weights = as_weights(sample_weight, are_counts=weights_are_counts)
+    repeats = weights if weights_are_counts else None
+    groups, _, rows = settle_groups(sensitive, [], missing_groups, min_group_size, repeats)
+    coded = Classes.of(y_true, y_pred, positive_class, classes)
+    scores = None if y_score is None else coded.scores(y_score)
+    predictions = rows(
+        coded.decide(scores, threshold) if scores is not None and y_pred is None else coded.predictions
     )
-    names = sorted(found)
-    require(len(names) > 1, f"Every label and prediction is {names[0]}. Name the other class in `classes`.")
-    index = {name: code for code, name in enumerate(names)}
-    return (
-        np.array([index[name] for name in true_names])[labels],
-        np.array([index[name] for name in predicted_names])[predictions],
-        names,
+    labels, weights, is_labelled = rows(coded.labels), rows(weights), y_true is not None
+
+    codes = [groups.codes, labels if is_labelled else predictions, predictions]
+    shape = (len(groups.levels), len(coded.names), len(coded.names))
+    squares = None if weights is None or weights_are_counts else tally(codes, shape, weights, squared=True)
+    every_class = Counts.of(tally(codes, shape, weights), coded.names, squares)
+    counts, metrics = every_class.only(coded.compared), metrics_of(every_class, coded.compared)
+    rates, calibration = _rates(every_class, counts, is_labelled), None
+    if scores is not None and is_labelled:
+        is_positive, scores = labels[:, None] == coded.compared, rows(coded.compared_scores(scores))
+        scored = Scored(is_positive, scores, counts.classes, groups, weights, weights_are_counts)
+        rates["auc"], calibration = scored.auc(), scored.calibration()
+        metrics["auc_parity"] = simple(rates["auc"], LESS_ACCURATE)
+        metrics["calibration_parity"] = simple(calibration, MISCALIBRATED)
+
+    comparison = Comparison(
+        groups.levels,
+        positive_is,
+        has_positive_class=coded.positive is not None,
+        reference=None if reference is None else position_of(reference, groups.levels, "reference group"),
+    )
+    collapsed, gaps = every_class.is_collapsed(labelled=is_labelled), {}
+    for name, metric in metrics.items():
+        gap = comparison.gap(metric) if is_labelled or name in WITHOUT_LABELS else Gap(reason=NEEDS_LABELS)
+        gaps[name] = replace(gap, collapsed=collapsed, dropped_rows=rows.dropped)
+    return Audit(
+        gaps, coded.positive_class, rows.dropped, collapsed, groups.levels, counts, rates, calibration
     )
 
 
-def _by_group(comparison: Comparison) -> pd.DataFrame:
-    counts, compared = comparison.counts, comparison.compared
-    columns = {
-        "size": counts.size,
-        "base_rate": (counts.tp + counts.fn) / counts.size,
-        "selection_rate": rates.selection_rate(counts).value,
-        "tpr": rates.true_positive_rate(counts).value,
-        "fpr": rates.false_positive_rate(counts).value,
-        "fnr": rates.false_negative_rate(counts).value,
-        "accuracy": np.broadcast_to(counts.tp.sum(axis=0) / counts.size[0], counts.tp.shape),
-        **vars(counts),
-    }
-    index = pd.Index(comparison.groups, name="group", tupleize_cols=False)
-    if len(compared) > 1:
-        index = pd.MultiIndex.from_product([index, comparison.classes], names=["group", "class"])
-    return pd.DataFrame({name: values[compared].T.ravel() for name, values in columns.items()}, index=index)
+def _rates(every_class: Counts, counts: Counts, is_labelled: bool) -> dict[str, Rate]:
+    if not is_labelled:
+        return {"selection_rate": rate("selection_rate", counts)}
+    names = ("base_rate", "selection_rate", "tpr", "fpr", "fnr", "precision")
+    return {name: rate(name, counts) for name in names} | {"accuracy": accuracy(every_class)}

@@ -1,63 +1,189 @@
-"""From users' columns to codes."""
+"""Checking what users pass in, with one policy for every entry point."""
 
-from collections.abc import Hashable
-from typing import Any, Literal
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, intersection, name_of
 
 MAX_LEVELS = 1000
-MissingGroups = Literal["error", "drop"]
+MAX_GROUPS = 100_000
+MISSING_LEVEL = "(missing)"
+MissingGroups = Literal["error", "drop", "keep"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that the policy on missing groups keeps."""
+
+    kept: NDArray | slice
+    dropped: int
+
+    @classmethod
+    def of(cls, mask: NDArray) -> "Rows":
+        dropped = len(mask) - int(np.count_nonzero(mask))
+        return cls(mask if dropped else slice(None), dropped)
+
+    def __call__(self, values: Any) -> Any:
+        return None if values is None else values[self.kept]
+
+    def restored(self, values: NDArray, fill: object) -> NDArray:
+        """Return a value for every row of the input."""
+        whole = np.full(len(values) + self.dropped, fill, values.dtype)
+        whole[self.kept] = values
+        return whole
 
 
 def encode(values: Any, what: str) -> tuple[NDArray[np.intp], list[Any]]:
     """Return codes, -1 where a value is missing, and the sorted values that they stand for."""
-    require(np.ndim(values) == 1, f"{what} must be one column.")
-    codes, levels = pd.factorize(pd.Series(values), sort=True)
-    require(
-        len(levels) <= MAX_LEVELS,
-        f"{what} has {len(levels):,} different values, over the limit of {MAX_LEVELS:,}. Put them in bins.",
-    )
-    return codes, [_plain(level) for level in levels.tolist()]
-
-
-def _plain(value: Any) -> Any:
-    """Undo NumPy's scalars, and the floats that a missing value makes of whole numbers."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    column = as_column(values, what)
+    require_few(column, what, MAX_LEVELS)
+    return column.codes.astype(np.intp), column.levels
 
 
 def encode_groups(
     sensitive: Any, missing: MissingGroups, what: str
 ) -> tuple[NDArray[np.intp], list[Hashable]]:
-    """Encode one column, or the intersections of a frame's columns."""
-    require(missing in ("error", "drop"), f"missing_groups must be 'error' or 'drop', not {missing!r}.")
-    if isinstance(sensitive, pd.DataFrame):
-        rows = (
-            list(sensitive.itertuples(index=False, name=None))
-            if sensitive.shape[1] > 1
-            else sensitive.iloc[:, 0]
-        )
-        sensitive = pd.Series(rows, index=sensitive.index).where(sensitive.notna().all(axis=1))
-    codes, groups = encode(sensitive, what)
-    if missing == "error" and (codes < 0).any():
-        raise InputError(
-            f"{what} is missing in {(codes < 0).sum():,} of {len(codes):,} rows. "
-            "Fill it in, or leave those rows out with --missing-groups drop (missing_groups='drop')."
-        )
-    require(
-        len(groups) > 1,
-        f"{what} has only the group {listing(groups) or 'none'}: there is nothing to compare.",
+    """Encode one column, or the intersections of a frame's columns. A dropped row gets -1."""
+    parts = [(what, as_column(values, what)) for values in columns_of(sensitive, what).values()]
+    columns, rows = settle_missing(parts, missing)
+    groups = as_groups(columns, what)
+    return rows.restored(groups.codes.astype(np.intp), MISSING), groups.levels
+
+
+def settle_groups(
+    sensitive: Any,
+    factors: list[tuple[str, Column]],
+    policy: MissingGroups,
+    min_size: int,
+    repeats: NDArray | None,
+) -> tuple[Column, list[Column], Rows]:
+    """Return the groups and the factors of the rows that count. Groups under `min_size` are dropped."""
+    require_whole("min_group_size", min_size, 1)
+    attributes = []
+    for name, values in columns_of(sensitive, "sensitive").items():
+        what = "The sensitive attribute" + ("" if name == "sensitive" else f" {name!r}")
+        attributes.append((what, as_column(values, what)))
+    columns, rows = settle_missing([*attributes, *factors], policy)
+    groups, others = as_groups(columns[: len(attributes)]), columns[len(attributes) :]
+    if min_size == 1:
+        return groups, others, rows
+    is_large = np.bincount(groups.codes, rows(repeats)) >= min_size
+    require(is_large.sum() > 1, f"Fewer than two groups have {min_size:,} rows: there is nothing to compare.")
+    kept = is_large[groups.codes]
+    return (
+        groups.subset(kept),
+        [column.subset(kept) for column in others],
+        Rows.of(rows.restored(kept, False)),
     )
-    return codes, groups
 
 
-def require_aligned(**columns: Any) -> None:
-    lengths = {name: len(column) for name, column in columns.items() if column is not None}
+def settle_missing(columns: list[tuple[str, Column]], policy: MissingGroups) -> tuple[list[Column], Rows]:
+    """Refuse rows that lack a value in any of these columns, drop them, or make a value of the lack."""
+    require_choice("missing_groups", policy, get_args(MissingGroups))
+    complete, settled = np.ones(len(columns[0][1].codes), bool), []
+    for what, column in columns:
+        if column.codes.min(initial=0) == MISSING:
+            lacks = column.codes == MISSING
+            require(
+                policy != "error",
+                f"{what} is missing in {lacks.sum():,} of {len(lacks):,} rows. "
+                "Fill it in, or leave those rows out with --missing-groups drop (missing_groups='drop').",
+            )
+            if policy == "keep":
+                codes = np.where(lacks, len(column.levels), column.codes.astype(np.int32))
+                column = Column(codes, [*column.levels, MISSING_LEVEL])
+            else:
+                complete &= ~lacks
+        settled.append(column)
+    require(complete.any(), "Every row lacks a group, so none is left.")
+    rows = Rows.of(complete)
+    return [column.subset(rows.kept) for column in settled], rows
+
+
+def as_groups(columns: list[Column], what: str = "The sensitive attribute") -> Column:
+    groups = intersection(columns)
+    is_like_an_id = len(groups.levels) > 0.9 * len(groups.codes)
+    require_few(groups, what, MAX_LEVELS if is_like_an_id else MAX_GROUPS)
+    names = [name_of(group) for group in groups.levels]
+    require(len(names) > 1, f"{what} has only the group {listing(names)}: there is nothing to compare.")
+    require(
+        len(set(names)) == len(names),
+        f"{what} has different values that read alike, such as 1 and '1'. Give them one type.",
+    )
+    return groups
+
+
+def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
+    series = as_series(values, what)
+    try:
+        numbers = series.to_numpy(np.float64, na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} must hold numbers: {error}.") from error
+    if not (is_finite := np.isfinite(numbers)).all():
+        raise InputError(f"{what} is missing or infinite {in_rows(~is_finite)}.")
+    return numbers
+
+
+def as_weights(values: Any, *, are_counts: bool) -> NDArray[np.float64] | None:
+    if values is None:
+        require(not are_counts, "--weights-are-counts (weights_are_counts) needs weights.")
+        return None
+    weights = as_numbers(values, "The weight")
+    if weights.min() < 0:
+        raise InputError(f"The weight is negative {in_rows(weights < 0)}.")
+    require(1e-100 < weights.max() < 1e100, f"The largest weight is {weights.max():g}. Rescale the weights.")
+    require(
+        not are_counts or (weights == weights.round()).all(), "Weights that are counts must be whole numbers."
+    )
+    return weights
+
+
+def in_rows(mask: NDArray) -> str:
+    return f"in {mask.sum():,} of {len(mask):,} rows, first in row {mask.argmax() + 1:,}"
+
+
+def require_few(column: Column, what: str, limit: int) -> None:
+    require(
+        len(column.levels) <= limit,
+        f"{what} has {len(column.levels):,} different values, over the limit of {limit:,}. Put them in bins.",
+    )
+
+
+def require_choice(name: str, value: object, choices: Any) -> None:
+    require(value in choices, f"{name} cannot be {value!r}. Choose from: {listing(choices)}.")
+
+
+def require_whole(name: str, value: object, low: int, high: float = np.inf) -> None:
+    bounds = f"of {low:,} or more" if high == np.inf else f"from {low:,} to {high:,}"
+    require(
+        isinstance(value, Integral) and low <= int(value) <= high,
+        f"{name} must be a whole number {bounds}, not {value!r}.",
+    )
+
+
+def require_aligned(**inputs: Any) -> None:
+    """Refuse inputs that cannot be paired row by row. A dict stands for its columns."""
+    columns: dict[str, Any] = {}
+    for name, values in inputs.items():
+        if isinstance(values, Mapping):
+            columns |= {f"{name}[{key!r}]": column for key, column in values.items()}
+        elif values is not None:
+            columns[name] = values
+    for name, values in columns.items():
+        require(
+            hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1),
+            f"{name} must hold a value for each row, not one {type(values).__name__}.",
+        )
+    lengths = {name: len(column) for name, column in columns.items()}
     require(len(set(lengths.values())) == 1, f"The inputs differ in length: {lengths}.")
+    require(all(lengths.values()), "There are no rows.")
     indexes = {name: c.index for name, c in columns.items() if isinstance(c, pd.Series | pd.DataFrame)}
     require(
         all(index.equals(next(iter(indexes.values()))) for index in indexes.values()),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
 
 FORMAT = 1
-WEIGHTS = "weights.safetensors"
+WEIGHTS, USERS = "weights.safetensors", "users.csv"
+DEGREE, NODE_DEGREE = "degree", "node_degree"  # the second where the users have a column of the first name
 # What a spreadsheet would evaluate. Numbers and single words, such as -25 and @name, are harmless.
-_FORMULA = re.compile(r"\s*(=|[+\-@](?![\w.]*\Z))")
+# Apostrophes before it are part of the match, so that adding one can always be undone.
+_FORMULA = re.compile(r"'*\s*(=|[+\-@](?![\w.]*\Z))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ def write_run(run: Run, folder: Path) -> None:
     for name, content in (("config", run.config), ("run", run.facts), ("metrics", run.metrics)):
         (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
     write_table(run.predictions, folder / "predictions.csv")
+    write_table(run.users, folder / USERS)
     run.history.to_csv(folder / "history.csv", index=False)
     (folder / WEIGHTS).write_bytes(save(unshared(run.model.state_dict())))
 
@@ -58,14 +62,31 @@ def unshared(tensors: dict[str, Any]) -> dict[str, Any]:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a CSV file in which text that looks like a formula gets a leading apostrophe."""
 
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
     table = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        if any(as_text(cell) is not cell for cell in table[name].unique()):
-            table[name] = table[name].astype(object).map(as_text)
-    table.rename(columns=as_text).to_csv(path, index=False)
+        if any(_escaped(cell) is not cell for cell in table[name].unique()):
+            table[name] = table[name].astype(object).map(_escaped)
+    table.rename(columns=_escaped).to_csv(path, index=False)
+
+
+def read_written(path: Path, as_text: Collection[str] = (), **options: Any) -> pd.DataFrame:
+    """Undo `write_table` exactly. The reader of users' files would merge spellings and take 007 for 7."""
+    options |= {"dtype": {_escaped(name): str for name in as_text}, "float_precision": "round_trip"}
+    try:
+        table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype("category").map(_unescaped, na_action="ignore")
+    return table.rename(columns=_unescaped)
+
+
+def _escaped(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unescaped(cell: object) -> object:
+    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:

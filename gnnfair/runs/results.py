@@ -12,7 +12,8 @@ from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
 from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
-from gnnfair.runs.record import FORMAT
+from gnnfair.names import folded
+from gnnfair.runs.record import DEGREE, FORMAT, NODE_DEGREE
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task
 
@@ -63,7 +64,8 @@ def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskO
 
 def users_table(graph: Graph, task: Task) -> pd.DataFrame:
     others = graph.users.drop(columns=[task.label, *task.sensitive]).reset_index(drop=True)
-    return others.assign(degree=user_degrees(graph))
+    is_taken = DEGREE in map(folded, graph.users)
+    return others.assign(**{NODE_DEGREE if is_taken else DEGREE: user_degrees(graph)})
 
 
 def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[str, Any], dict[str, Audit]]:
@@ -74,6 +76,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
         str(name): audit(
             named(task.labels[test], task.classes),
             named(predicted[test], task.classes),
+            y_score=scores[test],
             sensitive=column.iloc[test],
             positive_class=positive_class,
             classes=task.classes,
@@ -85,9 +88,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
     for split in ("test", "val"):
         rows = task.splits[split]
         metrics[split] = performance(task.labels[rows], predicted[rows], scores[rows])
-    metrics["fairness"] = {
-        name: {metric: gap.to_dict() for metric, gap in a.gaps.items()} for name, a in audits.items()
-    }
+    metrics["fairness"] = {name: result.to_dict() for name, result in audits.items()}
     metrics["groups"] = {name: _rows(result.by_group) for name, result in audits.items()}
     metrics["dropped_rows"] = {name: result.dropped_rows for name, result in audits.items()}
     return metrics, audits

@@ -1,0 +1,61 @@
+"""Limits on an audit's gaps, for use in CI."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gnnfair.api.auditing import CONDITIONAL, Audits
+from gnnfair.errors import InputError, require
+from gnnfair.fairness.inputs import require_choice
+from gnnfair.fairness.metrics import RATIO, metric_names
+
+_ROUNDING = 1e-12  # 0.8 − 0.7 is not above 0.1
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str, side: str) -> "Limit":
+        name, _, number = text.partition("=")
+        metric = name.strip().lower().replace("-", "_")
+        try:
+            bound = float(number)
+        except ValueError as error:
+            raise InputError(f"--fail-{side} takes METRIC=NUMBER, not {text!r}.") from error
+        require_choice(f"The metric of --fail-{side}", metric, [*metric_names(), CONDITIONAL])
+        require(
+            (metric == RATIO) == (side == "below"),
+            f"{RATIO} is fair at 1, and takes --fail-below. Every other metric takes --fail-above.",
+        )
+        largest = math.inf if metric.startswith(("treatment", "overall", "calibration", "conditional")) else 1
+        require(
+            0 <= bound <= largest and math.isfinite(bound),
+            f"{metric} cannot be {number}. Give the limit as a share, such as 0.1, and not in percent.",
+        )
+        return cls(metric, bound)
+
+    def failures(self, audits: Audits) -> list[str]:
+        """An undefined gap fails, since nothing shows that it is within the limit."""
+        found = []
+        for attribute, result in audits.by_attribute.items():
+            gap = (
+                audits.conditional.get(attribute)
+                if self.metric == CONDITIONAL
+                else result.gaps.get(self.metric)
+            )
+            if gap is None:
+                needs = "--given" if self.metric == CONDITIONAL else "--label and --score"
+                raise InputError(f"A limit on {self.metric} needs {needs}.")
+            side, excess = ("below", -1) if self.metric == RATIO else ("above", 1)
+            if math.isnan(gap.gap):
+                found.append(f"{self.metric} of {attribute} is undefined: {gap.reason}")
+            elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
+                found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")
+        return found
+
+
+def limits(above: Sequence[str], below: Sequence[str]) -> list[Limit]:
+    return [*(Limit.parse(text, "above") for text in above), *(Limit.parse(text, "below") for text in below)]

@@ -1,0 +1,115 @@
+"""The rows to audit or scan: a run's test users, or a table of predictions."""
+
+import logging
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gnnfair.checked import flag
+from gnnfair.errors import listing, require
+from gnnfair.fairness.columns import as_column, position_of
+from gnnfair.fairness.inputs import MissingGroups
+from gnnfair.runs.record import Run
+from gnnfair.runs.stored import RunTables
+
+Source = str | os.PathLike[str] | Run
+Names = str | Sequence[str]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    title: str
+    labels: pd.Series | None
+    predictions: pd.Series | None
+    scores: Any
+    table: pd.DataFrame
+    """The other columns that were asked for."""
+    run: RunTables | None = None
+    classes: Sequence[Hashable] = ()
+    positive_class: Hashable = None
+    missing_groups: MissingGroups = "error"
+
+    def columns(self, names: Names, categorical: Names = ()) -> pd.DataFrame:
+        """Return these columns. Numbers in the `categorical` ones are codes, and never put in bins."""
+        wanted, coded = ([self._named(name) for name in as_names(part)] for part in (names, categorical))
+        unused = [name for name in coded if name not in wanted]
+        require(not unused, f"--categorical names {listing(unused)}, which is not among the columns in use.")
+        return self.table[list(dict.fromkeys(wanted))].astype(dict.fromkeys(coded, "category"))
+
+    def _named(self, name: str) -> str:
+        return self.run.column_named(name) if self.run else name
+
+
+def as_names(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
+
+
+def open_sample(
+    source: Source,
+    others: list[str],
+    *,
+    label: str | None,
+    score: Names,
+    prediction: str | None = None,
+    unlabelled: str | None = None,
+) -> Sample:
+    place = source if isinstance(source, Run) else Path(source).expanduser()
+    if isinstance(place, Path) and not place.is_dir():
+        require(place.is_file(), f"There is no run or file {place}.")
+        return _of_file(place, others, label, prediction, as_names(score), unlabelled)
+    run = RunTables.of(place)
+    options = {"label": label, "prediction": prediction, "score": score, "unlabelled": unlabelled}
+    given = [flag(name) for name, value in options.items() if value]
+    require(not given, f"A run has its own labels and predictions, so leave out {listing(given)}.")
+    test = run.split("test")
+    return Sample(
+        title=f"The {len(test):,} test users of {'the run' if isinstance(place, Run) else place}",
+        labels=test["label"],
+        predictions=test["prediction"],
+        scores=run.scores("test"),
+        table=run.attributes().loc[test.index],
+        run=run,
+        classes=run.classes,
+        positive_class=None if run.positive is None else run.classes[run.positive],
+        missing_groups=run.config["missing_groups"],
+    )
+
+
+def _of_file(
+    path: Path,
+    others: list[str],
+    label: str | None,
+    prediction: str | None,
+    score: list[str],
+    unlabelled: str | None,
+) -> Sample:
+    from gnnfair.data_process.tables import read_columns
+
+    require(label or not unlabelled, "--unlabelled needs a --label.")
+    names = as_names([name for name in (label, prediction, *score, *others) if name])
+    table, classes = read_columns(path, names, optional=() if "split" in names else ["split"]), []
+    if "split" in table and {"train", "test"} <= set(table["split"].unique()):
+        log.warning("%s has a split column, and every row is used, the training rows too.", path)
+    if unlabelled:
+        column = as_column(table[label], "The label")
+        if unlabelled == "none":
+            classes = column.levels
+        else:
+            marks = [-1] if unlabelled == "blank" else [-1, position_of(unlabelled, column.levels, "label")]
+            is_unlabelled = np.isin(column.codes, marks)
+            log.warning("Rows without a label are left out: %s.", f"{is_unlabelled.sum():,}")
+            table = table[~is_unlabelled]
+    return Sample(
+        title=f"The {len(table):,} rows of {path}",
+        labels=table[label] if label else None,
+        predictions=table[prediction] if prediction else None,
+        scores=table[score[0]] if len(score) == 1 else table[score] if score else None,
+        table=table,
+        classes=classes,
+    )

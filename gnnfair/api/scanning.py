@@ -1,0 +1,97 @@
+"""The bias scan of a run or of a file."""
+
+import logging
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gnnfair import fairness
+from gnnfair.api.samples import Names, Source, as_names, open_sample
+from gnnfair.errors import listing, require
+from gnnfair.fairness import Scan
+from gnnfair.fairness.association import cramers_v
+from gnnfair.fairness.columns import as_column
+from gnnfair.fairness.factors import as_factor
+from gnnfair.fairness.inputs import MissingGroups, Rows, settle_missing
+from gnnfair.runs.record import DEGREE, NODE_DEGREE
+from gnnfair.runs.stored import RunTables
+
+_GIVEAWAY = 0.7  # Cramér's V at which a column accounts for half of a label's variance
+_ROWS_A_BIN, _MAX_BINS = 20, 200
+log = logging.getLogger(__name__)
+
+
+def scan(
+    source: Source,
+    *,
+    label: str | None = None,
+    score: Names = (),
+    features: Names = (),
+    categorical: Names = (),
+    subgroup: Mapping[Any, Any] | None = None,
+    recalibrate: bool | None = None,
+    positive_class: Hashable = None,
+    missing_groups: MissingGroups | None = None,
+    unlabelled: str | None = None,
+    **options: Any,
+) -> Scan:
+    """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
+    names = as_names(features) or as_names(list(subgroup or ()))
+    sample = open_sample(source, names, label=label, score=score, unlabelled=unlabelled)
+    run, rows = sample.run, Rows(slice(None), 0)
+    if run is None:
+        require(label and score and names, "A scan of a file needs --label, --score and --features.")
+        require(not recalibrate, "--recalibrate needs a run, which has validation users.")
+        require(label not in names, f"The label {label} cannot be a feature: it would pass for bias.")
+    else:
+        require(
+            options.get("scoring", "bernoulli") == "bernoulli", "A run's scores take the Bernoulli score."
+        )
+        names = names or _default_features(run)
+        if recalibrate is not False:
+            options["calibration"] = (run.split("val")["label"], run.scores("val"))
+    table = sample.columns(names, categorical)
+    if run is not None and missing_groups is None:
+        # The run's policy is for its sensitive columns. It took users with blanks in the others.
+        missing_groups = "keep"
+        rows = Rows.of(table[table.columns.intersection(run.sensitive)].notna().all(axis=1).to_numpy())
+    found = fairness.bias_scan(
+        rows(table),
+        rows(sample.labels),
+        {name: rows(column) for name, column in sample.scores.items()} if run else sample.scores,
+        subgroup=subgroup,
+        positive_class=sample.positive_class if positive_class is None else positive_class,
+        classes=sample.classes,
+        missing_groups=missing_groups or "error",
+        **options,
+    )
+    further = tuple(replace(one, members=rows.restored(one.members, False)) for one in found.further)
+    members, dropped = rows.restored(found.members, False), found.dropped_rows + rows.dropped
+    return replace(found, members=members, further=further, dropped_rows=dropped)
+
+
+def _default_features(run: RunTables) -> list[str]:
+    """Return the attributes and the degree, less what no model could be blamed for missing.
+
+    A column that the label was made from splits the users by their label, which any imperfect model
+    then over- and under-predicts. The training users alone decide which columns those are.
+    """
+    train = run.split("train")
+    table, labels = run.attributes().loc[train.index], as_column(train["label"], "The label")
+    bins = int(np.clip(len(train) // _ROWS_A_BIN, 2, _MAX_BINS))
+    giveaways, ids = [], []
+    for name in table.columns.difference([*run.sensitive, DEGREE, NODE_DEGREE], sort=False):
+        (column,), _ = settle_missing([(name, as_factor(table[name], name, bins))], "keep")
+        if len(column.levels) > max(len(train) / 2, bins + 1):
+            ids.append(name)
+        elif cramers_v(column, labels) >= _GIVEAWAY:
+            giveaways.append(name)
+    if giveaways:
+        log.warning("Left out, for giving %s away: %s.", run.label, listing(giveaways))
+    if ids:
+        log.warning("Left out, for having a value for nearly every user: %s.", listing(ids))
+    if run.users is None:
+        log.warning("This run did not store its users' degrees, so only its sensitive columns are scanned.")
+    return [name for name in table if name not in (*giveaways, *ids)]

@@ -1,0 +1,163 @@
+"""Labels, predictions and scores on one list of classes."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, plain, position_of
+from gnnfair.fairness.inputs import MAX_LEVELS, as_numbers, in_rows, require_few
+
+THRESHOLD = 0.5
+_SAMPLE = 5 * MAX_LEVELS
+_MAX_FRACTIONAL_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    names: list[Any]
+    positive: int | None
+    """None where there are more than two and none is named."""
+    labels: NDArray | None
+    predictions: NDArray | None
+
+    @classmethod
+    def of(
+        cls, y_true: Any, y_pred: Any, positive_class: Hashable = None, extra: Sequence[Hashable] = ()
+    ) -> "Classes":
+        """Of two classes the later in sorted order is positive, unless another is named."""
+        extra = [plain(name) for name in extra]
+        labels = None if y_true is None else _class_column(y_true, "The label")
+        known = [*extra, *(labels.levels if labels else ())]
+        predictions = None if y_pred is None else _class_column(y_pred, "The prediction", known)
+        found = dict.fromkeys([*known, *(predictions.levels if predictions else ())])
+        if len(found) < 2:
+            found |= dict.fromkeys(_other_class(list(found), positive_class))
+        require(
+            len({isinstance(name, str) for name in found}) == 1,
+            f"The classes mix text and numbers: {listing(sorted(map(repr, found)))}.",
+        )
+        if labels and not extra:
+            _require_one_coding(labels.levels, predictions.levels if predictions else [])
+        names = sorted(found)
+        if positive_class is None:
+            positive = 1 if len(names) == 2 else None
+        else:
+            positive = position_of(positive_class, names, "class")
+        code = {name: index for index, name in enumerate(names)}
+        true, predicted = (
+            column and column.renumbered([code[name] for name in column.levels], names).codes
+            for column in (labels, predictions)
+        )
+        return cls(names, positive, true, predicted)  # type: ignore[arg-type]
+
+    @property
+    def positive_class(self) -> Hashable:
+        return None if self.positive is None else self.names[self.positive]
+
+    @property
+    def compared(self) -> list[int]:
+        """The classes that are set against the rest."""
+        return list(range(len(self.names))) if self.positive is None else [self.positive]
+
+    def scores(self, y_score: Any) -> NDArray:
+        """Return [row, class] for every class, or [row, 1] if only the positive class has a score."""
+        columns = columns_of(y_score, "y_score")
+        if len(columns) == 1:
+            require(
+                self.positive is not None,
+                f"There are {len(self.names)} classes and one score. Give a score for each class, "
+                "or name the class that it belongs to with --positive-class (positive_class).",
+            )
+            return as_numbers(next(iter(columns.values())), "The score")[:, None]
+        require(
+            len(columns) == len(self.names),
+            f"There are {len(columns)} columns of scores for the classes {listing(self.names)}.",
+        )
+        by_name = {str(name).removeprefix("score_"): values for name, values in columns.items()}
+        is_named = hasattr(y_score, "columns") or isinstance(y_score, Mapping)
+        if is_named and by_name.keys() == set(map(str, self.names)):
+            columns = {name: by_name[str(name)] for name in self.names}
+        return np.column_stack([as_numbers(values, "The score") for values in columns.values()])
+
+    def compared_scores(self, scores: NDArray) -> NDArray:
+        return scores if scores.shape[1] == len(self.compared) else scores[:, self.compared]
+
+    def decide(self, scores: NDArray, threshold: float | None) -> NDArray:
+        """Of two classes, a score at the threshold or above is positive. Of more, the highest wins."""
+        if len(self.names) > 2:
+            require(
+                threshold is None and scores.shape[1] > 1,
+                f"A threshold needs two classes, and there are {len(self.names)}: {listing(self.names)}. "
+                "Give the predictions, or a score for each class.",
+            )
+            return scores.argmax(axis=1)
+        score = self.compared_scores(scores)[:, 0]
+        if threshold is None:
+            require(
+                are_probabilities(score),
+                f"The scores run from {score.min():g} to {score.max():g}, so they are no probabilities. "
+                "Give a --threshold (threshold).",
+            )
+            threshold = THRESHOLD
+        require(
+            isinstance(threshold, Real) and np.isfinite(threshold),
+            f"The threshold must be a finite number, not {threshold!r}.",
+        )
+        return ((score >= threshold) == self.positive).view(np.int8)
+
+
+def are_probabilities(scores: NDArray) -> bool:
+    return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def _class_column(values: Any, what: str, known: list[Any] | None = None) -> Column:
+    series = as_series(values, what)
+    if series.dtype.kind == "f":  # a sample first, so that a million scores are refused without encoding them
+        _refuse_scores(as_column(series.iloc[:_SAMPLE], what).levels, what, known)
+    column = as_column(series, what)
+    _refuse_scores(column.levels, what, known)
+    require_few(column, what, MAX_LEVELS)
+    if column.codes.min() == MISSING:
+        raise InputError(f"{what} is missing {in_rows(column.codes == MISSING)}.")
+    return column
+
+
+def _refuse_scores(levels: list[Any], what: str, known: list[Any] | None) -> None:
+    """A few labels such as 1.5 stars are classes. A prediction like that is one only if it is `known`."""
+    fractions = [level for level in levels if isinstance(level, float) and level not in (known or ())]
+    require(
+        not fractions or (known is None and len(levels) <= _MAX_FRACTIONAL_CLASSES),
+        f"{what} holds scores such as {listing(fractions, 2)}, not classes. Apply a threshold first, "
+        "or give them as --score (y_score).",
+    )
+
+
+def _other_class(found: list[Any], positive_class: Hashable) -> list[Any]:
+    if all(name in (0, 1) for name in found):
+        return [False, True] if found and isinstance(found[0], bool) else [0, 1]
+    require(
+        positive_class is not None and str(positive_class).casefold() != str(found[0]).casefold(),
+        f"Every label and prediction is {found[0]}. Name the other class in `classes`.",
+    )
+    return [positive_class]
+
+
+def _require_one_coding(labels: list[Any], predictions: list[Any]) -> None:
+    """Two codings of the same classes would otherwise pass for more classes."""
+    shared = set(labels) & set(predictions)
+    require(
+        min(len(labels), len(predictions)) < 2
+        or (shared and (len(labels), len(predictions), len(shared)) != (2, 2, 1)),
+        f"The labels are {listing(labels)} and the predictions {listing(predictions)}. "
+        "Code them alike or, if these are all classes, list them in `classes`.",
+    )
+    require(
+        labels[:3] != [-1, 0, 1] or -1 in predictions or not predictions,
+        "The label is -1 in some rows, which no prediction is. If it marks no label, leave those rows out "
+        "(--unlabelled=-1). If it is a class, say so with --unlabelled none (classes).",
+    )

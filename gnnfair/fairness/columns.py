@@ -1,0 +1,177 @@
+"""A column of any container as small integer codes."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.errors import InputError, listing, require
+from gnnfair.names import find_name
+
+MISSING = -1
+_DENSE_RANGE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    codes: NDArray
+    """Of the narrowest signed type, so widen them before any arithmetic."""
+    levels: list[Any]
+    """The values that the codes stand for."""
+
+    def renumbered(self, new_codes: Any, levels: list[Any]) -> "Column":
+        if np.array_equal(new_codes, np.arange(len(new_codes))) and len(levels) == len(self.levels):
+            return Column(self.codes, levels)
+        return Column(np.append(new_codes, MISSING).astype(_narrow(len(levels))).take(self.codes), levels)
+
+    def subset(self, rows: NDArray | slice) -> "Column":
+        """Keep these rows, and the levels that occur in them."""
+        if isinstance(rows, slice):
+            return Column(self.codes[rows], self.levels)
+        codes, seen = compact(self.codes[rows], missing=True)
+        return Column(codes, [self.levels[code] for code in seen])
+
+
+def as_series(values: Any, what: str) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values
+    if not isinstance(values, Sequence | pd.Index | pd.api.extensions.ExtensionArray | np.ma.MaskedArray):
+        values = np.asarray(values)
+    is_nested = isinstance(values, list | tuple) and len(values) and isinstance(values[0], list | np.ndarray)
+    require(
+        getattr(values, "ndim", 1) == 1 and not is_nested and not isinstance(values, str),
+        f"{what} must be one column.",
+    )
+    return pd.Series(values, dtype=object if getattr(values, "dtype", None) == "O" else None, copy=False)
+
+
+def columns_of(table: Any, what: str) -> dict[Hashable, Any]:
+    """Return the named columns of a frame, a dict, a matrix or one column."""
+    if hasattr(table, "columns"):
+        require(len(set(table.columns)) == len(table.columns), f"{what} has two columns of one name.")
+        table = {name: table[name] for name in table.columns}
+    elif getattr(table, "ndim", 1) == 2 or (isinstance(table, list) and table and type(table[0]) is list):
+        table = dict(pd.DataFrame(table).items())
+    elif not isinstance(table, Mapping):
+        table = {getattr(table, "name", None) or what: table}
+    require(table, f"{what} has no column.")
+    return dict(table)
+
+
+def as_column(values: Any, what: str) -> Column:
+    """Sort the levels by value, whatever the container. Blank text is missing, as None and NaN are."""
+    series = as_series(values, what)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub":
+        codes, seen = compact(series.to_numpy())
+        return Column(codes, seen.astype(series.dtype).tolist())
+    try:
+        codes, found = _factorize(series)
+    except TypeError as error:
+        raise InputError(f"{what} must hold numbers or text: {error}.") from error
+    found = [plain(level) for level in found.tolist()]
+    levels = ordered(level for level in found if not (isinstance(level, str) and not level.strip()))
+    position = {level: code for code, level in enumerate(levels)}
+    return Column(codes, found).renumbered([position.get(level, MISSING) for level in found], levels)
+
+
+def _factorize(series: pd.Series) -> tuple[NDArray, Any]:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        codes, seen = compact(series.array.codes, missing=True)
+        return codes, series.cat.categories[seen]
+    if series.dtype == object or getattr(series.dtype, "storage", None) == "python":
+        # A text column mostly repeats a few objects, and their addresses hash several times faster.
+        objects = np.ascontiguousarray(series.array)
+        addresses = np.frombuffer(objects.tobytes(), np.intp)
+        if len(pd.unique(addresses[:_DENSE_RANGE])) < len(addresses[:_DENSE_RANGE]) / 4:
+            codes, distinct = pd.factorize(addresses)
+            merged, found = pd.factorize(objects[example_rows(codes, len(distinct))])
+            return merged.astype(_narrow(len(found))).take(codes), found
+        series = pd.Series(objects, dtype=object, copy=False)
+    codes, found = pd.factorize(series)
+    return codes.astype(_narrow(len(found))), found
+
+
+def compact(numbers: NDArray, *, missing: bool = False) -> tuple[NDArray, NDArray]:
+    """Return each whole number's rank among the distinct ones, and those. With `missing`, -1 stays."""
+    if numbers.dtype == bool:
+        numbers = numbers.view(np.int8)
+    low, high = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, -1)
+    if high - low >= max(_DENSE_RANGE, len(numbers)):
+        codes, seen = pd.factorize(numbers, sort=True)
+    else:
+        codes = np.subtract(numbers, low, dtype=_narrow(high - low + 1), casting="unsafe")
+        occurs = np.full(high - low + 1, high - low < 2)
+        if high - low >= 2:
+            occurs[codes] = True
+        seen = np.flatnonzero(occurs).astype(numbers.dtype) + low
+        if not occurs.all():
+            codes = (occurs.cumsum() - 1).astype(_narrow(len(seen))).take(codes)
+    codes = codes.astype(_narrow(len(seen)), copy=False)
+    return (codes - 1, seen[1:]) if missing and low == MISSING else (codes, seen)
+
+
+def combinations(columns: Iterable[Column]) -> tuple[NDArray, NDArray]:
+    """Number the combinations of values that occur, in sorted order, and give a row of each."""
+    keys, bound = np.zeros((), np.int64), 1
+    for column in columns:
+        if bound * len(column.levels) >= 1 << 62:
+            codes, seen = compact(keys)
+            keys, bound = codes.astype(np.int64), len(seen)
+        bound *= len(column.levels)
+        keys = np.multiply(keys, len(column.levels), dtype=_narrow(bound)) + column.codes
+    codes, seen = compact(keys)
+    return codes, example_rows(codes, len(seen))
+
+
+def intersection(columns: list[Column]) -> Column:
+    """Cross columns without missing values. The levels are tuples, unless there is only one column."""
+    if len(columns) == 1:
+        return columns[0]
+    codes, rows = combinations(columns)
+    parts = ([column.levels[code] for code in column.codes[rows].tolist()] for column in columns)
+    return Column(codes, list(zip(*parts, strict=True)))
+
+
+def example_rows(codes: NDArray, n_levels: int) -> NDArray:
+    """Return a row for each code. The first rows usually hold them all."""
+    rows = np.full(n_levels, -1)
+    for part in (codes[:_DENSE_RANGE], codes):
+        if (rows < 0).any():
+            rows[part] = np.arange(len(part))
+    return rows
+
+
+def ordered(levels: Iterable[Any]) -> list[Any]:
+    levels = list(levels)
+    try:
+        return sorted(levels)
+    except TypeError:
+        return sorted(levels, key=str)
+
+
+def plain(value: Any) -> Any:
+    """Undo NumPy's scalars, and the floats that a missing value makes of whole numbers."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def name_of(level: Any) -> str:
+    return " & ".join(map(str, level)) if isinstance(level, tuple) else str(level)
+
+
+def position_of(wanted: Any, levels: list[Any], what: str) -> int:
+    """Find a level by its value, or by its name as someone would type it."""
+    if wanted in levels:
+        return levels.index(wanted)
+    names = [name_of(level) for level in levels]
+    found = find_name(name_of(wanted), names)
+    if found is None:
+        raise InputError(f"There is no {what} {wanted!r}. Choose from: {listing(names)}.")
+    return names.index(found)
+
+
+def _narrow(n_levels: int) -> np.dtype:
+    return np.min_scalar_type(-n_levels - 1)

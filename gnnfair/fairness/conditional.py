@@ -1,0 +1,250 @@
+"""Conditional demographic parity: the gap that is left among people who are alike in some factors."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.errors import require
+from gnnfair.fairness.association import cramers_v
+from gnnfair.fairness.classes import Classes
+from gnnfair.fairness.columns import Column, combinations, name_of, position_of
+from gnnfair.fairness.counts import tally
+from gnnfair.fairness.estimates import RISK, Floats, critical_value
+from gnnfair.fairness.factors import as_factors
+from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs, json_name, json_values
+from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, require_whole, settle_groups
+from gnnfair.fairness.metrics import FEWER_POSITIVES, simple
+from gnnfair.fairness.rates import Rate, effective_size, share
+
+MIN_SIZE = 30
+_PADDING = 2  # rows of each outcome, as in Agresti and Coull's interval at 95%
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalParity:
+    """Of two groups, every gap is the first of `order` minus the second, so a reversal is negative."""
+
+    gap: float
+    """The gap within strata, weighted by their sizes; NaN if no stratum is large enough."""
+    interval: tuple[float, float]
+    unconditional_gap: float
+    unconditional_interval: tuple[float, float]
+    explained_fraction: float
+    """1 − gap / unconditional_gap; NaN where the unconditional gap may well be 0."""
+    order: tuple[Hashable, Hashable]
+    worse_off: Hashable
+    """Within the strata."""
+    by_group: dict[Hashable, float]
+    """The rate that each group would have if all had the same mix of the kept strata."""
+    strata: pd.DataFrame = field(repr=False)
+    """A row a stratum, skipped ones included: `rows`, `kept`, `weight`, `gap`, and each group's rate."""
+    proxies: dict[Hashable, float]
+    """Cramér's V of each factor with the group. Near 1, the factor explains discrimination away."""
+    joint_proxy: float
+    """The same for all the factors together."""
+    positive_class: Hashable
+    min_size: int
+    dropped_rows: int
+    reason: str | None = None
+    """Why the gap or the explained fraction is undefined."""
+
+    @property
+    def skipped_strata(self) -> int:
+        return int((~self.strata["kept"]).sum())
+
+    @property
+    def skipped_rows(self) -> int:
+        return int(self.strata["rows"][~self.strata["kept"]].sum())
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("gap", "unconditional_gap", "explained_fraction", "joint_proxy")
+        table = self.strata.astype(object).where(self.strata.notna(), None)
+        factors = self.strata.index.to_frame().rename(columns=str).to_dict("records")
+        return {
+            **json_values({name: getattr(self, name) for name in names}),
+            "interval": None if math.isnan(self.gap) else list(self.interval),
+            "unconditional_interval": list(self.unconditional_interval),
+            **({} if self.reason is None else {"reason": self.reason}),
+            "order": [json_name(group) for group in self.order],
+            "worse_off": json_name(self.worse_off),
+            "class": json_name(self.positive_class),
+            "by_group": json_values(self.by_group),
+            "proxies": json_values(self.proxies),
+            "min_size": self.min_size,
+            "skipped_strata": self.skipped_strata,
+            "skipped_rows": self.skipped_rows,
+            "dropped_rows": self.dropped_rows,
+            "strata": [
+                {"stratum": {name: json_name(value) for name, value in stratum.items()}, **row}
+                | ({"reason": "a group has no row here"} if row["gap"] is None else {})
+                for stratum, row in zip(factors, table.to_dict("records"), strict=True)
+            ],
+        }
+
+
+def conditional_demographic_parity(
+    outcome: Any,
+    *,
+    sensitive: Any,
+    given: Any,
+    min_size: int = MIN_SIZE,
+    bins: int | None = None,
+    sample_weight: Any = None,
+    weights_are_counts: bool = False,
+    positive_class: Hashable = None,
+    positive_is: PositiveIs = None,
+    classes: Sequence[Hashable] = (),
+    reference: Hashable = None,
+    missing_groups: MissingGroups = "error",
+    min_group_size: int = 1,
+) -> ConditionalParity:
+    """Compare the groups' rates of a positive `outcome` within strata of the factors `given`.
+
+    A stratum counts if every group has `min_size` rows in it. A numeric factor of more than 20 values
+    is cut into 10 bins, unless `bins` says otherwise. Of two groups the `reference` is subtracted, by
+    default the one with the lower rate overall. The other options are those of `audit`.
+
+    >>> hired, sex = [1, 1, 0, 1, 0, 0] * 40, list("mmmfff") * 40
+    >>> result = conditional_demographic_parity(hired, sensitive=sex, given=list("aababb") * 40)
+    >>> round(result.unconditional_gap, 3), result.gap, result.explained_fraction
+    (0.333, 0.0, 1.0)
+    """
+    require(all(x is not None for x in (outcome, sensitive, given)), "Give the outcome, groups and factors.")
+    require_aligned(outcome=outcome, sensitive=sensitive, given=given, sample_weight=sample_weight)
+    require_whole("min_size", min_size, 1)
+    factors, weights = (
+        as_factors(given, "given", bins),
+        as_weights(sample_weight, are_counts=weights_are_counts),
+    )
+    described = [(f"The factor {name!r}", column) for name, column in factors.items()]
+    repeats = weights if weights_are_counts else None
+    groups, columns, rows = settle_groups(sensitive, described, missing_groups, min_group_size, repeats)
+    factors = dict(zip(factors, columns, strict=True))
+    coded = Classes.of(None, outcome, positive_class, classes)
+    require(
+        coded.positive is not None,
+        f"Conditional parity is of one class, and there are {len(coded.names)}. "
+        "Name it with --positive-class (positive_class).",
+    )
+    stratum, examples = combinations(factors.values())
+    codes = [stratum, groups.codes, rows(coded.predictions) == coded.positive]
+    cells = Cells.of(codes, (len(examples), len(groups.levels), 2), rows(weights), weights_are_counts)
+    kept = (cells.rows >= min_size).all(axis=1) & (cells.totals.sum(axis=-1) > 0).all(axis=1)
+
+    comparison = Comparison(groups.levels, positive_is)
+    pooled = cells.pooled()
+    overall = comparison.gap(simple(pooled, FEWER_POSITIVES))
+    require(overall.reason is None, f"There is nothing to compare: {overall.reason}.")
+    is_real = overall.interval[0] > 0
+    first = _first_of_two(groups.levels, overall, reference)
+    overall = _signed(overall, pooled, first)
+    within = Gap(reason=f"no stratum has {min_size:,} rows of every group")
+    if kept.any():
+        standardised = cells.standardised(kept)
+        within = _signed(comparison.gap(simple(standardised, FEWER_POSITIVES)), standardised, first)
+    ends = within if within.reason is None else overall
+    return ConditionalParity(
+        gap=within.gap,
+        interval=within.interval,
+        unconditional_gap=overall.gap,
+        unconditional_interval=overall.interval,
+        explained_fraction=1 - within.gap / overall.gap if is_real else math.nan,
+        order=(ends.highest, ends.lowest),
+        worse_off=within.worse_off,
+        by_group=within.by_group,
+        strata=cells.table(kept, groups.levels, first).set_axis(_index(factors, examples)),
+        proxies={name: cramers_v(column, groups) for name, column in factors.items()},
+        joint_proxy=cramers_v(Column(stratum, list(examples)), groups),
+        positive_class=coded.positive_class,
+        min_size=int(min_size),
+        dropped_rows=rows.dropped,
+        reason=within.reason or (None if is_real else "there is no gap to explain: its interval reaches 0"),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Sums by [stratum, group, outcome]."""
+
+    totals: NDArray
+    squares: NDArray | None
+    rows: NDArray
+    """[stratum, group]"""
+
+    @classmethod
+    def of(
+        cls, codes: list[NDArray], shape: tuple[int, ...], weights: Floats | None, are_counts: bool
+    ) -> "Cells":
+        totals = tally(codes, shape, weights)
+        if weights is None or are_counts:
+            return cls(totals, None, totals.sum(axis=-1).astype(np.int64))
+        rows = tally(codes[:2], shape[:2], (weights > 0).astype(float)).astype(np.int64)
+        return cls(totals, tally(codes, shape, weights, squared=True), rows)
+
+    def _rate(self, select: Any) -> Rate:
+        misses, hits = np.moveaxis(select(self.totals), -1, 0)
+        squares = None if self.squares is None else tuple(np.moveaxis(select(self.squares), -1, 0)[::-1])
+        return Rate(
+            "rate", [None], hits, hits + misses, effective_size(hits, misses, squares), "has no weight"
+        )
+
+    def pooled(self) -> Rate:
+        return self._rate(lambda sums: sums.sum(axis=0, keepdims=True))
+
+    def standardised(self, kept: NDArray) -> Rate:
+        """Average each group's rates over one mix of strata, and find how many rows that is worth."""
+        cells = self._rate(lambda sums: sums[kept])
+        mix, size = cells.total.sum(axis=1, keepdims=True) / cells.total.sum(), cells.size
+        value = (mix * cells.value).sum(axis=0, keepdims=True).clip(0, 1)
+        # A rate of 0 or 1 is not certain, so cells get padding by what they add to the variance.
+        leverage = mix**2 / size
+        padding = _PADDING * leverage / leverage.sum(axis=0)
+        padded = (cells.value * size + padding) / (size + 2 * padding)
+        spread = np.where(size >= 2, padded * (1 - padded) * size / np.maximum(size - 1, 1), 0.25)
+        # The mix is itself a sample, which matters where the gap differs between strata.
+        apart = cells.value - cells.value.mean(axis=1, keepdims=True)
+        of_mix = 2 * (mix * (apart - (mix * apart).sum(axis=0)) ** 2).sum(axis=0) / size.sum()
+        mean = (mix * padded).sum(axis=0, keepdims=True)
+        worth = mean * (1 - mean) / ((leverage * spread).sum(axis=0) + of_mix)
+        return Rate("rate", [None], value, np.ones_like(value), worth, "")
+
+    def table(self, kept: NDArray, groups: list[Hashable], first: int | None) -> pd.DataFrame:
+        totals = self.totals.sum(axis=-1)
+        rates, sizes = share(self.totals[..., 1], totals), totals.sum(axis=1) * kept
+        columns = {
+            "rows": self.rows.sum(axis=1),
+            "kept": kept,
+            "weight": sizes / (sizes.sum() or 1),
+            "gap": np.ptp(rates, axis=1) if first is None else rates[:, first] - rates[:, 1 - first],
+        }
+        for index, group in enumerate(map(name_of, groups)):
+            columns |= {f"rows {group}": self.rows[:, index], f"rate {group}": rates[:, index]}
+        return pd.DataFrame(columns)
+
+
+def _first_of_two(groups: list[Hashable], overall: Gap, reference: Hashable) -> int | None:
+    if reference is not None:
+        require(len(groups) == 2, f"In conditional parity a reference needs two groups, not {len(groups)}.")
+        return 1 - position_of(reference, groups, "reference group")
+    return groups.index(overall.highest) if len(groups) == 2 else None
+
+
+def _signed(gap: Gap, rate: Rate, first: int | None) -> Gap:
+    if first is None:
+        return gap
+    values, groups = rate.at(critical_value(RISK / 2))[0], list(gap.by_group)
+    value, low, high = map(float, vars(values[first].minus(values[1 - first])).values())
+    return replace(gap, gap=value, interval=(low, high), highest=groups[first], lowest=groups[1 - first])
+
+
+def _index(factors: dict[Hashable, Column], examples: NDArray) -> pd.Index:
+    levels = [pd.Index(column.levels, tupleize_cols=False) for column in factors.values()]
+    index = pd.MultiIndex(
+        levels, [column.codes[examples] for column in factors.values()], names=list(factors)
+    )
+    return index if len(factors) > 1 else index.get_level_values(0)

@@ -1,0 +1,180 @@
+"""What scores show and predictions do not: ranking (AUC) and calibration, by group."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.fairness.classes import are_probabilities
+from gnnfair.fairness.columns import Column, name_of
+from gnnfair.fairness.counts import tally
+from gnnfair.fairness.estimates import Estimate, Floats
+from gnnfair.fairness.rates import Rate, share
+
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Labelled rows with a score for each class that is set against the rest."""
+
+    is_positive: NDArray
+    """[row, class], as `scores` is."""
+    scores: Floats
+    classes: list[Hashable]
+    groups: Column
+    weights: Floats | None = None
+    weights_are_counts: bool = False
+
+    def auc(self) -> Rate:
+        """Return the share of positive-negative pairs that the scores put in order. A tie counts half."""
+        parts = np.array([list(self._ranked(row)) for row in range(len(self.classes))])
+        ordered, pairs, size = np.moveaxis(parts, -1, 0)
+        return Rate("auc", self.classes, ordered, pairs, size, "lacks rows in or outside class {}")
+
+    def _ranked(self, row: int) -> Iterator[tuple[float, float, float]]:
+        n_cells = 2 * len(self.groups.levels)
+        cells = self.groups.codes.astype(np.min_scalar_type(n_cells)) * 2 + self.is_positive[:, row]
+        order, ends = np.argsort(cells, kind="stable"), tally([cells], (n_cells,)).cumsum()[:-1]
+        scores = np.split(self.scores[:, row].take(order), ends)
+        weights = [None] * n_cells if self.weights is None else np.split(self.weights.take(order), ends)
+        sides = [_Side.of(*cell, self.weights_are_counts) for cell in zip(scores, weights, strict=True)]
+        for negatives, positives in zip(sides[::2], sides[1::2], strict=True):
+            yield _mann_whitney(positives, negatives)
+
+    def calibration(self) -> "Calibration":
+        """Add up the rows by group, bin of the score and label."""
+        shape, weights = (len(self.groups.levels), CALIBRATION_BINS, 2), self.weights
+        tables = []
+        for is_positive, score in zip(self.is_positive.T, self.scores.T, strict=True):
+            bins = (score * CALIBRATION_BINS).clip(0, CALIBRATION_BINS - 1).astype(np.int8)
+            codes, error = [self.groups.codes, bins, is_positive], score - is_positive
+            size = tally(codes, shape, weights)
+            if weights is None:
+                moments = [size, tally(codes, shape, error), tally(codes, shape, error, squared=True)]
+                sums = [size, moments[1]]
+            else:
+                sums = [size, tally(codes, shape, weights * error)]
+                square = weights if self.weights_are_counts else weights**2
+                moments = [tally(codes, shape, part) for part in (square, square * error, square * error**2)]
+            tables.append([*sums, *moments])
+        size, error, *moments = np.moveaxis(np.array(tables, float), 1, 0)
+        totals = np.array([moment.sum(axis=(-2, -1)) for moment in moments])
+        return Calibration(self.classes, size, error, totals, are_probabilities(self.scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The mean score minus the base rate: by how much a group is over-predicted."""
+
+    classes: list[Hashable]
+    size: Floats
+    """[class, group, bin, label], as `error` is."""
+    error: Floats
+    moments: Floats
+    """[power, class, group]: the squared weights times the errors to the power 0, 1 and 2."""
+    is_defined: bool
+    name = "over_prediction"
+
+    @property
+    def total(self) -> Floats:
+        return self.size.sum(axis=(-2, -1)) * self.is_defined
+
+    @property
+    def value(self) -> Floats:
+        return share(self.error.sum(axis=(-2, -1)), self.total)
+
+    @property
+    def expected_error(self) -> Floats:
+        """The expected calibration error (ECE), over bins of equal width."""
+        return share(np.abs(self.error.sum(axis=-1)).sum(axis=-1), self.total)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def at(self, z: float) -> Estimate:
+        """As Agresti and Coull do for a rate, add z²/2 rows of each label, at the group's mean score."""
+        value, (squares, first, second) = self.value, self.moments
+        score = value + share(self.size[..., 1].sum(axis=-1), self.total)
+        size, variance = self.total**2 / squares, (second - 2 * value * first) / squares + value**2
+        padded = size + z * z
+        centre = (size * value + z * z * (score - 0.5)) / padded
+        square = (size * (variance + value**2) + z * z * (score**2 + (1 - score) ** 2) / 2) / padded
+        margin = z * np.sqrt(np.maximum(square - centre**2, 0) / padded)
+        return Estimate(value, np.minimum(centre - margin, value), np.maximum(centre + margin, value))
+
+    def counts(self, row: int, group: int) -> dict[str, list[float]]:
+        observed, total = self.size[row, group, :, 1].sum().item(), self.total[row, group].item()
+        expected = observed + self.error[row, group].sum().item()
+        return {"mean_score": [expected, total], "base_rate": [observed, total]}
+
+    def lack(self, groups: list[Hashable]) -> str | None:
+        if not self.is_defined:
+            return "the scores are not probabilities"
+        empty = np.flatnonzero(self.total[0] == 0)
+        return f"group {name_of(groups[empty[0]])} has no weight" if len(empty) else None
+
+    def curve(self, groups: list[Hashable]) -> pd.DataFrame:
+        size = self.size.sum(axis=-1) * self.is_defined
+        row, group, score_bin = filled = np.nonzero(size)
+        observed = self.size[..., 1][filled] / size[filled]
+        return pd.DataFrame(
+            {
+                "group": [groups[index] for index in group],
+                "class": [self.classes[index] for index in row],
+                "bin_start": score_bin / CALIBRATION_BINS,
+                "size": size[filled],
+                "mean_score": observed + self.error.sum(axis=-1)[filled] / size[filled],
+                "base_rate": observed,
+            }
+        )
+
+
+def auc(is_positive: NDArray, scores: NDArray) -> float:
+    ordered, pairs, _ = _mann_whitney(*(_Side.of(scores[rows]) for rows in (is_positive, ~is_positive)))
+    return float(ordered / pairs) if pairs else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """The positive or the negative rows of a group, sorted by score."""
+
+    scores: Floats
+    weights: Floats
+    squares: Floats
+    """What each row adds to a variance."""
+
+    @classmethod
+    def of(cls, scores: Floats, weights: Floats | None = None, are_counts: bool = False) -> "_Side":
+        if weights is None:
+            ones = np.ones(len(scores))
+            return cls(np.sort(scores), ones, ones)
+        order = np.argsort(scores)
+        return cls(scores[order], weights[order], weights[order] ** (1 if are_counts else 2))
+
+    def shares_below(self, scores: Floats) -> Floats:
+        cumulative = np.concatenate([[0], self.weights.cumsum()])
+        start = np.searchsorted(self.scores, scores)
+        below = cumulative[start]
+        if (tied := self.scores.take(start, mode="clip") == scores).any():
+            below[tied] = (below[tied] + cumulative[np.searchsorted(self.scores, scores[tied], "right")]) / 2
+        return below / cumulative[-1]
+
+
+def _mann_whitney(positives: _Side, negatives: _Side) -> tuple[float, float, float]:
+    """Return the ordered pairs, all pairs, and the size of a sample whose rate would be as precise."""
+    totals = positives.weights.sum(), negatives.weights.sum()
+    if not all(totals):
+        return 0, 0, 0
+    placed = negatives.shares_below(positives.scores), 1 - positives.shares_below(negatives.scores)
+    area = min((positives.weights * placed[0]).sum() / totals[0], 1)
+    delong, sizes = 0.0, []
+    for side, total, placements in zip((positives, negatives), totals, placed, strict=True):
+        delong += (side.squares * (placements - area) ** 2).sum() / total**2
+        sizes.append(total**2 / side.squares.sum())
+    # DeLong's variance vanishes in small or separated samples, and Newcombe's, from the area alone, does not.
+    shape = (1 - area) / (2 - area) + area / (1 + area)
+    size = sizes[0] * sizes[1] / (1 + (sum(sizes) / 2 - 1) * shape)
+    if delong > 0 and 1e-12 < area < 1 - 1e-12:
+        size = min(size, area * (1 - area) / delong)
+    return area * totals[0] * totals[1], totals[0] * totals[1], size

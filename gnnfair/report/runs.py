@@ -1,0 +1,46 @@
+"""A run's result."""
+
+import io
+from collections.abc import Iterator
+
+from rich.console import Console, Group, RenderableType
+
+from gnnfair.report import audits
+from gnnfair.report.tables import table, text
+from gnnfair.runs.record import Run
+
+_PERFORMANCE = {
+    "size": "users",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced",
+    "macro_f1": "macro F1",
+    "auc": "AUC",
+    "majority_accuracy": "one answer",
+}
+
+
+def summary(run: Run) -> Group:
+    return Group(*_sections(run))
+
+
+def html(run: Run) -> str:
+    console = Console(file=io.StringIO(), record=True, width=110)
+    console.print(summary(run))
+    return console.export_html()
+
+
+def _sections(run: Run) -> Iterator[RenderableType]:
+    facts, metrics = run.facts, run.metrics
+    yield text(f"{run.config['model']} predicts {metrics['label']} on {facts['data']['name']}", style="bold")
+    positive = (
+        "" if metrics["positive_class"] is None else f" The positive class is {metrics['positive_class']}."
+    )
+    best = f"Epoch {facts['best_epoch']} of {len(run.history)} was the best."
+    yield text(f"Seed {run.config['seed']}. {best}{positive}")
+    yield table(
+        ["", *_PERFORMANCE.values()],
+        ([split, *(metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test")),
+    )
+    yield from audits.collapse_warning(metrics["test"]["collapsed"])
+    for attribute, result in run.audits.items():
+        yield from audits.sections(f"Test users by {attribute}", attribute, result)
