@@ -11,7 +11,7 @@ import pandas as pd
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import position_of
-from gnnfair.fairness.counts import Counts, tally
+from gnnfair.fairness.counts import EVERY_CELL, Counts, tally
 from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs
 from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, settle_groups
 from gnnfair.fairness.metrics import LESS_ACCURATE, MISCALIBRATED, WITHOUT_LABELS, metrics_of, simple
@@ -45,12 +45,12 @@ class Audit:
     def by_group(self) -> pd.DataFrame:
         """Sizes, rates and counts: a row a group, or a row a group and class where several are compared."""
         counts = self.counts
-        columns = {"size": counts.total("tp fp fn tn")} | {name: r.value for name, r in self.rates.items()}
+        columns = {"size": counts.total(EVERY_CELL)} | {name: r.value for name, r in self.rates.items()}
         if self._calibration:
             columns[self._calibration.name] = self._calibration.value
             columns["calibration_error"] = self._calibration.expected_error
         if "tpr" in self.rates:
-            columns |= {cell: counts.total(cell) for cell in ("tp", "fp", "fn", "tn")}
+            columns |= {cell: counts.total(cell) for cell in EVERY_CELL.split()}
         else:
             columns["selected"] = counts.total("tp fp")
         index = pd.Index(self.groups, name="group", tupleize_cols=False)

@@ -117,7 +117,7 @@ def are_probabilities(scores: NDArray) -> bool:
 
 def _class_column(values: Any, what: str, known: list[Any] | None = None) -> Column:
     series = as_series(values, what)
-    if series.dtype.kind == "f":  # a sample first, so that a million scores are refused without encoding them
+    if len(series) > _SAMPLE:  # a sample first, so that a million scores are refused without encoding them
         _refuse_scores(as_column(series.iloc[:_SAMPLE], what).levels, what, known)
     column = as_column(series, what)
     _refuse_scores(column.levels, what, known)

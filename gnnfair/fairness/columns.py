@@ -1,6 +1,6 @@
 """A column of any container as small integer codes."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,14 +38,25 @@ class Column:
 def as_series(values: Any, what: str) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
-    if not isinstance(values, Sequence | pd.Index | pd.api.extensions.ExtensionArray | np.ma.MaskedArray):
+    if isinstance(values, list | tuple):
+        require(not values or not isinstance(values[0], list | np.ndarray), f"{what} must be one column.")
+        values = np.fromiter(values, object, len(values))
+    elif not isinstance(values, pd.Index | pd.api.extensions.ExtensionArray | np.ma.MaskedArray):
         values = np.asarray(values)
-    is_nested = isinstance(values, list | tuple) and len(values) and isinstance(values[0], list | np.ndarray)
-    require(
-        getattr(values, "ndim", 1) == 1 and not is_nested and not isinstance(values, str),
-        f"{what} must be one column.",
-    )
-    return pd.Series(values, dtype=object if getattr(values, "dtype", None) == "O" else None, copy=False)
+    require(values.ndim == 1, f"{what} must be one column.")
+    if values.dtype.kind == "U" and type(values) is np.ndarray:
+        values = _as_categories(np.ascontiguousarray(values))
+    return pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
+
+
+def _as_categories(texts: NDArray) -> Any:
+    """Hash NumPy's fixed-width text where it lies, since making a string of each row is ten times slower."""
+    letters = texts.view(np.uint32).reshape(len(texts), texts.itemsize // 4)
+    multipliers = np.random.default_rng(0).integers(1 << 63, size=letters.shape[1], dtype=np.uint64) | 1
+    codes, distinct = pd.factorize(np.einsum("ij,j->i", letters, multipliers))
+    examples = example_rows(codes, len(distinct))
+    is_exact = np.array_equal(letters[examples].take(codes, axis=0), letters)
+    return pd.Categorical.from_codes(codes, texts[examples]) if is_exact else texts
 
 
 def columns_of(table: Any, what: str) -> dict[Hashable, Any]:
@@ -81,6 +92,10 @@ def _factorize(series: pd.Series) -> tuple[NDArray, Any]:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, seen = compact(series.array.codes, missing=True)
         return codes, series.cat.categories[seen]
+    if series.dtype == np.float64 and len(series) and 0 <= series.iloc[0] <= 1:
+        numbers = series.to_numpy()
+        if ((is_one := numbers == 1) | (numbers == 0)).all():
+            return compact(is_one)
     if series.dtype == object or getattr(series.dtype, "storage", None) == "python":
         # A text column mostly repeats a few objects, and their addresses hash several times faster.
         objects = np.ascontiguousarray(series.array)

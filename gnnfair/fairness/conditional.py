@@ -19,10 +19,9 @@ from gnnfair.fairness.factors import as_factors
 from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs, json_name, json_values
 from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, require_whole, settle_groups
 from gnnfair.fairness.metrics import FEWER_POSITIVES, simple
-from gnnfair.fairness.rates import Rate, effective_size, share
+from gnnfair.fairness.rates import Rate, effective_size, mixture, share
 
 MIN_SIZE = 30
-_PADDING = 2  # rows of each outcome, as in Agresti and Coull's interval at 95%
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,21 +196,13 @@ class Cells:
         return self._rate(lambda sums: sums.sum(axis=0, keepdims=True))
 
     def standardised(self, kept: NDArray) -> Rate:
-        """Average each group's rates over one mix of strata, and find how many rows that is worth."""
+        """Average each group's rates over one mix of strata."""
         cells = self._rate(lambda sums: sums[kept])
-        mix, size = cells.total.sum(axis=1, keepdims=True) / cells.total.sum(), cells.size
-        value = (mix * cells.value).sum(axis=0, keepdims=True).clip(0, 1)
-        # A rate of 0 or 1 is not certain, so cells get padding by what they add to the variance.
-        leverage = mix**2 / size
-        padding = _PADDING * leverage / leverage.sum(axis=0)
-        padded = (cells.value * size + padding) / (size + 2 * padding)
-        spread = np.where(size >= 2, padded * (1 - padded) * size / np.maximum(size - 1, 1), 0.25)
+        mix = cells.total.sum(axis=1, keepdims=True) / cells.total.sum()
         # The mix is itself a sample, which matters where the gap differs between strata.
         apart = cells.value - cells.value.mean(axis=1, keepdims=True)
-        of_mix = 2 * (mix * (apart - (mix * apart).sum(axis=0)) ** 2).sum(axis=0) / size.sum()
-        mean = (mix * padded).sum(axis=0, keepdims=True)
-        worth = mean * (1 - mean) / ((leverage * spread).sum(axis=0) + of_mix)
-        return Rate("rate", [None], value, np.ones_like(value), worth, "")
+        of_mix = 2 * (mix * (apart - (mix * apart).sum(axis=0)) ** 2).sum(axis=0) / cells.size.sum()
+        return mixture(cells, mix, of_mix)
 
     def table(self, kept: NDArray, groups: list[Hashable], first: int | None) -> pd.DataFrame:
         totals = self.totals.sum(axis=-1)

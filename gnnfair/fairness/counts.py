@@ -10,6 +10,7 @@ from gnnfair.errors import require
 
 MAX_CELLS = 50_000_000
 COLLAPSED_SHARE = 0.99
+EVERY_CELL = "tp fp fn tn"
 _ROWS_AT_A_TIME = 1 << 16  # so that the keys stay in the cache
 
 

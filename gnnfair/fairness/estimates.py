@@ -1,6 +1,7 @@
 """Values with confidence limits, and the limits of their sums, differences, ratios and spread."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -37,16 +38,6 @@ class Estimate:
     def __getitem__(self, index: Any) -> "Estimate":
         return Estimate(self.value[index], self.low[index], self.high[index])
 
-    def __neg__(self) -> "Estimate":
-        return Estimate(-self.value, -self.high, -self.low)
-
-    def summed(self, axis: int) -> "Estimate":
-        total = self.value.sum(axis, keepdims=True)
-        below, above = (
-            np.linalg.norm(limit - self.value, axis=axis, keepdims=True) for limit in (self.low, self.high)
-        )
-        return Estimate(total, total - below, total + above)
-
     def minus(self, other: "Estimate") -> "Estimate":
         difference = self.value - other.value
         below = np.sqrt((self.value - self.low) ** 2 + (other.high - other.value) ** 2)
@@ -68,7 +59,7 @@ class Estimate:
     def pairs(self) -> tuple["Estimate", "Estimate"]:
         """Return both members of each ordered pair of groups (the last axis) that could set a limit."""
         kept = self if self.value.shape[-1] <= _ALL_PAIRS_UP_TO else self._contenders()
-        first, second = np.nonzero(~np.eye(kept.value.shape[-1], dtype=bool))
+        first, second = _ordered_pairs(kept.value.shape[-1])
         return kept[..., first], kept[..., second]
 
     def _contenders(self) -> "Estimate":
@@ -82,6 +73,11 @@ class Estimate:
 
     def _take(self, groups: NDArray) -> "Estimate":
         return Estimate(*(np.take_along_axis(part, groups, -1) for part in (self.value, self.low, self.high)))
+
+
+@lru_cache(maxsize=8)
+def _ordered_pairs(n_groups: int) -> tuple[NDArray, ...]:
+    return np.nonzero(~np.eye(n_groups, dtype=bool))
 
 
 def _top_two_so_far(values: Floats) -> NDArray[np.bool_]:

@@ -25,11 +25,16 @@ def as_factors(table: Any, what: str, bins: int | None) -> dict[Hashable, Column
 
 
 def as_factor(values: Any, what: str, bins: int | None) -> Column:
-    series = as_series(values, what)
-    series = _as_numbers_if_it_is(series)
+    series = _unboxed(as_series(values, what))
     if bins == 0 or series.dtype.kind not in "iufM":
         return as_column(series, what)
     known = series.dropna()
+    if (
+        series.dtype.kind in "iu"
+        and len(known)
+        and int(known.max()) - int(known.min()) < (bins or MAX_UNBINNED)
+    ):
+        return as_column(series, what)
     distinct, sizes = np.unique(np.asarray(known), return_counts=True)
     if len(distinct) <= (bins or MAX_UNBINNED):
         return as_column(series, what)
@@ -41,9 +46,9 @@ def as_factor(values: Any, what: str, bins: int | None) -> Column:
     return Column(compact(codes, missing=True)[0], levels)
 
 
-def _as_numbers_if_it_is(series: pd.Series) -> pd.Series:
+def _unboxed(series: pd.Series) -> pd.Series:
     is_boxed = series.dtype == object and not isinstance(series.iloc[0], str)
-    return series.convert_dtypes() if is_boxed else series
+    return series.infer_objects().convert_dtypes() if is_boxed else series
 
 
 def _bin_starts(sizes: NDArray, bins: int) -> NDArray:

@@ -101,7 +101,7 @@ class Comparison:
         row = (np.argmin if metric.is_ratio else np.argmax)(by_class)  # an undefined class wins
         form = (np.argmin if metric.mildest_form else np.argmax)(spreads.value[row])
         measure, harm = metric.forms[form]
-        values = measure.at(0).value[row]
+        values = measure.value[row]
         described = Gap(
             of_class=measure.classes[row],
             measure=measure.name,

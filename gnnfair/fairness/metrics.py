@@ -46,7 +46,7 @@ class Metric:
         """Return [..., class, form]. The limits hold for the metric as a whole, not for each of these."""
         measures = [measure for measure, _ in self.forms]
         n_tables = len(measures[0].classes) * (1 if self.mildest_form else len(measures))
-        n_groups = measures[0].at(0).value.shape[-1]
+        n_groups = measures[0].value.shape[-1]
         near, far = critical_values(n_groups, n_tables)
         each = [self._spread(measure.at(near), measure.at(far)) for measure in measures]
         return Estimate(*(np.stack(parts, axis=-1) for parts in zip(*each, strict=True)))

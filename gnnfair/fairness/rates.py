@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.fairness.columns import name_of
-from gnnfair.fairness.counts import Counts
+from gnnfair.fairness.counts import EVERY_CELL, Counts
 from gnnfair.fairness.estimates import Estimate, Floats, proportion
 
 # The cells that are hits, those that are misses, and what a group without either lacks.
@@ -21,6 +21,7 @@ _DEFINITIONS = {
     "fnr": ("fn", "tp", "has no row of class {}"),
     "precision": ("tp", "fp", "has no prediction of class {}"),
 }
+_PADDING = 2  # rows of each outcome, as in Agresti and Coull's interval at 95%
 
 
 class Measure(Protocol):
@@ -32,6 +33,10 @@ class Measure(Protocol):
     @property
     def classes(self) -> list[Hashable]:
         """[None] if the measure is of all the classes together."""
+
+    @property
+    def value(self) -> Floats:
+        """NaN where undefined."""
 
     def at(self, z: float) -> Estimate:
         """Return the values, with limits at `z` standard errors."""
@@ -78,8 +83,17 @@ class SumOverClasses:
     def classes(self) -> list[Hashable]:
         return [None]
 
+    @property
+    def value(self) -> Floats:
+        return self.rate.value.sum(axis=-2, keepdims=True)
+
     def at(self, z: float) -> Estimate:
-        return self.rate.at(z).summed(axis=-2)
+        mean, n_classes = self._mean.at(z), len(self.rate.classes)
+        return Estimate(self.value, n_classes * mean.low, n_classes * mean.high)
+
+    @cached_property
+    def _mean(self) -> Rate:
+        return mixture(self.rate, 1 / len(self.rate.classes))
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         return {
@@ -106,8 +120,16 @@ class Ratio:
     def classes(self) -> list[Hashable]:
         return self.above.classes
 
+    @property
+    def value(self) -> Floats:
+        return share(self.above.value, self.below.value)
+
     def at(self, z: float) -> Estimate:
-        ratio = self.above.at(z).over(self.below.at(z))
+        # Combining limits twice runs short in groups of a few rows, which one row less makes up for.
+        above, below = (
+            proportion(part.value, part.size**2 / (part.size + 1), z) for part in (self.above, self.below)
+        )
+        ratio = above.over(below)
         return replace(ratio, high=np.where(np.isnan(ratio.value), np.nan, ratio.high))
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
@@ -121,8 +143,13 @@ class Ratio:
 def rate(name: str, counts: Counts) -> Rate:
     *cells, complaint = _DEFINITIONS[name]
     hits, misses = map(counts.total, cells)
-    squares = tuple(map(counts.squares.total, cells)) if counts.squares else None
-    return Rate(name, counts.classes, hits, hits + misses, effective_size(hits, misses, squares), complaint)
+    size = total = hits + misses
+    if counts.squares:
+        size = effective_size(hits, misses, tuple(map(counts.squares.total, cells)))
+        # A few rows may all happen to be light, so they are padded with rows of the group's usual weight.
+        usual = share(counts.squares.total(EVERY_CELL), counts.total(EVERY_CELL))
+        size = np.minimum(size, total * (size + 2 * _PADDING) / (total + 2 * _PADDING * usual))
+    return Rate(name, counts.classes, hits, total, size, complaint)
 
 
 def accuracy(counts: Counts) -> Rate:
@@ -134,6 +161,23 @@ def accuracy(counts: Counts) -> Rate:
     hits, misses = right_and_wrong(counts)
     size = effective_size(hits, misses, right_and_wrong(counts.squares) if counts.squares else None)
     return Rate("accuracy", [None], hits, hits + misses, size, "has no weight")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def mixture(parts: Rate, mix: Floats | float, extra_variance: Floats | float = 0.0) -> Rate:
+    """Average independent rates over their second-last axis, and find how many rows that is worth."""
+    value, size = (mix * parts.value).sum(axis=-2, keepdims=True).clip(0, 1), parts.size
+    # A rate of 0 or 1 is not certain, so each is padded by its part in the variance.
+    leverage = mix**2 / size
+    padding = _PADDING * leverage / leverage.sum(axis=-2, keepdims=True)
+    padded = (parts.value * size + padding) / (size + 2 * padding)
+    spread = np.where(size >= 2, padded * (1 - padded) * size / (size - 1), 0.25)
+    mean, variance = (
+        (weighted).sum(axis=-2, keepdims=True) for weighted in (mix * padded, leverage * spread)
+    )
+    return Rate(
+        parts.name, [None], value, np.ones_like(value), mean * (1 - mean) / (variance + extra_variance), ""
+    )
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from gnnfair.fairness import Audit, ConditionalParity, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS
 from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.counts import EVERY_CELL
 from gnnfair.fairness.metrics import RATIO
 from gnnfair.report.tables import MAX_ROWS, amount, interval, rest, table, text
 
@@ -107,7 +108,7 @@ def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[Renderab
     if reference is None:
         return
     yield text(f"Against {name_of(reference)}", "bold")
-    sizes = dict(zip(result.groups, result.counts.total("tp fp fn tn")[0], strict=True))
+    sizes = dict(zip(result.groups, result.counts.total(EVERY_CELL)[0], strict=True))
     groups = sorted(result["statistical_parity"].against_reference, key=lambda group: -sizes[group])
     rows = []
     for group, (name, gap) in product(groups[:MAX_ROWS], gaps.items()):

@@ -68,7 +68,7 @@ def berk_jones(
 ) -> Likelihood:
     """Compare each subgroup's share of hits with one share α, which is the Bernoulli score at p = α."""
     require(alpha is None or 0 < alpha < 1, f"alpha must lie between 0 and 1, not {alpha}.")
-    scores, series = rows(as_numbers(y_score, "The score")), as_series(y_true, "The label")
+    scores, series = rows(as_numbers(y_score, "The score")), as_series(y_true, "The label").infer_objects()
     if series.dtype.kind in "iuf" and series.nunique() > 2:
         require(positive_class is None, "A numeric outcome has no positive class.")
         errors = rows(as_numbers(series, "The label")) - scores
