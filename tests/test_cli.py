@@ -50,7 +50,10 @@ def test_the_script_writes_the_documented_run():
         [sys.executable, ROOT / "train.py", "--json", "--epochs", "20"], capture_output=True, check=True
     )
     (run,) = Path("runs").iterdir()
-    metrics, table = read_json(run / "metrics.json"), pd.read_csv(run / "predictions.csv")
+    metrics, table = (
+        read_json(run / "metrics.json"),
+        pd.read_csv(run / "predictions.csv", converters={"score": float}),
+    )
     assert json.loads(result.stdout) == metrics
     assert list(table) == ["id", "split", "label", "prediction", "score", "bin_age"]
     assert list(pd.read_csv(run / "history.csv")) == [
@@ -63,7 +66,7 @@ def test_the_script_writes_the_documented_run():
     test = table[table.split == "test"]
     assert metrics["test"]["accuracy"] == (test.label == test.prediction).mean()
     assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test.label, test.score))
-    again = fairness.audit(test.label, test.prediction, sensitive=test.bin_age)
+    again = fairness.audit(test.label, test.prediction, y_score=test.score, sensitive=test.bin_age)
     assert metrics["fairness"]["bin_age"] == {name: gap.to_dict() for name, gap in again.gaps.items()}
 
 

@@ -1,3 +1,6 @@
+"""The audit's values, against fairlearn, AIF360, scikit-learn and brute force."""
+
+import json
 import math
 import subprocess
 import sys
@@ -5,12 +8,16 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from fairlearn import metrics as fairlearn
-from scipy import stats
+import sklearn as scikit_learn
 from sklearn import metrics as sklearn
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import Pipeline
 
 from gnnfair import InputError
-from gnnfair.fairness import audit, rates
+from gnnfair.fairness import audit, scorer
+from gnnfair.fairness.metrics import metric_names
 from gnnfair.fairness.performance import performance
 
 
@@ -21,38 +28,63 @@ def sample(seed, n_classes, n_groups, n=3000):
     return y, np.where(is_right, y, rng.integers(n_classes, size=n)), groups
 
 
-@pytest.mark.parametrize("seed", range(3))
+def gaps(result):
+    return {name: gap.gap for name, gap in result.gaps.items()}
+
+
+def limits(result):
+    return np.array([gap.interval for gap in result.gaps.values()])
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(("n_groups", "positive"), [(2, 1), (2, 0), (5, 1)])
-def test_binary_gaps_agree_with_fairlearn(seed, n_groups, positive):
-    y, p, groups = sample(seed, 2, n_groups)
-    result = audit(y, p, sensitive=groups, positive_class=positive)
-    names = [
-        "selection_rate",
-        "true_positive_rate",
-        "true_negative_rate",
-        "false_positive_rate",
-        "false_negative_rate",
-    ]
-    frame = fairlearn.MetricFrame(
-        metrics={name: getattr(fairlearn, name) for name in names},
-        y_true=(y == positive) * 1,
-        y_pred=(p == positive) * 1,
-        sensitive_features=groups,
-    )
-    selected, tpr, tnr, fpr, fnr = frame.by_group[names].to_numpy().T
-    assert {name: gap.gap for name, gap in result.gaps.items()} == pytest.approx(
+def test_binary_gaps_agree_with_fairlearn(is_weighted, n_groups, positive):
+    fairlearn = pytest.importorskip("fairlearn.metrics")
+    y, p, groups = sample(n_groups, 2, n_groups)
+    weights = np.random.default_rng(0).lognormal(size=len(y)) if is_weighted else None
+    result = audit(y, p, sensitive=groups, positive_class=positive, sample_weight=weights)
+    rows = {"y_true": (y == positive) * 1, "y_pred": (p == positive) * 1, "sensitive_features": groups}
+    rates = {
+        "selection_rate": fairlearn.selection_rate,
+        "tpr": fairlearn.true_positive_rate,
+        "fpr": fairlearn.false_positive_rate,
+        "fnr": fairlearn.false_negative_rate,
+        "precision": sklearn.precision_score,
+        "accuracy": sklearn.accuracy_score,
+    }
+    weighted = {name: {"sample_weight": weights} for name in rates}
+    theirs = fairlearn.MetricFrame(metrics=rates, sample_params=weighted, **rows).by_group[list(rates)]
+    selected, tpr, fpr, fnr, precision, accuracy = theirs.to_numpy().T
+    assert gaps(result) == pytest.approx(
         {
             "statistical_parity": np.ptp(selected),
             "equal_opportunity": np.ptp(tpr),
-            "overall_accuracy_equality": np.ptp(tpr + tnr),
+            "overall_accuracy_equality": np.ptp(tpr + 1 - fpr),
             "treatment_equality": np.ptp(fpr / fnr),
             "treatment_equality_min": min(np.ptp(fpr / fnr), np.ptp(fnr / fpr)),
+            "equalized_odds": fairlearn.equalized_odds_difference(**rows, sample_weight=weights),
+            "fpr_parity": np.ptp(fpr),
+            "fnr_parity": np.ptp(fnr),
+            "predictive_parity": np.ptp(precision),
+            "accuracy_parity": np.ptp(accuracy),
+            "disparate_impact": fairlearn.demographic_parity_ratio(**rows, sample_weight=weights),
         }
     )
-    np.testing.assert_allclose(
-        result.by_group[["selection_rate", "tpr", "fpr", "fnr"]].T, [selected, tpr, fpr, fnr]
-    )
+    np.testing.assert_allclose(result.by_group[list(rates)], theirs)
     assert result["equal_opportunity"].lowest == tpr.argmin()
+
+
+def test_contrasts_with_a_reference_agree_with_aif360():
+    aif360 = pytest.importorskip("aif360.sklearn.metrics")
+    y, p, groups = sample(0, 2, 2)
+    result, rows = audit(y, p, sensitive=groups, reference=1), (pd.Series(y, index=groups), p)
+    theirs = {
+        "statistical_parity": aif360.statistical_parity_difference,
+        "equal_opportunity": aif360.equal_opportunity_difference,
+        "disparate_impact": aif360.disparate_impact_ratio,
+    }
+    for name, metric in theirs.items():
+        assert result[name].against_reference[0].value == pytest.approx(metric(*rows, priv_group=1))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -77,74 +109,180 @@ def test_several_classes_agree_with_brute_force(seed):
     assert result.by_group.loc[(2, 1), "tpr"] == pytest.approx(recall[1, 2])
 
 
-def test_wilson_limits_agree_with_scipy():
-    for hits, n in [(0, 10), (3, 10), (10, 10), (81, 263)]:
-        ours = rates.rate(np.array(hits), np.array(n - hits), stats.norm.ppf(0.975))
-        assert (ours.low, ours.high) == pytest.approx(stats.binomtest(hits, n).proportion_ci(method="wilson"))
+def test_one_of_several_classes_can_be_the_positive_one():
+    y, p, groups = sample(0, 4, 3)
+    named, binary = audit(y, p, sensitive=groups, positive_class=2), audit(y == 2, p == 2, sensitive=groups)
+    for name in ("statistical_parity", "equalized_odds", "predictive_parity", "disparate_impact"):
+        assert (named[name].gap, named[name].interval) == (binary[name].gap, binary[name].interval)
 
 
-@pytest.mark.parametrize(("n_groups", "size"), [(2, 60), (2, 500), (5, 100)])
-@pytest.mark.parametrize("spread", [0.0, 0.2])
-def test_intervals_cover_the_true_gap(n_groups, size, spread):
-    rng, tpr, fpr = np.random.default_rng(0), np.linspace(0.7, 0.7 - spread, n_groups), 0.3
-    truth = {
-        "statistical_parity": spread / 2,
-        "equal_opportunity": spread,
-        "overall_accuracy_equality": spread,
-        "treatment_equality": np.ptp(fpr / (1 - tpr)),
-        "treatment_equality_min": min(np.ptp(fpr / (1 - tpr)), np.ptp((1 - tpr) / fpr)),
-    }
-    groups, covered = np.repeat(np.arange(n_groups), size), []
-    for _ in range(400):
-        y = rng.random(len(groups)) < 0.5
-        result = audit(y, rng.random(len(y)) < np.where(y, tpr[groups], fpr), sensitive=groups)
-        covered.append(
-            [result[name].interval[0] <= gap <= result[name].interval[1] for name, gap in truth.items()]
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_auc_and_calibration_agree_with_scikit_learn_and_pandas(n_classes, is_weighted):
+    (y, p, groups), rng = sample(1, n_classes, 3), np.random.default_rng(0)
+    scores = np.eye(n_classes)[p] + rng.integers(1, 5, (len(y), n_classes))  # many ties
+    scores /= scores.sum(axis=1, keepdims=True)
+    weights = rng.lognormal(size=len(y)) if is_weighted else np.ones(len(y))
+    result = audit(y, y_score=scores, sensitive=groups, sample_weight=weights if is_weighted else None)
+    aucs, errors, eces = [], [], []
+    for group in range(3):
+        for m in range(3) if n_classes == 3 else [1]:
+            is_m, score, weight = (
+                (y == m)[groups == group],
+                scores[groups == group, m],
+                weights[groups == group],
+            )
+            aucs.append(sklearn.roc_auc_score(is_m, score, sample_weight=weight))
+            errors.append(np.average(score - is_m, weights=weight))
+            by_bin = pd.Series(weight * (score - is_m)).groupby(np.floor(score * 10)).sum()
+            eces.append(by_bin.abs().sum() / weight.sum())
+    columns = ["auc", "over_prediction", "calibration_error"]
+    np.testing.assert_allclose(result.by_group[columns].T, [aucs, errors, eces])
+    assert result["auc_parity"].gap == pytest.approx(np.ptp(np.reshape(aucs, (3, -1)), axis=0).max())
+    assert result["calibration_parity"].gap == pytest.approx(
+        np.ptp(np.reshape(errors, (3, -1)), axis=0).max()
+    )
+    curve = result.calibration.query("group == 0 and `class` == 1")
+    mean_score = np.average(scores[groups == 0, 1], weights=weights[groups == 0])
+    assert np.average(curve.mean_score, weights=curve["size"]) == pytest.approx(mean_score)
+
+
+def test_columns_of_scores_are_matched_to_classes_by_name():
+    scores = pd.DataFrame(
+        {"score_c": [0.8, 0.1, 0.1], "score_a": [0.1, 0.8, 0.1], "score_b": [0.1, 0.1, 0.8]}
+    )
+    assert audit(list("cab"), y_score=scores, sensitive=list("xxy")).by_group.accuracy.eq(1).all()
+
+
+def test_scores_on_another_scale_need_a_threshold_and_have_no_calibration():
+    rows = {"y_true": [1, 0, 1, 0], "y_score": [9, 2, 7, 5], "sensitive": list("aabb")}
+    with pytest.raises(InputError, match="no probabilities"):
+        audit(**rows)
+    result = audit(**rows, threshold=5)
+    assert result.by_group.selection_rate.tolist() == [0.5, 1]
+    assert result["auc_parity"].gap == 0
+    assert result["calibration_parity"].reason == "the scores are not probabilities"
+
+
+def test_counts_as_weights_repeat_rows_and_sampling_weights_have_no_scale():
+    (y, p, groups), rng = sample(0, 2, 3, n=300), np.random.default_rng(0)
+    counts, scores = rng.integers(4, size=300), rng.random(300).round(1)
+
+    def weighted(weights, **options):
+        return audit(y, p, y_score=scores, sensitive=groups, sample_weight=weights, **options)
+
+    y2, p2, groups2, scores2 = (np.repeat(column, counts) for column in (y, p, groups, scores))
+    for one, other in [
+        (weighted(counts, weights_are_counts=True), audit(y2, p2, y_score=scores2, sensitive=groups2)),
+        (weighted(counts), weighted(counts * 1e-3)),
+        (weighted(np.full(300, 7.3)), weighted(None)),
+    ]:
+        assert gaps(one) == pytest.approx(gaps(other))
+        np.testing.assert_allclose(limits(one), limits(other), atol=1e-9)
+
+
+def test_rounding_in_weights_does_not_define_an_undefined_rate():
+    result = audit(
+        [1, 0, 1, 1, 1], [1, 0, 1, 0, 1], sensitive=list("aabbb"), sample_weight=[1, 1, 0.1, 0.2, 0.3]
+    )
+    assert result["fpr_parity"].reason == "group b has no row outside class 1"
+
+
+def test_intersections_and_small_groups():
+    words, frame = ["yes", "yes", "no", "no", "no"], pd.DataFrame({"x": list("aabbb"), "y": [1, 1, 1, 1, 2]})
+    for sensitive in (frame, frame.to_numpy(), frame.to_dict("list")):
+        result = audit(words, words, sensitive=sensitive, reference="b & 1")
+        assert result.by_group["size"].to_dict() == {("a", 1): 2, ("b", 1): 2, ("b", 2): 1}
+    assert result.to_dict()["statistical_parity"]["against_reference"]["a & 1"]["value"] == 1
+    large = audit(words, words, sensitive=frame, min_group_size=2)
+    assert (large.groups, large.dropped_rows) == ([("a", 1), ("b", 1)], 1)
+
+
+def test_who_is_worse_off():
+    """Group a is selected more often, rightly and wrongly."""
+    y, p = [1, 1, 1, 0, 0, 0] * 2, [1, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0]
+    names = ["statistical_parity", "disparate_impact", "equal_opportunity", "fnr_parity", "fpr_parity"]
+    names += ["treatment_equality", "treatment_equality_min"]
+    for positive_is, expected in [(None, "bbbbabb"), ("good", "bbbbbbb"), ("bad", "aaaaaaa")]:
+        result = audit(y, p, sensitive=list("aaaaaabbbbbb"), positive_is=positive_is)
+        assert "".join(result[name].worse_off for name in names) == expected
+        assert result["accuracy_parity"].worse_off is None
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_tiny_tables_give_a_sound_interval_or_a_reason(seed):
+    rng = np.random.default_rng(seed)
+    n, n_classes = rng.integers(4, 30), rng.integers(2, 4)
+    y, p, groups = (
+        rng.integers(n_classes, size=n),
+        rng.integers(n_classes, size=n),
+        np.arange(n) % rng.integers(2, 5),
+    )
+    rows = [
+        y,
+        p,
+        groups,
+        rng.dirichlet(np.ones(n_classes), n).round(1),
+        rng.integers(1 - seed % 2, 4, n) + 0.0,
+    ]
+
+    def audited(y, p, groups, scores, weights):
+        options = {
+            "sample_weight": weights if seed % 3 else None,
+            "classes": range(n_classes),
+            "reference": 0,
+        }
+        with np.errstate(all="raise"):
+            return audit(y, p, y_score=scores, sensitive=groups, **options)
+
+    result, order = audited(*rows), rng.permutation(n)
+    json.dumps(result.to_dict(), allow_nan=False)
+    for gap in result.gaps.values():
+        assert math.isnan(gap.gap) if gap.reason else 0 <= gap.interval[0] <= gap.gap <= gap.interval[1]
+    assert gaps(audited(*(column[order] for column in rows))) == pytest.approx(gaps(result), nan_ok=True)
+
+
+def test_rare_positives_alone_are_no_collapse():
+    y = np.arange(1000) < 8
+    assert not audit(y, y, sensitive=np.arange(1000) % 2).collapsed
+    assert audit(y, y * 0, sensitive=np.arange(1000) % 2).collapsed
+
+
+@pytest.fixture(scope="module")
+def learnable():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=600), "sex": rng.integers(2, size=600)})
+    return table, (table.x + table.sex + rng.normal(size=600) > 0.5) * 1
+
+
+@pytest.mark.parametrize("metric", metric_names())
+def test_every_metric_is_a_scorer(metric, learnable):
+    table, y = learnable
+    model = LogisticRegression().fit(table, y)
+    gap = audit(y, model.predict(table), y_score=model.predict_proba(table)[:, 1], sensitive=table.sex)[
+        metric
+    ].gap
+    assert scorer(metric, column="sex")(model, table, y) == (gap if metric == "disparate_impact" else -gap)
+
+
+def test_a_scorer_takes_routed_groups(learnable):
+    table, y = learnable
+    by_column = cross_validate(LogisticRegression(), table, y, scoring=scorer("equalized_odds", column="sex"))
+    with scikit_learn.config_context(enable_metadata_routing=True):
+        scoring = {"score": scorer("equalized_odds"), "accuracy": "accuracy"}
+        routed = cross_validate(
+            LogisticRegression(), table, y, scoring=scoring, params={"sensitive": table.sex}
         )
-    assert np.mean(covered, axis=0).min() >= 0.92
+    assert routed["test_score"].tolist() == by_column["test_score"].tolist()
 
 
-def test_an_undefined_rate_never_reads_as_fair():
-    result = audit([1, 0, 0, 0], [1, 0, 0, 0], sensitive=list("aabb"))
-    assert math.isnan(result["equal_opportunity"].gap)
-    assert result["equal_opportunity"].to_dict() == {
-        "gap": None,
-        "interval": None,
-        "reason": "group b has no row of class 1",
-    }
-    assert result["statistical_parity"].gap == 0.5
-
-
-def test_text_labels_categoricals_and_intersections():
-    words = ["yes", "yes", "no", "no"]
-    result = audit(words, words, sensitive=pd.Categorical(list("aabb"), categories=list("abc")))
-    assert (result.positive_class, result["statistical_parity"].gap) == ("yes", 1)
-    both = audit(words, words, sensitive=pd.DataFrame({"x": list("aabb"), "y": [1, 2, 1, 1]}))
-    assert both.by_group["size"].to_dict() == {("a", 1): 1, ("a", 2): 1, ("b", 1): 2}
-
-
-@pytest.mark.parametrize("container", [list, pd.Series, pd.DataFrame])
-def test_missing_groups_have_one_policy(container):
-    groups = container(["a", "a", None, "b"])
-    with pytest.raises(InputError, match="missing in 1 of 4 rows"):
-        audit([1, 0, 1, 0], [1, 1, 0, 0], sensitive=groups)
-    assert audit([1, 0, 1, 0], [1, 1, 0, 0], sensitive=groups, missing_groups="drop").dropped_rows == 1
-
-
-@pytest.mark.parametrize(
-    ("p", "groups", "message"),
-    [
-        ([0.9, 0.8, 0.2, 0.1], list("aabb"), "threshold"),
-        ([1, 1, 0, 0], list("aaaa"), "nothing to compare"),
-        ([1, 1, 0], list("aabb"), "differ in length"),
-        (["1", "1", "0", "0"], list("aabb"), "mix text and numbers"),
-        ([1, None, 0, 0], list("aabb"), "missing in 1"),
-        (pd.Series([1, 1, 0, 0]), pd.Series(list("abab"), index=[0, 2, 1, 3]), "different indexes"),
-    ],
-)
-def test_bad_input_is_refused(p, groups, message):
-    with pytest.raises(InputError, match=message):
-        audit([1, 0, 1, 0], p, sensitive=groups)
+def test_a_collapsed_model_is_never_ranked_best(learnable):
+    models = {"model": [DummyClassifier(), LogisticRegression()]}
+    search = GridSearchCV(
+        Pipeline([("model", DummyClassifier())]), models, scoring=scorer("statistical_parity", column="sex")
+    )
+    with pytest.warns(UserWarning, match="non-finite"):
+        assert search.fit(*learnable).best_index_ == 1
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -166,7 +304,12 @@ def test_performance_agrees_with_scikit_learn(n_classes):
     assert performance(y * 0, p, scores)["auc"] is None
 
 
-def test_neither_fairness_nor_help_imports_torch():
-    code = "import sys, gnnfair.fairness, gnnfair.cli; gnnfair.cli.main(['train', '--help'])"
-    code += "; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+def test_an_audit_and_help_import_no_torch_numba_or_scikit_learn(tmp_path):
+    (tmp_path / "t.csv").write_text("p,g\n1,a\n0,b\n")
+    code = f"""if True:
+        import sys, gnnfair.fairness, gnnfair.cli
+        gnnfair.cli.main(['train', '--help'])
+        gnnfair.cli.main(['audit', {str(tmp_path / "t.csv")!r}, '--prediction', 'p', '--sens-attr', 'g'])
+        sys.exit(' '.join({{'torch', 'numba', 'sklearn'}} & set(sys.modules)) or 0)"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -117,7 +117,7 @@ def compact(numbers: NDArray, *, missing: bool = False) -> tuple[NDArray, NDArra
     if high - low >= max(_DENSE_RANGE, len(numbers)):
         codes, seen = pd.factorize(numbers, sort=True)
     else:
-        codes = np.subtract(numbers, low, dtype=_narrow(high - low + 1), casting="unsafe")
+        codes = np.subtract(numbers, numbers.dtype.type(low), dtype=_narrow(high - low + 1), casting="unsafe")
         occurs = np.full(high - low + 1, high - low < 2)
         if high - low >= 2:
             occurs[codes] = True

@@ -71,7 +71,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 def read_written(path: Path, as_text: Collection[str] = (), **options: Any) -> pd.DataFrame:
     """Undo `write_table` exactly. The reader of users' files would merge spellings and take 007 for 7."""
-    options |= {"dtype": {_escaped(name): str for name in as_text}, "float_precision": "round_trip"}
+    options["dtype"] = {_escaped(name): str for name in as_text}
     try:
         table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
     except ValueError as error:

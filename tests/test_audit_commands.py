@@ -1,0 +1,226 @@
+"""`gnnfair audit` and `gnnfair scan`, on files and on runs."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gnnfair
+from gnnfair import fairness
+from gnnfair.api import auditing, scanning
+from tests.helpers import read_json, run_cli
+
+STORED = Path(__file__).parent / "stored/format-1"
+AUDIT = ("--label", "y", "--score", "s", "--sens-attr", "g")
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.choice(["=1+1", "[bold]b"], 900), "h": rng.integers(3, size=900)})
+    table["s"] = rng.integers(1, 64, 900) / 64 * np.where(table.g == "=1+1", 1, 0.75)
+    table["y"] = np.where(rng.random(900) < table.s * np.where(table.h == 2, 0.4, 1), "yes", "no")
+    return table.assign(age=rng.integers(18, 80, 900), w=rng.integers(1, 4, 900))
+
+
+@pytest.fixture
+def file(table, tmp_path):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "table.csv"
+
+
+@pytest.fixture
+def printed(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert run_cli(*arguments, "--json") == status
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return run
+
+
+def test_a_file_gives_what_python_gives(table, file, printed):
+    result = printed(
+        "audit", file, *AUDIT, "h", "--intersect", "--weight", "w", "--threshold", 0.25, "--given", "age"
+    )
+    assert list(result) == ["g", "h", "g & h"]
+    options = {"sensitive": table[["g", "h"]], "sample_weight": table.w}
+    expected = fairness.audit(table.y, y_score=table.s, threshold=0.25, **options).to_dict()
+    conditional = result["g & h"].pop("conditional_demographic_parity")
+    assert result["g & h"] == expected
+    decided = np.where(table.s >= 0.25, "yes", "no")
+    expected = fairness.conditional_demographic_parity(decided, given=table.age, **options).to_dict()
+    assert conditional == expected | {"collapsed": False}
+
+
+def test_the_tables_show_users_text_as_it_is(file, capsys):
+    assert run_cli("audit", file, *AUDIT, "--given", "h", "--reference", "=1+1") == 0
+    out = capsys.readouterr().out
+    assert all(words in out for words in ("Against =1+1", "[bold]b minus =1+1", "AUC parity", "Cramér's V"))
+
+
+def test_adult_from_its_label_alone(shared, printed):
+    adult = shared / "data/tables/adult.csv"
+    result = printed("audit", adult, "--label", "income", "--sens-attr", "sex", "--given", "education.num")
+    assert result["sex"]["conditional_demographic_parity"]["gap"] == pytest.approx(0.1844399354)
+
+
+@pytest.mark.parametrize(
+    ("limit", "status"),
+    [
+        ("--fail-above statistical-parity=0.1", 0),
+        ("--fail-above statistical_parity=0.09", 1),
+        ("--fail-above statistical_parity=0.2 --fail-above equal_opportunity=1", 1),  # undefined
+        ("--fail-below disparate_impact=0.875", 0),
+        ("--fail-below disparate_impact=0.9", 1),
+        ("--given k --min-size 5 --fail-above conditional_demographic_parity=0.05", 1),
+    ],
+)
+def test_the_gate(limit, status, tmp_path, printed):
+    rows = pd.DataFrame({"p": np.repeat([1, 0, 1, 0], [8, 2, 7, 3]), "g": np.repeat(["a", "b"], 10), "k": 1})
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    result = printed(
+        "audit", tmp_path / "t.csv", "--prediction", "p", "--sens-attr", "g", *limit.split(), status=status
+    )
+    assert result["g"]["statistical_parity"]["gap"] == pytest.approx(0.1)
+
+
+def test_rows_without_a_label_or_group_are_counted(tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("y,p,g\n1,1,a\n0,1,a\n-1,1,a\n,0,b\n1,0,b\n0,0,b\n1,1,\n")
+    command = ["audit", tmp_path / "t.csv", "--label", "y", "--prediction", "p", "--sens-attr", "g", "--json"]
+    assert run_cli(*command, "--unlabelled", "-1", "--missing-groups", "drop") == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["g"]["equal_opportunity"]["dropped_rows"] == 1
+    assert "without a label are left out: 2" in err
+
+
+def test_scores_of_the_wrong_class_get_a_note(file, capsys):
+    assert run_cli("audit", file, *AUDIT, "--positive-class", "no") == 0
+    assert "worse than chance" in capsys.readouterr().err
+
+
+def test_a_scan_of_a_file(table, file, printed, capsys):
+    command = ["scan", file, "--label", "y", "--score", "s", "--penalty", 3]
+    result = printed(*command, "--features", "g", "h", "age", "--top", 2)
+    assert (
+        result == fairness.bias_scan(table[["g", "h", "age"]], table.y, table.s, penalty=3, top=2).to_dict()
+    )
+    assert (result["subgroup"], result["p_value"]) == ({"h": [2]}, 0.001)
+    assert printed(*command, "--subgroup", "h=2")["score"] == pytest.approx(result["score"])
+    assert run_cli(*command, "--subgroup", "g=[bold]b", "h=1", "h=2") == 0
+    assert "g is [bold]b, and h is 1 or 2" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("audit nowhere", "no run or file"),
+        ("audit FILE --label y --score s", "--sens-attr"),
+        ("audit FILE --sens-attr g", "--prediction or --score"),
+        ("audit FILE --prediction s --sens-attr g", "threshold"),
+        ("audit FILE --score s --sens-attr sex", "no column 'sex'"),
+        ("audit FILE --score s --sens-attr g --fail-above parity=0.1", "Choose from"),
+        ("audit FILE --score s --sens-attr g --fail-above statistical_parity", "METRIC=NUMBER"),
+        ("audit FILE --score s --sens-attr g --fail-above statistical_parity=10", "not in percent"),
+        ("audit FILE --score s --sens-attr g --fail-above disparate_impact=0.8", "--fail-below"),
+        ("audit FILE --score s --sens-attr g --fail-above auc_parity=0.1", "needs --label and --score"),
+        ("audit FILE --score s --sens-attr g --bins 4", "--given"),
+        ("audit RUN --label y", "leave out --label"),
+        ("audit RUN --given degree", "train it again to use the degree"),
+        ("scan RUN --features degree", "train it again to use the degree"),
+        ("scan FILE --label y --score s", "--features"),
+        ("scan FILE --label y --score s --features y g", "cannot be a feature"),
+        ("scan FILE --label y --score s --subgroup g", "COLUMN=VALUE"),
+    ],
+)
+def test_bad_input_exits_with_2(command, message, file, capsys):
+    places = {"FILE": file, "RUN": STORED / "catgcn"}
+    assert run_cli(*(places.get(word, word) for word in command.split())) == 2
+    out, err = capsys.readouterr()
+    assert not out
+    assert message in err
+
+
+@pytest.mark.parametrize("model", ["catgcn", "rhgn"])
+def test_runs_of_format_1_can_be_audited_and_scanned(model, printed):
+    result = printed("audit", STORED / model)["bin_age"]
+    for metric, stored in read_json(STORED / model / "metrics.json")["fairness"]["bin_age"].items():
+        assert result[metric]["gap"] == stored["gap"]
+    assert printed("scan", STORED / model)["features"] == ["bin_age"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[: len(text) // 2], lambda text: text.replace("score", "x"), lambda _: ""]
+)
+def test_a_damaged_run_is_refused(damage, tmp_path, capsys):
+    file = shutil.copytree(STORED / "catgcn", tmp_path / "run") / "predictions.csv"
+    file.write_text(damage(file.read_text()))
+    assert run_cli("audit", tmp_path / "run") == 2
+    assert "predictions.csv" in capsys.readouterr().err
+
+
+def cycle(*values):
+    return np.array(values, object)[np.arange(600) % len(values)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"bin_age": cycle("=1+1", "'=1+1", "007", "7", "NA", "na", None)}, {"missing_groups": "drop"}),
+        (
+            {"gender": cycle("=f", "m"), "bin_age": cycle(1, 1.5, 2)},
+            {"positive_class": "=f", "threshold": 0.49},
+        ),
+        ({"gender": cycle("1", "02", "3", None), "bin_age": cycle(True, False, True)}, {}),
+        ({"gender": cycle(True, False)}, {"sens_attr": ["bin_age", "=degree"]}),
+    ],
+)
+def test_a_run_gives_exactly_its_own_fairness(columns, options, clicks, tmp_path, printed):
+    users = clicks.users.assign(**columns | {"=degree": cycle(3, 4, 5)})
+    run = gnnfair.train(replace(clicks, users=users), epochs=2, out=tmp_path / "run", **options)
+    assert printed("audit", run.directory) == read_json(run.directory / "metrics.json")["fairness"]
+    assert auditing.audit(run).to_dict() == run.metrics["fairness"]
+    found = printed("scan", run.directory, "--replicates", 19)
+    assert found == scanning.scan(run, replicates=19).to_dict()
+    assert found["dropped_rows"] == run.metrics["dropped_rows"]["bin_age"]
+
+
+def test_a_runs_scan_leaves_out_what_gives_the_label_away(clicks, tmp_path, printed, caplog):
+    rng, label = np.random.default_rng(0), clicks.users.gender.to_numpy()
+    users = clicks.users[["gender", "bin_age"]].assign(
+        field=5 * label + rng.integers(5, size=600),
+        salary=label + rng.random(600),
+        name=[f"user {n}" for n in range(600)],
+        degree=cycle("BSc", "MSc", None),
+    )
+    run = gnnfair.train(replace(clicks, users=users), epochs=5, out=tmp_path / "run")
+    found = printed("scan", run.directory)
+    assert found["features"] == ["bin_age", "degree", "node_degree"]
+    assert "giving gender away: field, salary" in caplog.text
+    assert printed("scan", run.directory, "--features", "field")["p_value"] <= 0.05
+
+    test = run.predictions.split == "test"
+    links = (
+        pd.DataFrame(clicks.items.relations["click"])
+        .groupby(0)[1]
+        .nunique()
+        .reindex(range(600), fill_value=0)
+    )
+    rows, options = run.predictions[test], {"min_size": 3, "bins": 2}
+    expected = fairness.conditional_demographic_parity(
+        rows.prediction, sensitive=rows.bin_age, given=links[test], **options
+    )
+    result = printed("audit", run.directory, "--given", "node_degree", "--min-size", 3, "--bins", 2)
+    assert result["bin_age"]["conditional_demographic_parity"]["gap"] == expected.gap
+
+
+def test_a_runs_scan_does_not_find_the_shift_from_class_weights():
+    run = gnnfair.train("synthetic", epochs=15)
+    raw, recalibrated = (
+        scanning.scan(run, features="degree", recalibrate=x, replicates=99) for x in (False, True)
+    )
+    assert raw.p_value == 0.01 < 0.05 < recalibrated.p_value
