@@ -165,6 +165,7 @@ def test_minus_one_is_a_class_beside_one_and_suspect_beside_zero_and_one():
         ({"y_pred": [1, 1, 0]}, "differ in length"),
         ({"y_pred": list("1100")}, "mix text and numbers"),
         ({"y_pred": [1, -1, 1, -1]}, "Code them alike"),
+        ({"y_true": ["yes", "no", "NA", "no"], "y_pred": ["yes", "no"] * 2}, "--unlabelled=NA"),
         ({"y_pred": [1, None, 0, 0]}, "missing in 1 of 4 rows, first in row 2"),
         ({"y_pred": np.eye(4)}, "one column"),
         ({"y_pred": None}, "predictions"),

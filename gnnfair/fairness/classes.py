@@ -15,6 +15,7 @@ from gnnfair.fairness.inputs import MAX_LEVELS, as_numbers, in_rows, require_few
 THRESHOLD = 0.5
 _SAMPLE = 5 * MAX_LEVELS
 _MAX_FRACTIONAL_CLASSES = 20
+_NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +157,11 @@ def _require_one_coding(labels: list[Any], predictions: list[Any]) -> None:
         f"The labels are {listing(labels)} and the predictions {listing(predictions)}. "
         "Code them alike or, if these are all classes, list them in `classes`.",
     )
-    require(
-        labels[:3] != [-1, 0, 1] or -1 in predictions or not predictions,
-        "The label is -1 in some rows, which no prediction is. If it marks no label, leave those rows out "
-        "(--unlabelled=-1). If it is a class, say so with --unlabelled none (classes).",
-    )
+    marks = [name for name in labels if str(name).casefold() in _NO_LABEL]
+    marks += [-1] if labels[:3] == [-1, 0, 1] else []
+    for mark in marks if predictions and len(labels) > 2 else ():
+        require(
+            mark in predictions,
+            f"The label is {mark} in some rows, which no prediction is. If it marks no label, leave those "
+            f"rows out (--unlabelled={mark}). If it is a class, say so with --unlabelled none (classes).",
+        )

@@ -63,7 +63,7 @@ def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskO
 
 
 def users_table(graph: Graph, task: Task) -> pd.DataFrame:
-    others = graph.users.drop(columns=[task.label, *task.sensitive]).reset_index(drop=True)
+    others = graph.users.drop(columns=[task.label, *task.sensitive], errors="ignore").reset_index(drop=True)
     is_taken = DEGREE in map(folded, graph.users)
     return others.assign(**{NODE_DEGREE if is_taken else DEGREE: user_degrees(graph)})
 
