@@ -7,7 +7,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/data.md", "docs/fairness.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/data.md", "docs/fairness.md", "docs/scan.md"])
 def test_python_examples_run(page, capsys):
     for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(code, {})

@@ -133,8 +133,8 @@ def _refuse_scores(levels: list[Any], what: str, known: list[Any] | None) -> Non
     fractions = [level for level in levels if isinstance(level, float) and level not in (known or ())]
     require(
         not fractions or (known is None and len(levels) <= _MAX_FRACTIONAL_CLASSES),
-        f"{what} holds scores such as {listing(fractions, 2)}, not classes. Apply a threshold first, "
-        "or give them as --score (y_score).",
+        f"{what} holds scores such as {listing(fractions, 2)}, not classes. Apply a threshold first"
+        + ("." if known is None else ", or give them as --score (y_score)."),
     )
 
 

@@ -143,6 +143,8 @@ def _conditional(attribute: str, result: ConditionalParity) -> Iterator[Renderab
             f"Skipped for having under {result.min_size:,} rows of a group: {result.skipped_strata:,} of "
             f"{len(strata):,} strata, with {result.skipped_rows:,} of {strata['rows'].sum():,} rows."
         )
+    if math.isnan(result.gap):
+        yield text("Fewer factors, fewer --bins or a lower --min-size would keep some.")
     if result.dropped_rows:
         yield text(f"Rows left out: {result.dropped_rows:,}.")
     proxies = result.proxies | ({"all together": result.joint_proxy} if len(result.proxies) > 1 else {})
