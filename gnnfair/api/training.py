@@ -93,7 +93,7 @@ def execute(
     identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data["sha256"]}
     place = out or (under and under / _name(identity))
     with claim(place, numbered=out is None) if place else nullcontext() as workspace:
-        run = _fit(config, encoding.apply(graph), task, data, workspace, identity, on_epoch)
+        run = _fit(config, graph, encoding, task, data, workspace, identity, on_epoch)
         if workspace is not None:
             workspace.publish(lambda folder: _write(run, encoding, folder))
     return run
@@ -102,12 +102,14 @@ def execute(
 def _fit(
     config: Config,
     graph: Graph,
+    encoding: Encoding,
     task: Task,
     data: dict[str, Any],
     workspace: Workspace | None,
     identity: dict[str, Any],
     on_epoch: OnEpoch | None,
 ) -> Run:
+    encoded = encoding.apply(graph)
     # torch is imported only now, so that bad input is refused without that wait.
     from gnnfair.runs.checkpoint import Checkpoints
     from gnnfair.training.hardware import running_on
@@ -117,7 +119,7 @@ def _fit(
         # Each path draws its own dropout masks, so a run must end on the one that it began on.
         path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
         checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
-        model = build_model(model_class(config.model), graph, len(task.classes), config.settings, device)
+        model = build_model(model_class(config.model), encoded, len(task.classes), config.settings, device)
         trainer = Trainer(model, task, config.settings, device)
         if checkpoints:
             checkpoints.resume(trainer)

@@ -44,7 +44,7 @@ def describe(
     """
     from rich.console import Console
 
-    from gnnfair import data_report
+    from gnnfair import report
     from gnnfair.api import description
     from gnnfair.runs.record import to_json
 
@@ -61,4 +61,4 @@ def describe(
     if json:
         sys.stdout.write(to_json(found.to_dict()))
     else:
-        Console().print(data_report.description(found.to_dict()))
+        Console().print(report.data_summary(found.to_dict()))

@@ -117,11 +117,11 @@ def _run(recipe: str, raw: Path | None, output: Output, *parts: Any) -> None:
 
     from rich.console import Console
 
-    from gnnfair import data_report
+    from gnnfair import report
     from gnnfair.runs.record import to_json
 
     if output.json:
         sys.stdout.write(to_json(result.summary()))
     else:
-        Console().print(data_report.preparation(result))
+        Console().print(report.preparation_summary(result))
     complain(f"The graph is in {output.out}. Next: gnnfair describe {output.out}")

@@ -1,5 +1,6 @@
 """From probabilities to the table of predictions and the metrics."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
 from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
-from gnnfair.runs.record import FORMAT
+from gnnfair.names import folded
+from gnnfair.runs.record import DEGREE, FORMAT, NODE_DEGREE
+from gnnfair.training.columns import every_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task
+
+_MAX_FEATURE_CELLS_WRITTEN = 2_000_000  # more would take longer to write than to train on
 
 
 def decide(scores: NDArray, positive: int | None, threshold: float) -> NDArray:
@@ -62,8 +67,13 @@ def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskO
 
 
 def users_table(graph: Graph, task: Task) -> pd.DataFrame:
-    others = graph.users.drop(columns=[task.label, *task.sensitive], errors="ignore").reset_index(drop=True)
-    return others.assign(degree=user_degrees(graph))
+    is_small = graph.features is None or graph.features.size <= _MAX_FEATURE_CELLS_WRITTEN
+    columns = every_column(graph if is_small else replace(graph, features=None))
+    others = pd.DataFrame(columns, index=graph.users.index).drop(
+        columns=[task.label, *task.sensitive], errors="ignore"
+    )
+    others, is_taken = others.reset_index(drop=True), DEGREE in map(folded, columns)
+    return others.assign(**{NODE_DEGREE if is_taken else DEGREE: user_degrees(graph)})
 
 
 def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[str, Any], dict[str, Audit]]:
@@ -74,6 +84,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
         str(name): audit(
             named(task.labels[test], task.classes),
             named(predicted[test], task.classes),
+            y_score=scores[test],
             sensitive=column.iloc[test],
             positive_class=positive_class,
             classes=task.classes,
@@ -85,9 +96,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
     for split in ("test", "val"):
         rows = task.splits[split]
         metrics[split] = performance(task.labels[rows], predicted[rows], scores[rows])
-    metrics["fairness"] = {
-        name: {metric: gap.to_dict() for metric, gap in a.gaps.items()} for name, a in audits.items()
-    }
+    metrics["fairness"] = {name: result.to_dict() for name, result in audits.items()}
     metrics["groups"] = {name: _rows(result.by_group) for name, result in audits.items()}
     metrics["dropped_rows"] = {name: result.dropped_rows for name, result in audits.items()}
     return metrics, audits

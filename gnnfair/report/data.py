@@ -4,16 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType, group
-from rich.text import Text
 
-from gnnfair.report import _table as table
+from gnnfair.report.tables import legend, table, text
 
 if TYPE_CHECKING:
     from gnnfair.data_process.prepared import Prepared
 
 
 @group()
-def preparation(result: "Prepared") -> Iterator[RenderableType]:
+def preparation_summary(result: "Prepared") -> Iterator[RenderableType]:
     tables = list(dict.fromkeys(step.table for step in result.steps))
     steps = sorted(result.steps, key=lambda step: tables.index(step.table))
     yield table(
@@ -24,7 +23,7 @@ def preparation(result: "Prepared") -> Iterator[RenderableType]:
         ),
     )
     if result.published:
-        yield Text("The input has the published size. Beside the CIKM 2022 study:", style="bold")
+        yield text("The input has the published size. Beside the CIKM 2022 study:", style="bold")
         yield table(
             ["", "here", "published", "difference"],
             (
@@ -32,28 +31,28 @@ def preparation(result: "Prepared") -> Iterator[RenderableType]:
                 for name, (ours, theirs) in result.published.items()
             ),
         )
-    yield Text(_counts(result.graph.counts()), style="bold")
-    for name in result.graph.users:
-        if legend := result.graph.legend.get(name):
-            yield Text(f"{name}: " + "; ".join(f"{code} is {meaning}" for code, meaning in legend.items()))
+    yield text(_counts(result.graph.counts()), style="bold")
+    yield from legend(
+        {name: names for name, names in result.graph.legend.items() if name in result.graph.users}
+    )
 
 
 @group()
-def description(found: Mapping[str, Any]) -> Iterator[RenderableType]:
+def data_summary(found: Mapping[str, Any]) -> Iterator[RenderableType]:
     def named(column: str, value: object) -> str:
         meaning = found["legend"].get(column, {}).get(str(value))
         return "no group" if value is None else f"{value} ({meaning})" if meaning else str(value)
 
     label, classes = found["label"], found["classes"]
-    yield Text(found["name"], style="bold")
-    yield Text(_counts(found["counts"]))
-    yield Text(
+    yield text(found["name"], style="bold")
+    yield text(_counts(found["counts"]))
+    yield text(
         f"{label}: "
         + ", ".join(f"{count:,} of {named(label, name)}" for name, count in classes.items())
         + "\n"
     )
     for attribute, rows in found["groups"].items():
-        yield Text(f"Base rates of {label} by {attribute}", style="bold")
+        yield text(f"Base rates of {label} by {attribute}", style="bold")
         yield table(
             [attribute, "users", "labelled", *(named(label, name) for name in classes)],
             (
@@ -61,7 +60,7 @@ def description(found: Mapping[str, Any]) -> Iterator[RenderableType]:
                 for r in rows
             ),
         )
-        yield Text(f"Degree by {attribute}", style="bold")
+        yield text(f"Degree by {attribute}", style="bold")
         yield table(
             [attribute, "mean", "median", "share with none"],
             (
@@ -74,18 +73,19 @@ def description(found: Mapping[str, Any]) -> Iterator[RenderableType]:
                 for r in rows
             ),
         )
-    yield Text("Homophily: the share of links between users who are alike", style="bold")
+    yield text("Homophily: the share of links between users who are alike", style="bold")
     yield table(
         ["", "observed", "by chance", "adjusted"],
         ([name, *row.values()] for name, row in found["homophily"].items()),
     )
-    yield Text("Guessing from one column alone", style="bold")
+    yield text("Guessing from one column alone", style="bold")
     yield table(
         ["of", "from", "balanced accuracy", ""],
         (
             [clue["target"], clue["column"], clue["balanced_accuracy"], _verdict(clue)]
             for clue in found["clues"]
         ),
+        words=(0, 1, 3),
     )
 
 
