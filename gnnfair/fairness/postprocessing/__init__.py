@@ -1,0 +1,1 @@
+"""Turning any model's scores into decisions that treat the groups alike."""

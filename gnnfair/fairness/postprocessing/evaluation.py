@@ -1,0 +1,187 @@
+"""What a rule does to rows that it was not fitted on, and what it costs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.fairness.counts import Counts, tally
+from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
+from gnnfair.fairness.metrics import RATIO, metrics_of
+from gnnfair.fairness.postprocessing.draws import by_class, decide, is_by_chance
+from gnnfair.fairness.postprocessing.fitting import Fitter
+from gnnfair.fairness.postprocessing.goal import MAX_TOLERANCE
+from gnnfair.fairness.postprocessing.rows import Labelled
+from gnnfair.fairness.postprocessing.rule import Rule
+from gnnfair.fairness.rates import accuracy, mixture, rate
+
+ACCURACIES = ("accuracy", "balanced_accuracy")
+_Z = critical_value(RISK / 2)
+_CURVE_POINTS = 9
+_DRAWS, _FEWEST_DRAWS, _NUMBERS_TO_DRAW = 200, 20, 5_000_000
+_UNCHANGED = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Everything is measured on the test rows, unless its name says `fitting`."""
+
+    figures: pd.DataFrame
+    """A row for accuracy, balanced accuracy and each of the audit's gaps. The columns:
+
+    before, after: the model's own decisions and the rule's drawn ones, each with _low and _high for 95%
+    expected, spread: the mean over all draws, and the standard deviation from draw to draw
+    fitting_before, fitting: the model's own decisions and the expected ones on the fitting rows
+    mixed, thresholds, each also with fitting_: what the two kinds of rule expect, for two classes
+    """
+    by_group: pd.DataFrame
+    """Each group's accuracy and, for two classes, its other rates, before and after."""
+    accuracy_change: tuple[float, float, float]
+    """The expected change, and its 95% limits from comparing each row with itself."""
+    by_chance: float
+    """The share of people whose decision is not certain."""
+    between_draws: float
+    """The share whose decision differs between two draws, on average."""
+    changed: float
+    """The share whose drawn decision is not the model's own."""
+    draws: int
+    curve: pd.DataFrame
+    """By tolerance, the expected gap and objective on the fitting rows and on the test rows."""
+    hulls: dict[Any, Floats]
+    """For two classes, each group's [FPR or TPR, corner] on the fitting rows."""
+    points: dict[Any, Floats]
+    """The FPR and TPR that the rule has there."""
+
+    @property
+    def worse(self) -> list[str]:
+        change = self.figures["after"] - self.figures["before"]
+        sign = np.where(change.index.isin([*ACCURACIES, RATIO]), -1, 1)
+        return list(change.index[sign * change > _UNCHANGED])
+
+
+def evaluate(
+    fitter: Fitter, rule: Rule, test: Labelled, *, before: NDArray, after: NDArray, fitting_before: NDArray
+) -> Evaluation:
+    """The three arrays are decisions, coded as the labels are."""
+    settings, fitting = rule.settings, fitter.rows
+    chances = rule.decider.chances(test.scores, test.groups.codes)
+    shares, fitted = by_class(chances), _expected(rule, fitting)
+    counts = {"before": _counted(test, before), "after": _counted(test, after)}
+    columns: dict[str, dict[str, Any]] = {}
+    for name, table in counts.items():
+        measured = _measured(table)
+        for end, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+            columns[name + suffix] = {metric: getattr(one, end) for metric, one in measured.items()}
+    drawn = _redrawn(test, chances)
+    columns["expected"] = _values(test.expected(shares), test)
+    columns["spread"] = {name: one.std(ddof=1) for name, one in _values(drawn, test).items()}
+    columns["fitting_before"] = {
+        name: one.value for name, one in _measured(_counted(fitting, fitting_before)).items()
+    }
+    columns["fitting"] = _values(fitted, fitting)
+    hulls, points = {}, {}
+    if len(rule.classes) == 2:
+        own, other = ("thresholds", "mixed") if settings.deterministic else ("mixed", "thresholds")
+        rival, tables = fitter.fit(settings.tolerance, deterministic=not settings.deterministic)
+        columns |= {own: columns["expected"], f"fitting_{own}": columns["fitting"]}
+        columns |= {
+            other: _values(_expected(rival, test), test),
+            f"fitting_{other}": _values(tables, fitting),
+        }
+        for group, curve, table in zip(rule.groups, fitter.thresholds.curves, fitted, strict=True):
+            hulls[group] = curve.points(curve.hull) / table.sum(axis=1, keepdims=True)
+            points[group] = table[:, 1] / table.sum(axis=1)
+
+    def mean(values: NDArray) -> float:
+        return float(np.average(values, weights=test.weights))
+
+    gains = np.take_along_axis(shares, test.labels[:, None], 1)[:, 0] - (before == test.labels)
+    weights = np.ones(len(gains)) if test.weights is None else test.weights
+    margin = _Z * float(np.linalg.norm(weights / weights.sum() * (gains - mean(gains))))
+    return Evaluation(
+        figures=pd.DataFrame(columns).astype(float),
+        by_group=pd.DataFrame(
+            {f"{what}_{when}": one for when in counts for what, one in _group_rates(counts[when]).items()},
+            pd.Index(rule.groups, name="group", tupleize_cols=False),
+        ).assign(rows=test.sizes.sum(axis=1)),
+        accuracy_change=(mean(gains), mean(gains) - margin, mean(gains) + margin),
+        by_chance=mean(is_by_chance(chances)),
+        between_draws=mean(1 - (shares**2).sum(axis=1)),
+        changed=mean(before != after),
+        draws=len(drawn),
+        curve=_curve(fitter, rule, fitted, test),
+        hulls=hulls,
+        points=points,
+    )
+
+
+def _expected(rule: Rule, rows: Labelled) -> Floats:
+    return rows.expected(by_class(rule.decider.chances(rows.scores, rows.groups.codes)))
+
+
+def _counted(rows: Labelled, decisions: NDArray) -> Counts:
+    codes, shape = [rows.groups.codes, rows.labels, decisions], (*rows.shape, len(rows.classes))
+    squares = None if rows.weights is None else tally(codes, shape, rows.weights, squared=True)
+    return Counts.of(tally(codes, shape, rows.weights), rows.classes, squares)
+
+
+def _pooled(counts: Counts) -> Counts:
+    tp, fp, fn, tn = (
+        cell.sum(axis=-1, keepdims=True) for cell in (counts.tp, counts.fp, counts.fn, counts.tn)
+    )
+    return Counts(tp, fp, fn, tn, counts.classes, counts.squares and _pooled(counts.squares))
+
+
+def _measured(counts: Counts) -> dict[str, Estimate]:
+    """Return the accuracies and the audit's gaps, for each table along the leading axes."""
+    everyone, n_classes = _pooled(counts), len(counts.classes)
+    overall = (accuracy(everyone), mixture(rate("tpr", everyone), 1 / n_classes))
+    metrics = metrics_of(counts, [1] if n_classes == 2 else list(range(n_classes)))
+    return {name: one.at(_Z)[..., 0, 0] for name, one in zip(ACCURACIES, overall, strict=True)} | {
+        name: metric.worst(metric.spreads()) for name, metric in metrics.items()
+    }
+
+
+def _values(tables: Floats, rows: Labelled) -> dict[str, Floats]:
+    return {name: one.value for name, one in _measured(Counts.of(tables, rows.classes)).items()}
+
+
+def _group_rates(counts: Counts) -> dict[str, Floats]:
+    names = ("selection_rate", "tpr", "fpr") if len(counts.classes) == 2 else ()
+    return {name: rate(name, counts).value[1] for name in names} | {"accuracy": accuracy(counts).value[0]}
+
+
+def _redrawn(rows: Labelled, chances: Floats) -> Floats:
+    """Return [draw, group, label, decision]. Where many rows are left to chance, there are fewer draws."""
+    is_open, shape = is_by_chance(chances), (*rows.shape, len(rows.classes))
+    certain = rows.expected(by_class(chances) * ~is_open[:, None])
+    cells, chances = [rows.groups.codes[is_open], rows.labels[is_open]], chances[is_open]
+    weights, rng = None if rows.weights is None else rows.weights[is_open], np.random.default_rng(0)
+    n_draws = np.clip(_NUMBERS_TO_DRAW // max(len(chances), 1), _FEWEST_DRAWS, _DRAWS)
+    draws = (decide(chances, rng.random(len(chances))) for _ in range(n_draws))
+    return certain + np.array([tally([*cells, decisions], shape, weights) for decisions in draws])
+
+
+def _curve(fitter: Fitter, rule: Rule, fitted: Floats, test: Labelled) -> pd.DataFrame:
+    """Run from no tolerance to the gap of the best rule without a constraint."""
+    settings = rule.settings
+    free = fitter.fit(MAX_TOLERANCE, deterministic=settings.deterministic)
+    widest = min(fitter.goal.gap(free[1]), MAX_TOLERANCE)
+    tolerances = np.linspace(0, widest, _CURVE_POINTS - 1, endpoint=False).round(4)
+    rules = {
+        tolerance: fitter.fit(tolerance, deterministic=settings.deterministic)
+        for tolerance in {*tolerances.tolist()} - {settings.tolerance}
+    }
+    rules |= {widest: free, settings.tolerance: (rule, fitted)}
+    rows = {}
+    for tolerance, (one, tables) in sorted(rules.items()):
+        values = _values(np.stack([tables, _expected(one, test)]), test)
+        named = {"gap": values[settings.constraint]} | {name: values[name] for name in ACCURACIES}
+        rows[tolerance] = {
+            prefix + name: pair[side]
+            for side, prefix in enumerate(("fitting_", ""))
+            for name, pair in named.items()
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("tolerance")

@@ -1,0 +1,114 @@
+"""What a rule must keep equal, and what it makes the most of. Both are linear in a group's table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gnnfair.checked import Checked
+from gnnfair.errors import InputError, require
+from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.estimates import Floats
+from gnnfair.fairness.postprocessing.rows import Labelled
+
+Constraint = Literal[
+    "equalized_odds", "equal_opportunity", "statistical_parity", "fpr_parity", "overall_accuracy_equality"
+]
+Objective = Literal["accuracy", "balanced_accuracy"]
+MAX_BINS, MAX_TOLERANCE = 1000, 1
+_MAX_COST_RATIO = 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Checked):
+    constraint: Constraint
+    tolerance: float
+    bins: int | None
+    deterministic: bool
+    objective: Objective
+    false_positive_cost: float
+    false_negative_cost: float
+
+    def __post_init__(self) -> None:
+        for name in ("constraint", "objective"):
+            object.__setattr__(self, name, str(getattr(self, name)).lower().replace("-", "_"))
+        super().__post_init__()
+        self.require_range("tolerance", 0, MAX_TOLERANCE)
+        self.require_range("bins", 2, MAX_BINS)
+        self.require_range("false_positive_cost false_negative_cost", 0, open_low=True)
+        require(
+            1 / _MAX_COST_RATIO <= self.false_positive_cost / self.false_negative_cost <= _MAX_COST_RATIO,
+            f"One error may cost at most {_MAX_COST_RATIO:,.0f} times as much as the other.",
+        )
+        require(not (self.bins and self.deterministic), "--deterministic takes thresholds, and so no --bins.")
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    costs: Floats
+    """[label, decision]. Getting everyone wrong costs 1."""
+    rates: Floats
+    """[group, rate, label, decision]: what a unit of weight in that cell adds to that rate."""
+
+    @classmethod
+    def of(cls, settings: Settings, rows: Labelled) -> "Goal":
+        _require_classes(settings, rows)
+        totals, n_classes = rows.totals.astype(float), len(rows.classes)
+        of_label = np.ones(n_classes)
+        if n_classes == 2:
+            of_label = np.array([settings.false_positive_cost, settings.false_negative_cost])
+        if settings.objective == "balanced_accuracy":
+            of_label = of_label / np.where(totals.any(axis=0), totals.sum(axis=0), np.inf)
+        costs = (1 - np.eye(n_classes)) * (of_label / (of_label @ totals.sum(axis=0)))[:, None]
+        return cls(costs, _rates(settings.constraint, totals))
+
+    def cost(self, tables: Floats) -> Floats:
+        return np.einsum("nld,ld->n", tables, self.costs)
+
+    def rates_of(self, tables: Floats, group: int) -> Floats:
+        """Return [table, rate] for some of one group's [table, label, decision]."""
+        return tables.reshape(len(tables), -1) @ self.rates[group].reshape(self.rates.shape[1], -1).T
+
+    def by_group(self, tables: Floats) -> Floats:
+        """Return [group, rate] for one table of each group."""
+        return np.einsum("gld,grld->gr", tables, self.rates)
+
+    def gap(self, tables: Floats) -> float:
+        return float(np.ptp(self.by_group(tables), axis=0).max())
+
+
+def _rates(constraint: Constraint, totals: Floats) -> Floats:
+    each = np.eye(totals.shape[1])
+    compared = each[1:] if len(each) == 2 else each
+
+    def decided(among: Floats, classes: Floats) -> Floats:
+        """Each rate is the share of the labels `among` that is given one of the `classes`."""
+        return np.einsum("rl,rd,gr->grld", among, classes, 1 / (totals @ among.T))
+
+    if constraint == "overall_accuracy_equality":
+        return decided(each, each).sum(axis=1, keepdims=True)
+    labels = {
+        "statistical_parity": [np.ones_like(compared)],
+        "equal_opportunity": [compared],
+        "fpr_parity": [1 - compared],
+        "equalized_odds": [compared, 1 - compared],
+    }
+    return np.concatenate([decided(among, compared) for among in labels[constraint]], axis=1)
+
+
+def _require_classes(settings: Settings, rows: Labelled) -> None:
+    is_binary, lacks = len(rows.classes) == 2, rows.sizes == 0
+    has_costs = settings.false_positive_cost != settings.false_negative_cost
+    require(
+        is_binary or not (settings.bins or settings.deterministic or has_costs),
+        f"--bins, --deterministic and the costs are for two classes, and there are {len(rows.classes)}.",
+    )
+    if settings.constraint in ("statistical_parity", "fpr_parity"):
+        lacks &= (~lacks).sum(axis=1, keepdims=True) < 2
+    for group, label in np.argwhere(lacks)[:1]:
+        rows_of_class = f"rows of class {rows.classes[label]}"
+        what = f"{('negatives', 'positives')[label]} ({rows_of_class})" if is_binary else rows_of_class
+        raise InputError(
+            f"Group {name_of(rows.groups.levels[group])} has no {what} to fit a rule on. "
+            "Get more of its rows, or merge it with another group."
+        )

@@ -1,0 +1,156 @@
+"""A fitted rule, which is plain data: from a group and a score to the chance of each decision."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.classes import are_probabilities
+from gnnfair.fairness.columns import MISSING, as_column, columns_of, intersection, name_of
+from gnnfair.fairness.estimates import Floats
+from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, require_aligned, settle_missing
+from gnnfair.fairness.postprocessing.goal import Settings
+from gnnfair.fairness.postprocessing.rows import class_scores
+from gnnfair.names import find_name
+
+_ROWS_AT_A_TIME = 1 << 15  # which stay in the cache
+_LEAST_PROBABILITY, _SAME_CHANCE = 1e-30, 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """For two classes, each group's rising cuts and its chance of a positive before and after each."""
+
+    by_group: list[tuple[Floats, Floats]]
+
+    @classmethod
+    def of(cls, steps: list[tuple[Floats, Floats]]) -> "Steps":
+        """Leave out the cuts that change nothing."""
+        kept = []
+        for cuts, chances in steps:
+            is_step = np.abs(np.diff(chances)) > _SAME_CHANCE
+            kept.append((cuts[is_step], chances[np.append(True, is_step)]))
+        return cls(kept)
+
+    @cached_property
+    def _padded(self) -> Floats:
+        width = 1 << max(len(cuts) for cuts, _ in self.by_group).bit_length()
+        table = np.full((2, len(self.by_group), width), np.inf)
+        for group, (cuts, chances) in enumerate(self.by_group):
+            table[0, group, : len(cuts)], table[1, group, : len(chances)] = cuts, chances
+        return table
+
+    def chances(self, scores: Floats, groups: NDArray) -> Floats:
+        """Return [row]. All the rows bisect their own group's cuts at once."""
+        (cuts, chances), found = self._padded, np.empty(len(groups))
+        for start in range(0, len(groups), _ROWS_AT_A_TIME):
+            rows, stride = slice(start, start + _ROWS_AT_A_TIME), cuts.shape[1]
+            places = np.multiply(groups[rows], stride, dtype=np.intp)
+            while stride := stride // 2:
+                places += stride * (scores[rows, 0] >= cuts.ravel()[stride - 1 :].take(places))
+            found[rows] = chances.take(places)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Offsets:
+    """For more classes, each group's [option, class] offsets and the share of each option."""
+
+    by_group: list[tuple[Floats, Floats]]
+    on_logs: bool
+
+    def chances(self, scores: Floats, groups: NDArray) -> Floats:
+        """Return [row, class]."""
+        found = np.zeros(scores.shape)
+        for group, (options, shares) in enumerate(self.by_group):
+            rows = np.flatnonzero(groups == group)
+            own = on_scale(scores[rows], self.on_logs)
+            for offsets, share in zip(options, shares, strict=True):
+                found[rows, winners(own, offsets)] += share
+        return found / found.sum(axis=1, keepdims=True)
+
+
+def on_scale(scores: Floats, on_logs: bool) -> Floats:
+    """Turn [row, class] into the [class, row] that offsets are added to."""
+    return np.ascontiguousarray((np.log(scores.clip(_LEAST_PROBABILITY)) if on_logs else scores).T)
+
+
+def winners(scores: Floats, offsets: Floats) -> NDArray:
+    """Return the class of the highest sum, the first on a tie. `argmax` is slow across so few classes."""
+    highest, found = scores[0] + offsets[0], np.zeros(scores.shape[1], np.int8)
+    for code in range(1, len(offsets)):
+        own = scores[code] + offsets[code]
+        np.maximum(found, (own > highest) * np.int8(code), out=found)
+        np.maximum(highest, own, out=highest)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    settings: Settings
+    classes: list[Any]
+    """Of two, the negative comes first."""
+    attributes: list[str]
+    groups: list[Any]
+    """With several attributes, tuples."""
+    decider: Steps | Offsets
+    takes_probabilities: bool
+    collapsed: bool
+    """Nearly everyone among the rows that it was fitted on gets one answer."""
+    seed: int = 0
+    score_columns: tuple[str, ...] = ()
+    id_column: str | None = None
+    label_column: str | None = None
+
+    def chances(self, y_score: Any, sensitive: Any) -> tuple[Floats, Floats]:
+        """Return the checked scores, and the chance of a positive or, with more classes, of each class."""
+        require(y_score is not None and sensitive is not None, "A rule needs the scores and the groups.")
+        require_aligned(y_score=y_score, sensitive=sensitive)
+        scores = class_scores(y_score, self.classes)
+        if self.takes_probabilities and not are_probabilities(scores):
+            raise InputError(
+                "The rule was fitted on scores from 0 to 1, and the score is outside that range "
+                f"{in_rows(((scores < 0) | (scores > 1)).any(axis=1))}."
+            )
+        return scores, self.decider.chances(scores, self.known_groups(sensitive))
+
+    def known_groups(self, sensitive: Any) -> NDArray:
+        codes, strangers = self.find_groups(sensitive)
+        if strangers:
+            raise InputError(
+                f"The rule never saw the group {listing(strangers, 5)}, which is {in_rows(codes == MISSING)}. "
+                f"It was fitted on: {listing(map(name_of, self.groups))}."
+            )
+        return codes
+
+    def find_groups(self, sensitive: Any) -> tuple[NDArray, list[str]]:
+        """Return each row's group, -1 if the rule lacks it, and the names of those that it lacks.
+
+        Values are matched by how they read, so that 1 and "1" are one group.
+        """
+        columns = [("", as_column(values, "The sensitive attribute")) for values in self._ordered(sensitive)]
+        found = intersection(settle_missing(columns, "keep")[0])
+        names = {name_of(group): code for code, group in enumerate(self.groups)}
+        codes, strangers = [], []
+        for name in map(name_of, found.levels):
+            # A column of ids would otherwise be searched to its end.
+            match = name if name in names or len(strangers) > len(names) + 5 else find_name(name, names)
+            codes.append(names.get(match or name, MISSING))
+            if codes[-1] == MISSING:
+                strangers.append(name.replace(MISSING_LEVEL, "(missing value)"))
+        return found.renumbered(codes, self.groups).codes, strangers
+
+    def _ordered(self, sensitive: Any) -> list[Any]:
+        """Pair columns by name, unless there is only one or either side has no names."""
+        given = {str(name): values for name, values in columns_of(sensitive, "sensitive").items()}
+        if given.keys() == set(self.attributes):
+            return [given[name] for name in self.attributes]
+        are_positions = list(map(str, range(len(given)))) in (list(given), self.attributes)
+        require(
+            len(given) == len(self.attributes) and (len(given) == 1 or are_positions),
+            f"The rule's groups come from {listing(self.attributes)}, not from {listing(given)}.",
+        )
+        return list(given.values())
