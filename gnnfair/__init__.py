@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Any
 from gnnfair.errors import InputError
 
 if TYPE_CHECKING:
+    from gnnfair.api.applying import apply
     from gnnfair.api.data import load
     from gnnfair.api.description import describe
+    from gnnfair.api.postprocessing import postprocess
     from gnnfair.api.prediction import predict
     from gnnfair.api.preparation import prepare
     from gnnfair.api.training import train
 
-__all__ = ["InputError", "describe", "load", "predict", "prepare", "train"]
+__all__ = ["InputError", "apply", "describe", "load", "postprocess", "predict", "prepare", "train"]
 
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
 _HOMES = {
+    "apply": "applying",
     "describe": "description",
     "load": "data",
+    "postprocess": "postprocessing",
     "predict": "prediction",
     "prepare": "preparation",
     "train": "training",

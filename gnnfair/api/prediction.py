@@ -16,6 +16,7 @@ from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.runs import results
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.record import WEIGHTS, read_run
+from gnnfair.runs.repairs import REPAIR, RULE
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
 
@@ -35,6 +36,11 @@ def predict(
     """
     run = Path(run).expanduser()
     stored, facts = read_run(run)
+    require(
+        REPAIR not in facts,
+        f"{run} is post-processed, and holds a rule but no model. Its own users' decisions are in its "
+        f"predictions.csv. For others, get the model's scores and run `gnnfair apply {run / RULE} FILE`.",
+    )
     options, in_memory = split_data(data, options)
     unknown = options.keys() - take(Source, options) - take(Hardware, options).keys()
     require(not unknown, f"predict takes no option {listing(unknown)}.")

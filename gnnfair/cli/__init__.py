@@ -17,6 +17,8 @@ COMMANDS = {
     "describe": "Show the bias that is in the data before any training.",
     "audit": "Measure the gaps between groups, on a run or on any table of predictions.",
     "scan": "Find the subgroup that a model over- or under-predicts most.",
+    "postprocess": "Close a gap by fitting a decision rule to a run's scores, or to any table of them.",
+    "apply": "Decide new rows with a rule from postprocess.",
 }
 
 

@@ -32,7 +32,9 @@ class Evaluation:
     """A row for accuracy, balanced accuracy and each of the audit's gaps. The columns:
 
     before, after: the model's own decisions and the rule's drawn ones, each with _low and _high for 95%
-    expected, spread: the mean over all draws, and the standard deviation from draw to draw
+    expected: from the rule's probabilities, and so without the luck of one draw
+    spread: the standard deviation from draw to draw
+    unconstrained, fitting_unconstrained: what the best rule at any gap expects
     fitting_before, fitting: the model's own decisions and the expected ones on the fitting rows
     mixed, thresholds, each also with fitting_: what the two kinds of rule expect, for two classes
     """
@@ -81,6 +83,9 @@ def evaluate(
         name: one.value for name, one in _measured(_counted(fitting, fitting_before)).items()
     }
     columns["fitting"] = _values(fitted, fitting)
+    free = fitter.fit(MAX_TOLERANCE, deterministic=settings.deterministic)
+    columns["unconstrained"] = _values(_expected(free[0], test), test)
+    columns["fitting_unconstrained"] = _values(free[1], fitting)
     hulls, points = {}, {}
     if len(rule.classes) == 2:
         own, other = ("thresholds", "mixed") if settings.deterministic else ("mixed", "thresholds")
@@ -111,7 +116,7 @@ def evaluate(
         between_draws=mean(1 - (shares**2).sum(axis=1)),
         changed=mean(before != after),
         draws=len(drawn),
-        curve=_curve(fitter, rule, fitted, test),
+        curve=_curve(fitter, (rule, fitted), free, test),
         hulls=hulls,
         points=points,
     )
@@ -164,17 +169,18 @@ def _redrawn(rows: Labelled, chances: Floats) -> Floats:
     return certain + np.array([tally([*cells, decisions], shape, weights) for decisions in draws])
 
 
-def _curve(fitter: Fitter, rule: Rule, fitted: Floats, test: Labelled) -> pd.DataFrame:
+def _curve(
+    fitter: Fitter, chosen: tuple[Rule, Floats], free: tuple[Rule, Floats], test: Labelled
+) -> pd.DataFrame:
     """Run from no tolerance to the gap of the best rule without a constraint."""
-    settings = rule.settings
-    free = fitter.fit(MAX_TOLERANCE, deterministic=settings.deterministic)
+    settings = fitter.settings
     widest = min(fitter.goal.gap(free[1]), MAX_TOLERANCE)
     tolerances = np.linspace(0, widest, _CURVE_POINTS - 1, endpoint=False).round(4)
     rules = {
         tolerance: fitter.fit(tolerance, deterministic=settings.deterministic)
         for tolerance in {*tolerances.tolist()} - {settings.tolerance}
     }
-    rules |= {widest: free, settings.tolerance: (rule, fitted)}
+    rules |= {widest: free, settings.tolerance: chosen}
     rows = {}
     for tolerance, (one, tables) in sorted(rules.items()):
         values = _values(np.stack([tables, _expected(one, test)]), test)

@@ -108,25 +108,30 @@ class RandomizedPostProcessor:
         group, label = np.unravel_index(np.where(rows.sizes, rows.sizes, np.inf).argmin(), rows.shape)
         if rows.sizes[group, label] < _FEW_ROWS:
             log.warning(
-                "In group %s the rule is fitted on few rows of class %s (%d), so expect it to slip on others.",
+                "Group %s has few fitting rows of class %s (%d), so expect the rule to slip on new rows.",
                 *(name_of(rows.groups.levels[group]), rows.classes[label], rows.sizes[group, label]),
             )
         return fitter
 
     def probability(self, y_score: Any, *, sensitive: Any) -> Floats:
         """Return each row's chance of a positive decision or, with more classes, [row, class]."""
-        return self.rule.chances(y_score, sensitive)[1]
+        return self._chances(y_score, sensitive, None)[0]
 
     def predict(self, y_score: Any, *, sensitive: Any, seed: int | None = None, ids: Any = None) -> NDArray:
         """Draw the decisions. The same input and seed, by default the rule's own or 0, give the same ones.
 
         With `ids`, a person's draw depends on that id and the seed alone, in any order or batch.
         """
-        scores, chances = self.rule.chances(y_score, sensitive)
-        require_aligned(y_score=y_score, sensitive=sensitive, ids=ids)
+        chances, scores = self._chances(y_score, sensitive, ids)
         return self.classes_.take(
             draw(chances, scores, seed=self.rule.seed if seed is None else seed, ids=ids)
         )
+
+    def _chances(self, y_score: Any, sensitive: Any, ids: Any) -> tuple[Floats, Floats]:
+        require(y_score is not None and sensitive is not None, "A rule needs the scores and the groups.")
+        require_aligned(y_score=y_score, sensitive=sensitive, ids=ids)
+        scores = self.rule.scores(y_score)
+        return self.rule.decider.chances(scores, self.rule.group_codes(sensitive)), scores
 
     def to_json(self) -> str:
         """Return the content of rule.json."""

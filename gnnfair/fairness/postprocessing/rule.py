@@ -1,5 +1,6 @@
 """A fitted rule, which is plain data: from a group and a score to the chance of each decision."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,10 @@ from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.classes import are_probabilities
 from gnnfair.fairness.columns import MISSING, as_column, columns_of, intersection, name_of
 from gnnfair.fairness.estimates import Floats
-from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, require_aligned, settle_missing
+from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, settle_missing
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import class_scores
-from gnnfair.names import find_name
+from gnnfair.names import folded
 
 _ROWS_AT_A_TIME = 1 << 15  # which stay in the cache
 _LEAST_PROBABILITY, _SAME_CHANCE = 1e-30, 1e-12
@@ -105,43 +106,37 @@ class Rule:
     id_column: str | None = None
     label_column: str | None = None
 
-    def chances(self, y_score: Any, sensitive: Any) -> tuple[Floats, Floats]:
-        """Return the checked scores, and the chance of a positive or, with more classes, of each class."""
-        require(y_score is not None and sensitive is not None, "A rule needs the scores and the groups.")
-        require_aligned(y_score=y_score, sensitive=sensitive)
+    def scores(self, y_score: Any) -> Floats:
         scores = class_scores(y_score, self.classes)
         if self.takes_probabilities and not are_probabilities(scores):
             raise InputError(
                 "The rule was fitted on scores from 0 to 1, and the score is outside that range "
                 f"{in_rows(((scores < 0) | (scores > 1)).any(axis=1))}."
             )
-        return scores, self.decider.chances(scores, self.known_groups(sensitive))
+        return scores
 
-    def known_groups(self, sensitive: Any) -> NDArray:
-        codes, strangers = self.find_groups(sensitive)
-        if strangers:
-            raise InputError(
-                f"The rule never saw the group {listing(strangers, 5)}, which is {in_rows(codes == MISSING)}. "
-                f"It was fitted on: {listing(map(name_of, self.groups))}."
-            )
-        return codes
-
-    def find_groups(self, sensitive: Any) -> tuple[NDArray, list[str]]:
-        """Return each row's group, -1 if the rule lacks it, and the names of those that it lacks.
+    def group_codes(self, sensitive: Any, needed: NDArray | bool = True) -> NDArray:
+        """Return each row's group. One that the rule lacks is an error, or -1 in rows that are not `needed`.
 
         Values are matched by how they read, so that 1 and "1" are one group.
         """
         columns = [("", as_column(values, "The sensitive attribute")) for values in self._ordered(sensitive)]
         found = intersection(settle_missing(columns, "keep")[0])
-        names = {name_of(group): code for code, group in enumerate(self.groups)}
-        codes, strangers = [], []
-        for name in map(name_of, found.levels):
-            # A column of ids would otherwise be searched to its end.
-            match = name if name in names or len(strangers) > len(names) + 5 else find_name(name, names)
-            codes.append(names.get(match or name, MISSING))
-            if codes[-1] == MISSING:
-                strangers.append(name.replace(MISSING_LEVEL, "(missing value)"))
-        return found.renumbered(codes, self.groups).codes, strangers
+        known, names = [name_of(group) for group in self.groups], [name_of(level) for level in found.levels]
+        spellings = Counter(map(folded, known))
+        lookup = {folded(name): code for code, name in enumerate(known) if spellings[folded(name)] == 1}
+        lookup |= {name: code for code, name in enumerate(known)}
+        matches = [lookup.get(name, lookup.get(folded(name), MISSING)) for name in names]
+        codes = found.renumbered(matches, self.groups).codes
+        if MISSING in matches and (lacks := np.asarray((codes == MISSING) & needed)).any():
+            strangers = [names[code] for code in np.unique(found.codes[lacks])]
+            if all(MISSING_LEVEL in name for name in strangers):
+                raise InputError(f"The sensitive attribute is missing {in_rows(lacks)}.")
+            raise InputError(
+                f"The rule never saw the group {listing(strangers, 5)}, which is {in_rows(lacks)}. "
+                f"It was fitted on: {listing(known)}."
+            )
+        return codes
 
     def _ordered(self, sensitive: Any) -> list[Any]:
         """Pair columns by name, unless there is only one or either side has no names."""

@@ -84,4 +84,4 @@ def _narrowest(corners: Floats, shares: Floats) -> Floats:
         return shares
     triangles, mixes = triangles[:, holds_point], areas[:, holds_point] / whole[holds_point]
     best = np.ptp(corners.sum(axis=1)[triangles], axis=0).argmin()
-    return without_noise(np.bincount(triangles[:, best], mixes[:, best], len(x)))
+    return without_noise(np.bincount(triangles[:, best], mixes[:, best], len(x)).astype(float))

@@ -1,0 +1,55 @@
+"""`gnnfair apply`."""
+
+import sys
+from pathlib import Path
+from typing import Literal
+
+from gnnfair.cli.flags import Switch
+from gnnfair.cli.output import complain
+
+
+def apply(
+    rule: Path,
+    table: Path,
+    /,
+    *,
+    out: Path,
+    score: tuple[str, ...] = (),
+    sens_attr: tuple[str, ...] = (),
+    id: str | None = None,
+    seed: int | None = None,
+    missing_groups: Literal["error", "drop"] = "error",
+    json: Switch = False,
+) -> None:
+    """Decide new rows with a rule from postprocess.
+
+    Parameters
+    ----------
+    rule
+        A rule.json, or its directory.
+    table
+        A file with the same model's scores, and the groups.
+    out
+        The CSV file to write. It must not exist.
+    score
+        The columns of scores, if they have other names than in fitting.
+    sens_attr
+        The columns of the groups, likewise.
+    id
+        The column that each person's draw is tied to, likewise.
+    seed
+        By default the rule's own, so that people keep the decisions that they had.
+    missing_groups
+        Refuse rows without a group, or leave their decisions empty.
+    json
+        Print the file's name and number of rows as JSON.
+    """
+    options = dict(locals())
+    from gnnfair.api import applying
+    from gnnfair.runs.record import to_json
+
+    del options["json"]
+    decided = applying.apply(**options)
+    if json:
+        sys.stdout.write(to_json({"out": str(out), "rows": len(decided)}))
+    complain(f"Wrote {len(decided):,} rows to {out}")

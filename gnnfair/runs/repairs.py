@@ -1,0 +1,71 @@
+"""What post-processing gives, and its files, which are those of a run with a rule in place of weights."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gnnfair.fairness import Audit, RandomizedPostProcessor
+from gnnfair.fairness.columns import name_of
+from gnnfair.runs.record import USERS, to_json, write_table
+
+if TYPE_CHECKING:
+    from gnnfair.fairness.postprocessing.evaluation import Evaluation
+
+RULE = "rule.json"
+REPAIR = "repair"
+"""The key that config.json, run.json and metrics.json have if the run is post-processed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    rule: RandomizedPostProcessor
+    evaluation: "Evaluation"
+    config: dict[str, Any]
+    facts: dict[str, Any]
+    metrics: dict[str, Any]
+    audits_before: dict[str, Audit]
+    audits: dict[str, Audit]
+    """By sensitive attribute, on the test rows."""
+    predictions: pd.DataFrame
+    users: pd.DataFrame | None
+    history: pd.DataFrame | None
+    directory: Path | None = None
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """The accuracies and gaps, before and after. `Evaluation.figures` lists the columns."""
+        return self.evaluation.figures
+
+
+def write_repair(repair: Repair, folder: Path) -> None:
+    from gnnfair.runs.large_tables import write_large_table
+
+    for name, content in (("config", repair.config), ("run", repair.facts), ("metrics", repair.metrics)):
+        (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
+    (folder / RULE).write_text(repair.rule.to_json(), encoding="utf-8")
+    write_large_table(repair.predictions, folder / "predictions.csv")
+    for name, table in ((USERS, repair.users), ("history.csv", repair.history)):
+        if table is not None:
+            write_table(table, folder / name)
+
+
+def evaluation_json(evaluation: "Evaluation") -> dict[str, Any]:
+    change, *limits = evaluation.accuracy_change
+    groups = evaluation.by_group.rename(index=name_of)
+    return {
+        "figures": {name: _strict(row) for name, row in evaluation.figures.to_dict("index").items()},
+        "accuracy_change": {"expected": change, "interval": limits},
+        "worse": evaluation.worse,
+        **{name: getattr(evaluation, name) for name in ("by_chance", "between_draws", "changed", "draws")},
+        "by_group": {name: _strict(row) for name, row in groups.to_dict("index").items()},
+        "curve": [_strict(row) for row in evaluation.curve.reset_index().to_dict("records")],
+    }
+
+
+def _strict(row: dict[str, float]) -> dict[str, Any]:
+    undefined = [name for name, value in row.items() if not math.isfinite(value)]
+    reason = {"reason": "a rate has no row to be estimated from, or a ratio divides by 0"}
+    return row | dict.fromkeys(undefined) | (reason if undefined else {})
