@@ -67,7 +67,7 @@ def of_run(source: Run | Path, sensitive: list[str], weight: str | None) -> Case
             f"{source} is post-processed already. Give the run or file that it came from.",
         )
         ids = read_written(source / "predictions.csv", as_text=[ID], usecols=[ID])[ID]
-        history = read_written(source / "history.csv", float_precision="round_trip")
+        history = read_written(source / "history.csv")
     run = RunTables.of(source)
     table, classes = run.predictions, run.classes[:: -1 if run.positive == 0 else 1]
     score_columns = ("score",) if len(classes) == 2 else tuple(f"score_{name}" for name in classes)
