@@ -407,7 +407,10 @@ def test_rules_of_format_1_give_the_decisions_that_they_gave():
         1,
     ]
     ids = [*range(8), *"stuvwxyz"]
-    assert "".join(word[0] for word in two.predict([0.5] * 16, sensitive=["a"] * 16, ids=ids)) == "yynyynyyyynnnnyy"
+    assert (
+        "".join(word[0] for word in two.predict([0.5] * 16, sensitive=["a"] * 16, ids=ids))
+        == "yynyynyyyynnnnyy"
+    )
     chances = three.probability(np.array([[0.5, 0.3, 0.2]] * 2), sensitive={"g": ["a", "b"], "h": [1, 2]})
     assert chances.tolist() == [[0.75, 0.25, 0], [0, 0, 1]]
 

@@ -18,6 +18,7 @@ from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.draws import checked_ids, numbers_of
 from gnnfair.fairness.postprocessing.rows import class_scores
 from gnnfair.names import folded
+from gnnfair.runs.large_tables import read_written_ids
 from gnnfair.runs.record import Run, read_run, read_written
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
@@ -66,7 +67,7 @@ def of_run(source: Run | Path, sensitive: list[str], weight: str | None) -> Case
             REPAIR not in facts,
             f"{source} is post-processed already. Give the run or file that it came from.",
         )
-        ids = read_written(source / "predictions.csv", as_text=[ID], usecols=[ID])[ID]
+        ids = read_written_ids(source / "predictions.csv")
         history = read_written(source / "history.csv")
     run = RunTables.of(source)
     table, classes = run.predictions, run.classes[:: -1 if run.positive == 0 else 1]

@@ -20,7 +20,7 @@ from gnnfair.report.tables import text
 # Okabe and Ito's colours, less the yellow. Markers differ too, so that colour is never the only sign.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^DvPX"
-_GREY, _LONGEST_NAME = "#BBBBBB", 30
+_GREY, _LONGEST_NAME = "#BBBBBB", 26
 
 
 def roc_hulls(hulls: Mapping[Any, Floats], points: Mapping[Any, Floats]) -> Figure:
@@ -79,7 +79,7 @@ def svg(figure: Figure) -> str:
 
 
 def _axes(title: str, x: str, y: str) -> Axes:
-    axes = Figure(figsize=(5.2, 4.2)).add_axes((0.14, 0.12, 0.83, 0.8))
+    axes = Figure(figsize=(5.2, 5)).add_axes((0.14, 0.29, 0.83, 0.64))
     axes.set(xlabel=x, ylabel=y)
     axes.set_title(title, fontsize=11, y=1.0)
     axes.spines[["top", "right"]].set_visible(False)
@@ -88,7 +88,8 @@ def _axes(title: str, x: str, y: str) -> Axes:
 
 
 def _legend(axes: Axes, handles: list[Any], names: list[str]) -> None:
-    legend = axes.legend(handles, ["-"] * len(names), loc="lower right", fontsize=9)
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.16), "ncols": 2}
+    legend = axes.legend(handles, ["-"] * len(names), fontsize=9, frameon=False, **place)
     # Set afterwards, since matplotlib would read $ as mathematics and hide a name that starts with _.
     for label, name in zip(legend.get_texts(), names, strict=True):
         shown = text(name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…").plain

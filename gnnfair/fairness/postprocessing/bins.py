@@ -13,7 +13,7 @@ from gnnfair.fairness.postprocessing.programme import Programme, without_noise
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Steps
 
-MAX_CELLS = 20_000
+MAX_CELLS = 10_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,7 +111,7 @@ class Rule:
         if self.takes_probabilities and not are_probabilities(scores):
             raise InputError(
                 "The rule was fitted on scores from 0 to 1, and the score is outside that range "
-                f"{in_rows(((scores < 0) | (scores > 1)).any(axis=1))}."
+                f"{in_rows(((scores < 0) | (scores > 1)).any(axis=1))}. If it is the same model's, clip it."
             )
         return scores
 
