@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -147,6 +148,21 @@ def test_a_run_in_memory_and_on_disk_give_one_repair(run, tmp_path, capsys):
             gnnfair.postprocess(source, **options)
 
 
+def test_a_run_of_three_classes_with_text_ids(clicks, tmp_path):
+    users = clicks.users.assign(tier=np.array(["low", "mid", "top"])[np.arange(600) % 3])
+    graph = replace(clicks, users=users.set_axis([f"{n:04}" for n in range(600)]))
+    run = gnnfair.train(
+        graph, label="tier", sens_attr="gender", epochs=2, train_ratio=0.4, out=tmp_path / "run"
+    )
+    repair = gnnfair.postprocess(run.directory, constraint="statistical_parity", out=tmp_path / "out")
+    assert repair.predictions.id.tolist() == run.predictions.id.tolist()
+    assert repair.predictions.original_prediction.tolist() == run.predictions.prediction.tolist()
+    assert repair.figures.fitting.statistical_parity < 1e-9
+    assert auditing.audit(tmp_path / "out").to_dict() == repair.metrics["fairness"]
+    again = gnnfair.apply(tmp_path / "out", run.directory / "predictions.csv")
+    assert again.prediction.tolist() == repair.predictions.prediction.tolist()
+
+
 def test_the_first_class_may_be_the_positive_one(table, tmp_path):
     expected = gnnfair.postprocess(table, **COLUMNS)
     table["y"] = table.y.map({"yes": 1, "no": 2})
@@ -228,6 +244,13 @@ def test_the_report_is_offline_and_keeps_users_text(table):
     assert set(NAMES) <= hulls
     assert "test rows" in curve
     assert page.count("&lt;script&gt;[bold]$x_$") == 3
+
+
+def test_the_documented_examples_run(capsys):
+    page = (Path(__file__).parent.parent / "docs/postprocessing.md").read_text("utf-8")
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code, {})
+    assert "equalized_odds" in capsys.readouterr().out
 
 
 def test_the_fast_writer_writes_what_the_plain_one_does(tmp_path):

@@ -143,6 +143,7 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
         "fitting_rows": len(fitting.labels),
         "rows_left_out": int((splits != cases.splits).sum()),
         "collapsed": rule.collapsed or metrics["test"]["collapsed"],
+        "caution": fitting.caution(),
         **evaluation_json(evaluation),
         "fairness_before": {name: result.to_dict() for name, result in before.items()},
     }

@@ -101,6 +101,8 @@ def _findings(repair: Repair) -> Iterator[str]:
     )
     if facts["collapsed"]:
         yield COLLAPSED
+    if facts["caution"]:
+        yield facts["caution"]
     if math.isnan(gap["after"]):
         yield "The gap is undefined on the test rows, where a group has no row of some class."
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.errors import InputError, listing, require
-from gnnfair.fairness.columns import columns_of, name_of
+from gnnfair.fairness.columns import columns_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MissingGroups, require_aligned
 from gnnfair.fairness.postprocessing import storage
@@ -25,7 +25,6 @@ COLLAPSED = (
     "The rule gives nearly everyone one answer, so its small gaps do not make it fair. "
     "Try --objective balanced-accuracy, or a larger --tolerance."
 )
-_FEW_ROWS = 30
 log = logging.getLogger(__name__)
 
 
@@ -105,12 +104,8 @@ class RandomizedPostProcessor:
             log.warning(
                 "These thresholds leave a gap of %.4f on the fitting rows, over the tolerance.", self.gap_
             )
-        group, label = np.unravel_index(np.where(rows.sizes, rows.sizes, np.inf).argmin(), rows.shape)
-        if rows.sizes[group, label] < _FEW_ROWS:
-            log.warning(
-                "Group %s has few fitting rows of class %s (%d), so expect the rule to slip on new rows.",
-                *(name_of(rows.groups.levels[group]), rows.classes[label], rows.sizes[group, label]),
-            )
+        if caution := rows.caution():
+            log.warning("%s", caution)
         return fitter
 
     def probability(self, y_score: Any, *, sensitive: Any) -> Floats:

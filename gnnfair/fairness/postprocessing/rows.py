@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
-from gnnfair.fairness.columns import Column
+from gnnfair.fairness.columns import Column, name_of
 from gnnfair.fairness.counts import tally
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import (
@@ -24,6 +24,7 @@ from gnnfair.fairness.inputs import (
 )
 
 MAX_CLASSES = 20
+_FEW_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,16 @@ class Labelled:
         if self.weights is None:
             return self.sizes
         return tally([self.groups.codes, self.labels], self.shape, self.weights)
+
+    def caution(self) -> str | None:
+        """Name the rarest class of any group, if it is too rare to fit a rule on well."""
+        group, label = np.unravel_index(np.where(self.sizes, self.sizes, np.inf).argmin(), self.shape)
+        if self.sizes[group, label] >= _FEW_ROWS:
+            return None
+        return (
+            f"Group {name_of(self.groups.levels[group])} has few fitting rows of class {self.classes[label]} "
+            f"({self.sizes[group, label]}), so expect the rule to slip on new rows."
+        )
 
     def cells(self) -> Iterator[list[NDArray]]:
         """Yield each group's row numbers, by label."""
