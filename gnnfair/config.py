@@ -9,6 +9,7 @@ from gnnfair.data_process.options import Source
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import canonical_name, settings_class
 from gnnfair.models.settings import Settings
+from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Config:
     model: "str | type[Model]"
     source: Source
     task: TaskOptions
+    mitigation: Mitigation
     hardware: Hardware
     settings: Settings
     given: Mapping[str, Any]
@@ -46,16 +48,16 @@ class Config:
     @classmethod
     def of(cls, model: "str | type[Model]", options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
-        kinds = (Source, TaskOptions, Hardware, settings_class(model))
+        kinds = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
         unknown = [flag(name) for name in options if name not in known]
         require(not unknown, f"The model {canonical_name(model)} has no option {listing(unknown)}.")
-        source, task, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
-        return cls(model, source.absolute(), task, hardware, settings, take(kinds[-1], options))  # type: ignore[arg-type, union-attr]
+        source, task, mitigation, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
+        return cls(model, source.absolute(), task, mitigation, hardware, settings, take(kinds[-1], options))  # type: ignore[arg-type, union-attr]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what decides the result, as `--config` takes it. The hardware is no part of that."""
-        options = asdict(self.source) | asdict(self.task) | asdict(self.settings)
+        options = asdict(self.source) | asdict(self.task) | asdict(self.mitigation) | asdict(self.settings)
         del options["download"]  # a stored config never reaches the network by itself
         return {"model": canonical_name(self.model)} | options

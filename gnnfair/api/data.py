@@ -4,13 +4,19 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from gnnfair.config import option_name, take
+import pandas as pd
+
+from gnnfair.config import Config, option_name, take
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.objects import from_object
 from gnnfair.data_process.options import Source
 from gnnfair.data_process.prepared import Prepared
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
+from gnnfair.training.columns import named_column
+from gnnfair.training.encoding import Encoding
+from gnnfair.training.mitigation.edges import drop_within_groups
+from gnnfair.training.mitigation.groups import group_codes
 from gnnfair.training.options import TaskOptions
 
 
@@ -30,6 +36,16 @@ def load(data: Any = None, **options: Any) -> Graph:
     return graph_for(
         Source(**take(Source, options)).absolute(), TaskOptions(label=options.get("label")), in_memory
     )
+
+
+def model_graph(graph: Graph, config: Config, encoding: Encoding) -> Graph:
+    """Return the graph that the model reads, in training and afterwards."""
+    encoded = encoding.apply(graph)
+    if not config.mitigation.uses("drop-edges"):
+        return encoded
+    columns = {name: named_column(graph, name, "drop-edges") for name in config.task.sens_attr}
+    groups = group_codes(pd.DataFrame(columns))
+    return drop_within_groups(encoded, groups, share=config.mitigation.drop_share, seed=config.settings.seed)
 
 
 def graph_for(source: Source, task: TaskOptions, in_memory: Any, *, prefers_items: bool = False) -> Graph:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gnnfair.api.data import graph_for, split_data
+from gnnfair.api.data import graph_for, model_graph, split_data
 from gnnfair.config import Config, take
 from gnnfair.data_process.options import PATHS, Source
 from gnnfair.errors import listing, require
@@ -56,7 +56,7 @@ def predict(
         found = graph.structure()[name]
         require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
     encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
-    scores = _scores(run, config, encoding.apply(graph), len(facts["classes"]))
+    scores = _scores(run, config, model_graph(graph, config, encoding), len(facts["classes"]))
     if is_same:
         task = define_task(graph, config.task, config.settings.seed)
         return results.predictions_table(graph.users.index, scores, task, config.task)

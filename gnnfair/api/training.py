@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair import report
-from gnnfair.api.data import graph_for, split_data
+from gnnfair.api.data import graph_for, model_graph, split_data
 from gnnfair.config import DEFAULT_MODEL, Config
 from gnnfair.data_process.options import PATHS
 from gnnfair.graph import Graph
@@ -109,18 +109,27 @@ def _fit(
     identity: dict[str, Any],
     on_epoch: OnEpoch | None,
 ) -> Run:
-    encoded = encoding.apply(graph)
+    encoded = model_graph(graph, config, encoding)
     # torch is imported only now, so that bad input is refused without that wait.
     from gnnfair.runs.checkpoint import Checkpoints
+    from gnnfair.training.fitting import make_trainer
     from gnnfair.training.hardware import running_on
-    from gnnfair.training.loop import DivergedError, Trainer, build_model, probabilities
+    from gnnfair.training.loop import DivergedError, probabilities
 
     with running_on(config.hardware) as device:
         # Each path draws its own dropout masks, so a run must end on the one that it began on.
         path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
         checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
-        model = build_model(model_class(config.model), encoded, len(task.classes), config.settings, device)
-        trainer = Trainer(model, task, config.settings, device)
+        trainer = make_trainer(
+            model_class(config.model),
+            encoded,
+            task,
+            config.settings,
+            device,
+            config.mitigation,
+            config.task.threshold,
+        )
+        model = trainer.model
         if checkpoints:
             checkpoints.resume(trainer)
         try:
@@ -152,7 +161,7 @@ def _fit(
     }
     metrics, audits = results.evaluate(scores, task, config.task)
     predictions = results.predictions_table(graph.users.index, scores, task, config.task)
-    history = pd.DataFrame(map(asdict, trainer.history))
+    history = pd.DataFrame(map(asdict, trainer.history)).drop(columns="cost").dropna(axis=1, how="all")
     return Run(
         config.to_dict(),
         facts,

@@ -15,6 +15,7 @@ from gnnfair.cli.output import complain, epoch_progress
 from gnnfair.config import DEFAULT_MODEL, Config
 from gnnfair.data_process.options import Source
 from gnnfair.models.registry import settings_class
+from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
         source: Annotated[Source | None, flattened("Data", 1)] = None,
         task: Annotated[TaskOptions | None, flattened("Task", 2)] = None,
         settings: Any = None,
-        hardware: Annotated[Hardware | None, flattened("Hardware", 4)] = None,
+        fairer: Annotated[Mitigation | None, flattened("Mitigation", 4)] = None,
+        hardware: Annotated[Hardware | None, flattened("Hardware", 5)] = None,
         tracking: Annotated[Tracking | None, Parameter(name="*", show=False)] = None,
     ) -> None:
         """Train a model, and report its accuracy and fairness on the test users.
@@ -64,7 +66,8 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
         Parameters
         ----------
         model
-            catgcn, rhgn, an installed plug-in or module:Class. With --help, shows that model's flags.
+            catgcn, rhgn, constant, mlp, graphsage, rgcn, an installed plug-in or module:Class.
+            With --help, shows that model's flags.
         config
             A TOML, YAML or JSON file of these options. Flags win.
         out
@@ -76,7 +79,7 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
             log.warning(
                 "The tracking flags have no effect: nothing is sent, and the run directory is the record."
             )
-        parts = [asdict(part) for part in (source, task, settings, hardware) if part is not None]
+        parts = [asdict(part) for part in (source, task, settings, fairer, hardware) if part is not None]
         options = {name: value for part in parts for name, value in part.items() if name in given}
         _run(Config.of(model, options), out, as_json=json)
 

@@ -27,6 +27,11 @@ class Model(nn.Module):
         """Return [len(users), n_classes] logits for these rows of the graph."""
         raise NotImplementedError
 
+    def represent(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and the state that an adversary reads, which by default is them again."""
+        logits = self(users)
+        return logits, logits
+
     def batches(self, users: Tensor) -> list[Tensor]:
         """Split the training users into the steps of one epoch."""
         if self.batch_size is None or self.batch_size >= len(users):

@@ -38,6 +38,8 @@ def _sections(run: Run) -> Iterator[RenderableType]:
     )
     best = f"Epoch {facts['best_epoch']} of {len(run.history)} was the best."
     yield text(f"Seed {run.config['seed']}. {best}{positive}")
+    if methods := run.config["mitigation"]:
+        yield text(f"Mitigation: {listing(methods)}.")
     yield from legend(facts["data"]["legend"])
     if read := facts["data"]["sensitive_features"]:
         yield text(f"The model reads the sensitive column {listing(read)} as a feature.")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -14,6 +13,7 @@ from gnnfair.graph import Graph
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
 from gnnfair.training.hardware import reseed
+from gnnfair.training.objective import Objective
 from gnnfair.training.optimizer import Adam
 from gnnfair.training.task import Task
 
@@ -32,6 +32,9 @@ class Epoch:
     train_loss: float
     val_loss: float
     val_accuracy: float
+    cost: float
+    """The epoch with the lowest is kept."""
+    val_gap: float | None = None
 
 
 def build_model(
@@ -49,22 +52,18 @@ def probabilities(model: Model, n_users: int, device: torch.device) -> NDArray:
 
 
 class Trainer:
-    """Trains on the training users and keeps the epoch that is best on the validation users.
+    """Trains on the training users and keeps the epoch that is best on the validation users."""
 
-    It never holds a test label.
-    """
-
-    def __init__(self, model: Model, task: Task, settings: Settings, device: torch.device) -> None:
-        self.model, self.settings, self.device, self.n_classes = model, settings, device, len(task.classes)
-        self.train_users, self.val_users = (
-            torch.from_numpy(task.splits[name]).to(device) for name in ("train", "val")
-        )
-        labels = task.labels.copy()
-        labels[task.splits["test"]] = -1
-        self.labels = torch.from_numpy(labels).long().to(device)
-        self.class_weights = None
-        if settings.weight_balanced:
-            self.class_weights = torch.from_numpy(task.class_weights()).float().to(device)
+    def __init__(
+        self,
+        model: Model,
+        task: Task,
+        settings: Settings,
+        device: torch.device,
+        objective: Objective | None = None,
+    ) -> None:
+        self.model, self.settings, self.device = model, settings, device
+        self.objective = objective or Objective(model, task, settings, device)
         self.optimizer = Adam(model, settings)
         self.history: list[Epoch] = []
         self.best: Epoch | None = None
@@ -76,13 +75,16 @@ class Trainer:
             started, number = time.perf_counter(), len(self.history) + 1
             reseed(self.device, self.settings.seed, number)
             train_loss = self.train_epoch(number)
-            val_loss, val_accuracy = self._validate()
+            self.model.eval()
+            val_loss, val_accuracy, cost, val_gap = self.objective.validate()
             if not (train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS):
                 raise DivergedError(
                     f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in "
                     f"validation. Lower --learning-rate from {self.settings.learning_rate:g}."
                 )
-            epoch = Epoch(number, time.perf_counter() - started, train_loss, val_loss, val_accuracy)
+            epoch = Epoch(
+                number, time.perf_counter() - started, train_loss, val_loss, val_accuracy, cost, val_gap
+            )
             self._record(epoch)
             if self.best is epoch:
                 for name, tensor in self.model.state_dict().items():
@@ -110,11 +112,8 @@ class Trainer:
             self._record(epoch)
 
     def _record(self, epoch: Epoch) -> None:
-        def rank(candidate: Epoch) -> float:
-            return candidate.val_loss if self.settings.select == "val_loss" else -candidate.val_accuracy
-
         self.history.append(epoch)
-        if self.best is None or rank(epoch) < rank(self.best):
+        if self.best is None or epoch.cost < self.best.cost:
             self.best = epoch
 
     def _is_done(self) -> bool:
@@ -124,25 +123,11 @@ class Trainer:
     def train_epoch(self, epoch: int) -> float:
         """Take one epoch's steps, and return their mean loss."""
         self.model.train()
-        batches = self.model.batches(self.train_users)
+        batches = self.model.batches(self.objective.start_epoch())
         total = torch.zeros((), device=self.device)
         for step, users in enumerate(batches, (epoch - 1) * len(batches)):
-            loss, _ = self._loss(users)
+            loss = self.objective.loss(users)
             loss.backward()
             self.optimizer.step(step, self.settings.epochs * len(batches))
             total += loss.detach() * len(users)
         return total.item() / sum(map(len, batches))
-
-    @torch.no_grad()
-    def _validate(self) -> tuple[float, float]:
-        self.model.eval()
-        loss, logits = self._loss(self.val_users)
-        return loss.item(), int((logits.argmax(1) == self.labels[self.val_users]).sum()) / len(logits)
-
-    def _loss(self, users: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model(users)
-        require(
-            logits.shape == (len(users), self.n_classes),
-            f"forward(users) must return shape {[len(users), self.n_classes]}, not {list(logits.shape)}.",
-        )
-        return F.cross_entropy(logits, self.labels.index_select(0, users), self.class_weights), logits

@@ -35,11 +35,14 @@ class RHGN(Model):
             )
 
     def forward(self, users: Tensor) -> Tensor:
+        return self.represent(users)[0]
+
+    def represent(self, users: Tensor) -> tuple[Tensor, Tensor]:
         nodes, blocks = self.sampler(users, len(self.layers))
         h = {kind: gelu(self._input(kind, nodes[kind])) for kind in NODE_TYPES}
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
-        return self.head(h[USER])
+        return self.head(h[USER]), h[USER]
 
     def _input(self, kind: int, rows: Tensor) -> Tensor:
         x = self.inputs[kind](rows)

@@ -1,0 +1,110 @@
+"""Train every baseline and mitigation over ten seeds, and print the table of docs/repair-results.md.
+
+    python -m benchmarks.repair_study FOLDER RESULTS.jsonl [DATA...]
+
+FOLDER holds nba, german, bail, credit and pokec_catgcn. Each run's figures are added to RESULTS.jsonl, and
+no run that is there is repeated. All of it takes about an hour on one core.
+"""
+
+import json
+import logging
+import sys
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+from scipy import stats
+
+import gnnfair
+from gnnfair import fairness
+
+CONFIGS = Path(__file__).parent.parent / "configs/repair"
+SEEDS = range(10)
+GAPS = ["statistical_parity", "equal_opportunity"]
+SCORES = ["accuracy", "balanced_accuracy", "auc"]
+# By data: the model that is mitigated, and the options of every run.
+DATA = {
+    "nba": ("graphsage", {}),
+    "german": ("graphsage", {}),
+    "bail": ("graphsage", {"with_feature": "TIME"}),
+    "credit": ("graphsage", {}),
+    "pokec_catgcn": ("catgcn", {"label": "bin_work_field"}),
+    "synthetic-alibaba": ("catgcn", {"epochs": 60, "learning_rate": 0.03, "patience": 30}),
+}
+MITIGATIONS = ["reweight", "balanced-sampling", "drop-edges", "select", "penalty", "adversary", "fairgnn"]
+# More candidates for the row that is chosen on validation users. They get no row of their own.
+EXTRA_WEIGHTS = [0.1, 0.3, 1.0]
+
+
+def config(name):
+    return tomllib.loads((CONFIGS / f"{name}.toml").read_text())
+
+
+def methods(data):
+    model, _ = DATA[data]
+    has_clicks = data.startswith("synthetic")  # without them RGCN is GraphSAGE
+    found = {
+        name: {"model": name} for name in ("constant", "mlp", "graphsage", *["rgcn"] * has_clicks, model)
+    }
+    found |= {f"{model} + {name}": config(name) | {"model": model} for name in MITIGATIONS}
+    if not has_clicks:
+        for weight in EXTRA_WEIGHTS:
+            found[f"mlp + penalty {weight}"] = config("penalty") | {"model": "mlp", "penalty_weight": weight}
+    return found
+
+
+def figures(run):
+    found = {}
+    for split in ("val", "test"):
+        rows = run.predictions[run.predictions.split == split]
+        groups = rows[run.config["sens_attr"][0]]
+        audit = fairness.audit(rows.label, rows.prediction, sensitive=groups, classes=run.facts["classes"])
+        found |= {f"{split}_{name}": run.metrics[split][name] for name in (*SCORES, "collapsed")}
+        found |= {f"{split}_{name}": audit[name].gap for name in GAPS}
+    return found
+
+
+def train_all(folder, results, data):
+    lines = map(json.loads, results.read_text().splitlines()) if results.exists() else []
+    done = {(line["method"], line["seed"]) for line in lines if line["data"] == data}
+    _, shared = DATA[data]
+    graph = gnnfair.load(data if data.startswith("synthetic") else folder / data, label=shared.get("label"))
+    for seed in SEEDS:
+        for method, options in methods(data).items():
+            if (method, seed) not in done:
+                found = figures(gnnfair.train(graph, seed=seed, **shared, **options))
+                with results.open("a") as file:
+                    print(json.dumps({"data": data, "method": method, "seed": seed} | found), file=file)
+
+
+def chosen(runs):
+    """For each seed by itself, since one seed's validation users are among another's test users."""
+    runs = runs[~runs.val_collapsed]
+    merit = runs.val_accuracy - runs[[f"val_{name}" for name in GAPS]].sum(axis=1, skipna=False)
+    return runs.loc[merit.groupby(runs.seed).idxmax()]
+
+
+def cell(values):
+    """The mean in percent, with the half-width of its 95% t interval over the seeds."""
+    values = 100 * values.dropna()
+    return f"{values.mean():.1f} ± {stats.t.ppf(0.975, len(values) - 1) * values.sem():.1f}"
+
+
+def print_table(results):
+    table = pd.read_json(results, lines=True)
+    print("| Data | Method | Accuracy | Balanced | AUC | Parity gap | Opportunity gap | Collapsed |")
+    print("|---" * 8 + "|")
+    for data in DATA:
+        runs = table[table.data == data]
+        rows = {name: runs[runs.method == name] for name in methods(data) if not name[-1].isdigit()}
+        for name, some in (rows | {"**chosen on validation**": chosen(runs)}).items():
+            if len(some):
+                cells = [cell(some[f"test_{column}"]) for column in (*SCORES, *GAPS)]
+                print(f"| {data} | {name} | {' | '.join(cells)} | {some.test_collapsed.sum() or ''} |")
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    for name in sys.argv[3:] or DATA:
+        train_all(Path(sys.argv[1]), Path(sys.argv[2]), name)
+    print_table(Path(sys.argv[2]))

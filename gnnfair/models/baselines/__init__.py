@@ -1,0 +1,1 @@
+"""The plain models that keep a comparison honest."""

@@ -1,0 +1,34 @@
+"""The baselines' options."""
+
+from dataclasses import dataclass
+
+from gnnfair.models.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstantSettings(Settings):
+    learning_rate: float = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerSettings(Settings):
+    epochs: int = 500
+    patience: int = 30
+
+    n_hid: int = 32
+    """The hidden width."""
+    n_layers: int = 2
+    """Hidden layers and, in a graph model, hops."""
+    dropout: float = 0.2
+    """The share of hidden values dropped in training."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("n_hid", 1, 4096)
+        self.require_range("n_layers", 1, 64)
+        self.require_range("dropout", 0, 1, open_high=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RGCNSettings(LayerSettings):
+    prefers_items = True

@@ -1,0 +1,1 @@
+"""Training any model to be fairer. Nothing here reads a test label."""

@@ -1,0 +1,39 @@
+"""An adversary that guesses the group from the model's representation.
+
+It is linear, as in FairGNN. Trained by gradient steps it lags behind, and the model then only moves the
+group to where it is not looking. So it is refitted exactly, by ridge regression, in every step.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_RIDGE = 0.01  # of the mean variance, so that a model cannot hide by shrinking
+
+
+def revealed(
+    metric: str, state: Tensor, labels: Tensor, groups: Tensor, shape: tuple[int, int], positive: int | None
+) -> Tensor:
+    """Return the share of the group's variance that the adversary explains. `shape` is (classes, groups).
+
+    For equal opportunity and equalized odds it guesses within each true class, so that the model may keep
+    what the label itself says of the group (Zhang, Lemoine and Mitchell, 2018).
+    """
+    is_known = groups >= 0
+    if metric == "statistical_parity":
+        strata = [is_known]
+    else:
+        is_one = metric == "equal_opportunity" and positive is not None
+        strata = [is_known & (labels == code) for code in range(shape[0]) if not is_one or code == positive]
+    return torch.stack([_explained(state[rows], groups[rows], shape[1]) for rows in strata]).mean()
+
+
+def _explained(x: Tensor, groups: Tensor, n_groups: int) -> Tensor:
+    """Return Σ_g p_g m_gᵀ Σ⁻¹ m_g over the groups' centred means, which for two groups is R²."""
+    n = max(len(x), 1)
+    x, members = x - x.sum(0) / n, F.one_hot(groups, n_groups).to(x.dtype)
+    covariance, sizes = x.T @ x / n, members.sum(0)
+    ridge = _RIDGE * covariance.diagonal().mean() + 1e-8
+    means = x.T @ members / sizes.clamp(min=1)
+    weights = torch.linalg.solve(covariance + ridge * torch.eye(x.shape[1], device=x.device), means)
+    return (weights * means).sum(0) @ sizes / n

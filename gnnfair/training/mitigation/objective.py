@@ -1,0 +1,136 @@
+"""The loss and the choice of epoch under the mitigations."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gnnfair.fairness.counts import COLLAPSED_SHARE
+from gnnfair.models.protocol import Model
+from gnnfair.models.settings import Settings
+from gnnfair.training.mitigation.adversary import revealed
+from gnnfair.training.mitigation.gaps import Gaps
+from gnnfair.training.mitigation.options import Mitigation
+from gnnfair.training.objective import Objective, Verdict
+from gnnfair.training.task import Task
+
+# Probabilities can be equal on average where decisions are not, so the penalty sharpens them.
+_TEMPERATURE = 0.25
+_COLLAPSE_COST = 1e6
+
+
+class FairObjective(Objective):
+    def __init__(
+        self,
+        model: Model,
+        task: Task,
+        settings: Settings,
+        device: torch.device,
+        *,
+        options: Mitigation,
+        groups: NDArray,
+        threshold: float,
+    ) -> None:
+        super().__init__(model, task, settings, device)
+        self.options, self.groups = options, torch.from_numpy(groups).to(device)
+        self.gaps = Gaps(int(groups.max()) + 1, task.positive)
+        # Added to the logits, this makes the largest one the decision at the run's threshold.
+        self.offset = torch.zeros(self.n_classes, device=device)
+        if task.positive is not None:
+            self.offset[task.positive] = -torch.tensor(threshold).logit(1e-6)
+        if options.uses("reweight", "balanced-sampling"):
+            weights = _cell_weights(
+                task,
+                groups,
+                equal_classes=settings.weight_balanced,
+                sampled=options.uses("balanced-sampling"),
+            )
+            self.weights = torch.from_numpy(weights).float().to(device)
+        self.epoch_weights = self.weights
+        self.penalty_weight = options.penalty_weight * options.uses("penalty", "fairgnn")
+        self.adversary_weight = options.adversary_weight * options.uses("adversary", "fairgnn")
+        self.adversary_losses: list[Tensor] = []
+        """Of this epoch's steps."""
+
+    def start_epoch(self) -> Tensor:
+        """A user who is drawn twice is listed once and weighs double, so models never see a repeat."""
+        self.adversary_losses.clear()
+        if not self.options.uses("balanced-sampling"):
+            return self.train_users
+        assert self.weights is not None
+        chances = self.weights[self.train_users].double().cumsum(0)
+        draws = torch.rand(len(chances), dtype=torch.float64, device=chances.device) * chances[-1]
+        users, counts = self.train_users[torch.searchsorted(chances, draws)].unique(return_counts=True)
+        self.epoch_weights = torch.zeros_like(self.weights).index_put_((users,), counts.float())
+        return users
+
+    def loss(self, users: Tensor) -> Tensor:
+        if self.adversary_weight:
+            logits, state = self.model.represent(users)
+            known = (self.labels[users], self.groups[users], (self.n_classes, self.gaps.n_groups))
+            shares = [revealed(name, state, *known, self.gaps.positive) for name in self.options.metrics]
+            extra = self.adversary_weight * torch.stack(shares).sum()
+            self.adversary_losses.append(extra.detach())
+        else:
+            logits, extra = self.model(users), self.offset.new_zeros(())
+        return self.cross_entropy(logits, users, self.epoch_weights) + self._penalty(logits, users) + extra
+
+    @torch.no_grad()
+    def validate(self) -> Verdict:
+        """An epoch is judged by what it was trained for, or the best would be one before the gap closed."""
+        is_selecting, n_val = self.options.uses("select"), len(self.val_users)
+        # On a few validation users alone, the penalty would be mostly noise.
+        is_pooled = self.penalty_weight and not is_selecting
+        users = torch.cat([self.val_users, self.train_users]) if is_pooled else self.val_users
+        logits = self.model(users)
+        verdict = self.judge(logits[:n_val])
+        decisions = F.one_hot((logits[:n_val] + self.offset).argmax(1), self.n_classes).float()
+        gap, losses = self._gap(decisions, self.val_users).item(), self.adversary_losses
+        if is_selecting:
+            is_collapsed = decisions.mean(0).max().item() >= COLLAPSED_SHARE
+            cost = (
+                self.options.select_weight * gap - self._accuracy(decisions) + _COLLAPSE_COST * is_collapsed
+            )
+        else:
+            cost = verdict.cost + float(self._penalty(logits, users) + sum(losses) / max(len(losses), 1))
+        return verdict._replace(cost=cost, gap=gap)
+
+    def _penalty(self, logits: Tensor, users: Tensor) -> Tensor | float:
+        if not self.penalty_weight:
+            return 0.0
+        return self.penalty_weight * self._gap(((logits + self.offset) / _TEMPERATURE).softmax(1), users)
+
+    def _gap(self, decisions: Tensor, users: Tensor) -> Tensor:
+        labels, groups = self.labels[users], self.groups[users]
+        return torch.stack(
+            [self.gaps(name, decisions, labels, groups) for name in self.options.metrics]
+        ).sum()
+
+    def _accuracy(self, decisions: Tensor) -> float:
+        """With class weights, this is the balanced accuracy."""
+        labels = self.labels[self.val_users]
+        weights = decisions.new_ones(self.n_classes) if self.class_weights is None else self.class_weights
+        return (
+            (decisions.gather(1, labels[:, None])[:, 0] * weights[labels]).sum() / weights[labels].sum()
+        ).item()
+
+
+def _cell_weights(task: Task, groups: NDArray, *, equal_classes: bool, sampled: bool) -> NDArray:
+    """Weigh each user so that label and group are independent in training (Kamiran and Calders, 2012).
+
+    For sampling, every cell of label and group gets the same total. Users without a group weigh as their
+    class does on average.
+    """
+    train = task.splits["train"]
+    counts = np.zeros((len(task.classes), groups.max() + 2))  # the last column is for no group
+    np.add.at(counts, (task.labels[train], groups[train]), 1)
+    known = counts[:, :-1]
+    group_shares = np.full(known.shape[1], 1 / known.shape[1]) if sampled else known.sum(axis=0) / known.sum()
+    weights = np.ones_like(counts)
+    np.divide(np.outer(known.sum(axis=1), group_shares), known, out=weights[:, :-1], where=known > 0)
+    if sampled or equal_classes:
+        weights *= task.class_weights()[:, None]
+    by_user, rows = np.zeros(len(groups)), np.concatenate([train, task.splits["val"]])
+    by_user[rows] = weights[task.labels[rows], groups[rows]]
+    return by_user
