@@ -11,6 +11,11 @@ def folded(name: object) -> str:
     return "_".join(str(name).casefold().split())
 
 
+def value_key(value: object) -> str:
+    """What two spellings of one category share."""
+    return folded(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def find_name(wanted: str, names: Iterable[Name]) -> Name | None:
     """Return the exact match or, without one, the only match up to `folded`."""
     names = list(names)

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
 
 import gnnfair
@@ -223,6 +225,7 @@ def test_links_with_features(caplog):
         ({"category": "shelf"}, "--category: .* no column 'shelf'"),
         ({"bin": "sex=3"}, "sex must be numbers"),
         ({"bin": "age=500"}, "one bin"),
+        ({"bin": "spend=50,000"}, "rising"),
         ({"bin": "age"}, "COLUMN=30,50"),
         ({"min_item_users": 999}, "No click is left"),
         ({"clicks": shop(lambda i: f"u{i}")["clicks"]}, "join leaves nothing: no user.*u"),
@@ -289,7 +292,7 @@ def test_own_vectors_are_matched_by_value(tmp_path):
 
 def test_embedding_names_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"gnnfair\[text\]"):
+    with pytest.raises(InputError, match=r"pip install sentence-transformers"):
         gnnfair.prepare("tables", **shop(), embed_names=True)
 
 
@@ -306,3 +309,81 @@ def test_names_of_like_meaning_get_close_vectors():
         ("玩具", "toys"),
         ("茶", "tea"),
     }
+
+
+def linked_ids(result):
+    ids, (sources, targets) = result.graph.users.index, result.graph.links.nonzero()
+    return [(a, b) for a, b in zip(ids[sources], ids[targets], strict=True) if a < b]
+
+
+@pytest.mark.parametrize(
+    ("users", "edges", "options"),
+    [
+        ("id,y,inc\n0,1,10\n1,0,\n2,1,30\n3,0,4\n", "source,target\n0,3\n1,2\n", {}),
+        ("Export, 2024\nid,y,inc\n3,1,10\n1,0,7\n2,1,30\n0,0,4\n", "0 3\n1 2\n", {}),
+        ("y,inc\n1,10\n0,\n1,30\n0,4\n", "% sym unweighted\n% 2 4 4\n0 3\n1 2\n", {}),
+        ("y,inc\n1,10\n0,\n1,30\n0,4\n", "# Nodes: 4\n# From\tTo\n0\t3\n1\t2\n", {}),
+        (",y,inc\n3,1,10\n1,0,7\n2,1,30\n0,0,4\n", "0 3 0.5\n1 2 0.9\n", {"edge_columns": ["1", "2"]}),
+    ],
+)
+def test_edge_lists_as_they_come(tmp_path, users, edges, options):
+    (tmp_path / "u").write_text(users)
+    (tmp_path / "e").write_text(edges)
+    result = gnnfair.prepare("tables", users=tmp_path / "u", edges=tmp_path / "e", **options)
+    assert (linked_ids(result), list(result.graph.features)) == ([(0, 3), (1, 2)], ["y", "inc"])
+
+
+def test_links_are_row_numbers_only_where_no_column_could_be_their_ids():
+    users, edges = pd.DataFrame({"node": [2, 0, 1, 3], "y": [1, 0, 1, 0]}), pd.DataFrame([[2, 3], [1, 3]])
+    result = gnnfair.prepare("tables", users=users.set_index("node").rename_axis(None), edges=edges)
+    assert (linked_ids(result), result.graph.features.y.tolist()) == ([(1, 3), (2, 3)], [0, 1, 1, 0])
+    with pytest.raises(InputError, match="--user-id node"):
+        gnnfair.prepare("tables", users=pl.DataFrame(users.to_dict("list")), edges=edges)
+
+
+def test_sheets_of_one_workbook(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "b.xlsx"
+    for row in [["id", "team", "pay"], [0, "a", 987], [1, None, 1.234], [2, "b", 12.345]]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    for row in [["person", "friend"], [0, 2]]:
+        (book["ties"] if "ties" in book else book.create_sheet("ties")).append(row)
+    book.save(path)
+    with pytest.raises(InputError, match=r"b\.xlsx#ties"):
+        gnnfair.prepare("tables", users=path, edges=path)
+    result = gnnfair.prepare("tables", users=path, edges=f"{path}#Ties")
+    assert linked_ids(result) == [(0, 2)]
+    assert result.graph.features.to_numpy().tolist() == [["a", 987], ["a", 1.234], ["b", 12.345]]
+
+
+def test_codes_are_not_merged_as_numbers():
+    users = pd.DataFrame({"u": [0, 1, 2, 3], "code": ["1.1", "1.10", "01", "1"]})
+    clicks = pd.DataFrame({"u": [0, 1, 2, 3], "i": ["007", "7", "aB", "Ab"]})
+    options = {"user_id": "u", "item_id": "i", "features": "code", "categorical": "code"}
+    graph = gnnfair.prepare("tables", users=users, clicks=clicks, **options).graph
+    assert (graph.features.code.nunique(), graph.counts()["categories"]) == (4, 4)
+
+
+def test_vectors_keep_every_dimension(tmp_path):
+    rows = [f"{name} 0.5 0.5 {n}.0\n" for n, name in enumerate(["the", "books", "garden", "tea", "toys"])]
+    (tmp_path / "v").write_text("".join(rows))
+    table = gnnfair.prepare("tables", **shop(), vectors=f"aisle={tmp_path / 'v'}").graph.items.tables["aisle"]
+    assert table.tolist() == [[0.5, 0.5, n] for n in range(1, 5)]
+    pd.DataFrame(table, index=["books", "garden", "tea", "toys"]).to_csv(tmp_path / "v")
+    again = gnnfair.prepare("tables", **shop(), vectors=f"aisle={tmp_path / 'v'}").graph.items.tables["aisle"]
+    np.testing.assert_array_equal(again, table)
+
+
+def test_a_folder_wins_over_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gnnfair.prepare("tables", **shop(), out="synthetic")
+    assert (gnnfair.load("synthetic").n_users, gnnfair.load().n_users) == (300, 12_000)
+
+
+def test_pairs_that_cannot_fit_are_foreseen(caplog):
+    n = np.arange(40_000)
+    clicks = pd.DataFrame({"u": np.tile(n, 2), "i": np.repeat(["hit", "other"], len(n))})
+    gnnfair.prepare(
+        "tables", users=pd.DataFrame({"u": n, "y": n % 2}), clicks=clicks, user_id="u", item_id="i"
+    )
+    assert "held in memory. The most popular item, hit, has 40,000 users" in caplog.text

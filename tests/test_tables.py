@@ -44,7 +44,7 @@ def parquet():
     out = io.BytesIO()
     pl.DataFrame(ROWS, schema=NAMES, orient="row").cast(
         {"id": pl.UInt8, "home town": pl.Categorical}
-    ).write_parquet(out)
+    ).with_columns(tags=[1], wait=pl.duration(days=1)).write_parquet(out)
     return out.getvalue()
 
 
@@ -111,6 +111,7 @@ def test_every_way_of_saving_gives_the_same_values(tmp_path, monkeypatch, name, 
         ("t.csv", text(header=["id", "score", "score"]), "no column 'home town'"),
         ("t.csv", "id,home town,score,score\n1,a,2,3\n", "more than one column named 'score'"),
         ("t.csv", "id,home town,score\n", "no rows"),
+        ("t.tsv", 'id\thome town\tscore\n1\t"Odd\t2\n2\tb\t3\n3\t12"\t4\n', "line 2.*join several"),
         ("t.csv", "\n \n", "is empty"),
         ("t.csv", bytes(range(256)) * 9, "not text"),
         ("t.csv.gz", gzip.compress(text().encode())[:-30], "damaged or cut short"),
@@ -130,7 +131,7 @@ def test_a_damaged_table_is_refused_with_its_cause(tmp_path, monkeypatch, name, 
 def test_any_cells_come_back_as_the_csv_module_wrote_them(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", int(rng.integers(200, 900)))
-    letters = rng.choice(list('ab,;\t"\n é'), rng.integers(2, 9), replace=False)
+    letters = rng.choice(list('ab,;|"\n é'), rng.integers(2, 9), replace=False)
     rows = [["x" + "".join(rng.choice(letters, rng.integers(6))) + "x" for _ in range(4)] for _ in range(80)]
     with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=rng.choice(list(",;\t"))).writerows([list("pqrs"), *rows])
@@ -154,6 +155,8 @@ def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding, name):
         (["1", "1,0", " 2", "0,5", "−3"], [1, 1, 2, 0.5, -3]),
         (["1", "1,000"], ["1", "1,000"]),
         (["987", "1.234"], ["987", "1.234"]),
+        (["0", "95", "1.200"], ["0", "95", "1.200"]),
+        (["1.750", "1.625"], [1.75, 1.625]),
         (["1,234.5", "12,000"], [1234.5, 12000]),
         (["1.234,5", "12 000"], [1234.5, 12000]),
         (["12.5%", "50%"], [0.125, 0.5]),
@@ -174,6 +177,7 @@ def test_cells_become_the_values_meant(cells, values):
 
 def test_ids_are_numbers_only_if_nothing_is_lost():
     assert as_ids(pl.Series(["7", "8.0", "0"]), "").to_list() == [7, 8, 0]
+    assert as_ids(pl.Series(["7", "NA"]), "").to_list() == [7, None]
     assert as_ids(pl.Series(["7", "007"]), "").to_list() == ["7", "007"]
     assert as_ids(pl.Series([2**64 - 1], dtype=pl.UInt64), "").to_list() == [str(2**64 - 1)]
     for rounded in (pl.Series(["1.17133E+18"]), pl.Series([2.0**60])):

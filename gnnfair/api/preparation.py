@@ -97,10 +97,16 @@ def _inputs(recipe: str, raw: Any, options: dict[str, Any]) -> tuple[ClickOption
 def _table_file(table: Any, role: str) -> File:
     if isinstance(table, str | os.PathLike):
         return existing(os.fspath(table), flag(role))
-    require(
-        hasattr(table, "to_csv"), f"{role} must be a path or a pandas DataFrame, not {type(table).__name__}."
-    )
-    text = table.rename(columns=str).to_csv(index=any(table.index.names))
+    if hasattr(table, "write_csv"):  # polars
+        text = table.write_csv()
+    else:
+        require(
+            hasattr(table, "to_csv"), f"{role} must be a path or a DataFrame, not {type(table).__name__}."
+        )
+        # A header of numbers would pass for a row.
+        table = table.rename(columns=lambda name: name if isinstance(name, str) else f"column {name}")
+        names = set(table.index.names)
+        text = table.to_csv(index=names.isdisjoint(table.columns) and (role == "users" or any(names)))
     return File.holding(text.encode(), f"the table of {role}")
 
 

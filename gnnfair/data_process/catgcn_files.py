@@ -42,7 +42,7 @@ def read_catgcn_files(
 
 def _read_users(file: File, expected: Sequence[str]) -> Users:
     table = open_table(file, (*ID_COLUMNS, *expected))
-    return read_users(table, table.find(*ID_COLUMNS) or table.names[0])
+    return read_users(table, table.find(*ID_COLUMNS) or table.column(table.names[0]))
 
 
 def _with_target(users: pd.DataFrame, target: pd.DataFrame, label: str, files: str) -> pd.DataFrame:

@@ -18,7 +18,12 @@ _USUAL_ENDS = (("uid1", "uid2"), ("source", "target"), ("src", "dst"), ("from", 
 def read_edges(file: File, users: Ids, ends: Sequence[str] = ()) -> tuple[NDArray, NDArray]:
     """Return the rows at both ends of each link: from the columns `ends`, usual ones, or the only two."""
     table = open_table(file, ends or [name for pair in _USUAL_ENDS for name in pair])
-    if isinstance(table, Delimited) and not ends and (users.rows(pl.Series(table.header), file) >= 0).any():
+    is_named = ends and all(map(table.find, ends))
+    if (
+        isinstance(table, Delimited)
+        and not is_named
+        and (users.rows(pl.Series(table.header), file) >= 0).any()
+    ):
         table = table.without_header()  # ids that are words
     columns = dict(zip(("source", "target"), _end_columns(table, ends), strict=True))
 
@@ -40,6 +45,9 @@ def read_edges(file: File, users: Ids, ends: Sequence[str] = ()) -> tuple[NDArra
 
 
 def _end_columns(table: Table, ends: Sequence[str]) -> list[str]:
+    if ends and not table.has_header:
+        require(set(ends) <= set(table.names), f"{table} has no header: give --edge-columns 1 2, or others.")
+        return list(ends)
     if ends:
         return [table.column(name, flag="--edge-columns") for name in ends]
     for pair in _USUAL_ENDS:
@@ -48,7 +56,7 @@ def _end_columns(table: Table, ends: Sequence[str]) -> list[str]:
     require(
         len(table.names) == 2,
         f"{table} needs the columns {listing(_USUAL_ENDS[0])}, or two columns and no more. "
-        f"It has: {listing(table.names)}.",
+        f"Otherwise `gnnfair prepare tables --edge-columns` picks two of: {listing(table.names)}.",
     )
     require(len(set(table.names)) == 2, f"{table} has two columns named {table.names[0]!r}.")
     return table.names

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -38,6 +38,7 @@ class File:
     """Where it is, for messages."""
     size: int
     opener: Callable[[], AbstractContextManager[IO[bytes]]]
+    sheet: str | None = None
 
     @classmethod
     def at(cls, path: Path) -> "File":
@@ -133,7 +134,10 @@ def open_folder(path: Path, is_wanted: Callable[[Folder], object] = bool) -> Fol
 
 
 def existing(path: str, flag: str) -> File:
-    found = Path(path).expanduser()
+    """Return the file at `path`, which may end in #SHEET."""
+    found, (workbook, _, sheet) = Path(path).expanduser(), path.rpartition("#")
+    if not found.exists() and workbook.lower().endswith(".xlsx"):
+        return replace(existing(workbook, flag), sheet=sheet)
     require(found.is_file(), f"{flag}: there is no file {path}.")
     return File.at(found)
 

@@ -17,7 +17,7 @@ def fingerprint(files: Mapping[str, File], settings: Mapping[str, Any]) -> str:
     code = sorted(Path(__file__).parent.rglob("*.py"))
     parts = [
         settings,
-        {role: _digest(file) for role, file in files.items()},
+        {role: [_digest(file), file.sheet] for role, file in files.items()},
         [path.read_text("utf-8") for path in code],
     ]
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())

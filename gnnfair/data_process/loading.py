@@ -54,7 +54,7 @@ def load_graph(
 def _find(source: Source) -> Graph | Folder:
     """Return the graph that `--data` names, or the folder of the original's files."""
     data = source.data or SYNTHETIC[0]
-    if data in SYNTHETIC:
+    if source.data is None or source.data_set in SYNTHETIC:
         return replace(click_graph(SHAPES[data]), name=f"the {data} graph")
     if name := source.data_set:
         return load_data_set(name, published_files(name, download=source.download))

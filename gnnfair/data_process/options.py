@@ -36,12 +36,14 @@ class Source(Checked):
 
     @property
     def data_set(self) -> str | None:
-        """The named data set that `data` means. A folder of that name wins."""
-        return data_set_name(self.data) if self.data and not Path(self.data).exists() else None
+        """The named data set or synthetic graph that `data` means. A folder of that name wins."""
+        if not self.data or Path(self.data).exists():
+            return None
+        return self.data if self.data in SYNTHETIC else data_set_name(self.data)
 
     def absolute(self) -> Self:
         """Return a copy that means the same from any folder."""
-        names = PATHS if self.data in SYNTHETIC or self.data_set else ("data", *PATHS)
+        names = PATHS if self.data_set else ("data", *PATHS)
         paths: dict[str, Any] = {
             name: str(Path(path).expanduser().absolute()) for name in names if (path := getattr(self, name))
         }

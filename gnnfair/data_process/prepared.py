@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gnnfair.data_process.files import Folder
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph, Items, UsualTask
 
 FORMAT = 1
@@ -73,10 +73,11 @@ def save(prepared: Prepared, out: Path) -> None:
 
 
 def require_replaceable(out: Path) -> None:
-    names = {entry.name for entry in out.iterdir()} if out.is_dir() else {""}
+    names = {entry.name for entry in out.iterdir()} - {".DS_Store"} if out.is_dir() else {out.name}
     require(
         names in (set(), {MANIFEST, ARRAYS}),
-        f"{out} already exists, and holds other things than a prepared graph. Choose another --out.",
+        f"{out} already exists, and holds other things than a prepared graph: {listing(sorted(names), 5)}. "
+        "Choose another --out.",
     )
     require(out.resolve() != Path.cwd(), "--out cannot be the current folder. Name a new one.")
 

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gnnfair.data_process.tables import Table
-from gnnfair.data_process.tables.ids import Ids, as_ids
+from gnnfair.data_process.tables.ids import Ids, as_categories, as_ids
 from gnnfair.data_process.tables.values import as_values
 from gnnfair.errors import InputError
 
@@ -28,8 +28,13 @@ class Users:
     def sorted(self) -> "Users":
         return self.take(self.ids.ids.arg_sort())
 
-    def values(self) -> pd.DataFrame:
-        columns = {cells.name: as_values(cells).array for cells in self.cells}
+    def values(self, categorical: Collection[str] = ()) -> pd.DataFrame:
+        columns = {
+            cells.name: pd.Categorical(as_categories(cells, self.ids.place))
+            if cells.name in categorical
+            else as_values(cells).array
+            for cells in self.cells
+        }
         return pd.DataFrame(columns, index=self.ids.index)
 
 
@@ -42,7 +47,7 @@ def read_users(
     if id_column is None:
         cells = table.read(columns)
         return Users(Ids(pl.int_range(cells.height, eager=True), table), cells)
-    cells = table.read({**columns, id_column: table.column(id_column)}, whole)
+    cells = table.read({**columns, id_column: id_column}, whole)
     ids = as_ids(cells[id_column], table)
     if ids.dtype != pl.Int64 and len(ids) >= _FEW and as_ids(ids[1:-1], table).dtype == pl.Int64:
         odd = [ids[end] for end in (0, -1) if as_ids(ids.gather(end), table).dtype != pl.Int64]

@@ -14,6 +14,7 @@ from gnnfair.graph.types import Graph, Items
 MAX_PAIR_VISITS = 10**10
 MAX_STORED_PAIRS = 5 * 10**8
 _VISITS_AT_A_TIME = 1 << 22
+_USERS_SAMPLED = 200
 
 
 class TooManyPairsError(InputError):
@@ -89,11 +90,9 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     """Return the co-click graph in whichever form is smaller."""
     clicks = clicks.astype(np.int32)
     n_users, item_counts = clicks.shape[0], np.diff(clicks.indptr)
-    # Only two users with several items each can share more than one.
-    several = (sparse.diags_array(item_counts > 1, dtype=np.int32) @ clicks).tocsr()
     require_linkable(clicks)
     excess, stored = [], 0
-    for block in _shared_items(several):
+    for block in _shared_items(_with_several(clicks)):
         block.data = 1 - block.data
         block.eliminate_zeros()
         excess.append(block.copy())  # the copy lets go of the space of the zeros
@@ -106,14 +105,24 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     return factored if is_smaller else Neighbours(factored.matrix())
 
 
+def _with_several(clicks: sparse.csr_array) -> sparse.csr_array:
+    """Only two users with several items each can share more than one."""
+    return (sparse.diags_array(np.diff(clicks.indptr) > 1, dtype=np.int32) @ clicks.astype(np.int32)).tocsr()
+
+
 def require_linkable(clicks: sparse.csr_array) -> None:
-    """Refuse, from the counts alone, clicks whose pairs would take too long."""
+    """Refuse, from the counts and a sample of users, clicks whose pairs would take too long or not fit."""
     item_counts = np.diff(clicks.indptr)
     users = np.bincount(clicks.indices[np.repeat(item_counts > 1, item_counts)])
     if (visits := int(users @ users)) > MAX_PAIR_VISITS:
         raise TooManyPairsError(
             f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}."
         )
+    if visits > MAX_STORED_PAIRS:
+        several, step = _with_several(clicks), max(1, clicks.shape[0] // _USERS_SAMPLED)
+        by_item = several.T.tocsr()
+        shared = (several[[row]] @ by_item for row in range(0, clicks.shape[0], step))
+        _require_room(step * sum(int((row.data > 1).sum()) for row in shared))
 
 
 def _visits(clicks: sparse.csr_array) -> NDArray[np.int64]:

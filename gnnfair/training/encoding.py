@@ -1,7 +1,7 @@
 """How a graph's values become a model's numbers. Fitted on the training users; stored with the run."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, Items
-from gnnfair.names import find_name
+from gnnfair.names import find_name, value_key
 from gnnfair.training.columns import every_column
 
 log = logging.getLogger(__name__)
@@ -68,28 +68,38 @@ class Encoding:
         for name, known in self.attributes.items():
             if list(values[name]) == known:
                 continue
-            code_of = {str(value): code for code, value in enumerate(known)}
-            new = [value for value in values[name] if str(value) not in code_of]
-            code_of |= {str(value): code for code, value in enumerate(new, len(known))}
-            if new:
-                log.warning(
-                    "The run never saw %d of the %d values of %s: %s.",
-                    len(new),
-                    len(values[name]),
-                    name,
-                    listing(new, 3),
-                )
-            codes = np.array([code_of[str(value)] for value in values[name]])
+            codes = _places(values[name], known, name)
+            new = [value for value, code in zip(values[name], codes, strict=True) if code < 0]
+            codes[codes < 0] = len(known) + np.arange(len(new))
             attributes[name], values[name] = codes[attributes[name]], [*known, *new]
             if name in tables:
-                tables[name] = np.zeros((len(code_of), tables[name].shape[1]), np.float32)
+                tables[name] = np.zeros((len(values[name]), tables[name].shape[1]), np.float32)
                 tables[name][codes] = items.tables[name]
         return replace(items, attributes=attributes, tables=tables, values=values)
 
 
+def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray:
+    """Return each value's place among the known ones, however it is spelled, or -1."""
+    exact, loose = ({key(value): place for place, value in enumerate(known)} for key in (str, value_key))
+    places = np.array([exact.get(str(value), loose.get(value_key(value), -1)) for value in values], np.int64)
+    if new := [value for value, place in zip(values, places, strict=True) if place < 0]:
+        require(
+            len(new) < len(values) or not known,
+            f"The run never saw any of these values of {column}: {listing(new, 3)}.",
+        )
+        log.warning(
+            "Training never saw %d of the %d values of %s: %s.",
+            len(new),
+            len(values),
+            column,
+            listing(new, 3),
+        )
+    return places
+
+
 def _fit_column(column: pd.Series) -> dict[str, Any]:
     if not pd.api.types.is_numeric_dtype(column):
-        categories = sorted(map(str, column.dropna().unique()))
+        categories = sorted(pd.Series(column.dropna().unique()).tolist(), key=str)
         require(
             len(categories) <= MAX_CATEGORIES,
             f"The feature {column.name!r} has {len(categories):,} different names, over the limit of "
@@ -109,8 +119,8 @@ def _encoded(column: pd.Series, rule: Mapping[str, Any]) -> dict[str, NDArray]:
     """A missing number is the mean. A missing or unseen name is none of the categories."""
     if "categories" in rule:
         codes, names = pd.factorize(column)
-        code_of = {str(name): code for code, name in enumerate(names)}
-        return {f"{column.name}={name}": codes == code_of.get(name, -2) for name in rule["categories"]}
+        places = np.append(_places(names.tolist(), rule["categories"], column.name), -1)[codes]
+        return {f"{column.name}={name}": places == place for place, name in enumerate(rule["categories"])}
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."
     )

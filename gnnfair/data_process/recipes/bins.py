@@ -1,5 +1,6 @@
 """Cutting a continuous column into named bins."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -18,11 +19,16 @@ def parse_bins(given: Sequence[str]) -> dict[str, Cuts]:
     for text in given:
         name, _, cuts = text.rpartition("=")
         try:
-            parsed = int(cuts[1:]) if cuts.lower().startswith("q") else sorted({*map(float, cuts.split(","))})
+            parsed = int(cuts[1:]) if cuts.lower().startswith("q") else [*map(float, cuts.split(","))]
         except ValueError:
             parsed = 0
         if not name or not (2 <= parsed <= 1000 if isinstance(parsed, int) else np.isfinite(parsed).all()):
             raise InputError(f"--bin takes COLUMN=30,50 or COLUMN=q4, not {text!r}.")
+        is_rising = isinstance(parsed, int) or (np.diff(parsed) > 0).all()
+        require(
+            is_rising and not re.search(r",0\d", cuts),
+            f"--bin takes rising values, with decimal points and no marks between thousands, not {cuts!r}.",
+        )
         bins[name] = parsed
     return bins
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from gnnfair.data_process.recipes.ledger import Ledger
 from gnnfair.data_process.recipes.logs import Log, read_pairs
 from gnnfair.data_process.recipes.options import ClickOptions
-from gnnfair.data_process.tables.ids import Ids
-from gnnfair.data_process.tables.values import as_values
+from gnnfair.data_process.tables.ids import Ids, as_categories
 from gnnfair.data_process.users import Users
 from gnnfair.errors import require
 from gnnfair.graph import Items
@@ -32,6 +31,18 @@ class Catalogue:
     cells: pl.DataFrame
     """The attributes, a row an id."""
     category: str
+    id_attribute: str | None = None
+    """The attribute that is the id again, if any."""
+
+    def coded(self, name: str, rows: NDArray) -> tuple[NDArray, list]:
+        """Number the values in sorted order. A missing value is one more, so that its item stays."""
+        if name == self.id_attribute:
+            column = self.ids.take(rows).index
+        else:
+            column = as_categories(self.cells[name].gather(rows), self.ids.place)
+        codes, values = pd.factorize(column, sort=True)
+        missing = [None] if (codes < 0).any() else []
+        return np.where(codes < 0, len(values), codes).astype(np.int32), values.tolist() + missing
 
 
 def join_clicks(
@@ -57,7 +68,7 @@ def join_clicks(
     del user, item
     for other in logs[1:]:
         matrices[other.name] = incidence(*read_pairs(other, users.ids, item_ids, ledger), shape)
-    coded = {cells.name: _coded(cells.gather(item_rows)) for cells in catalogue.cells}
+    coded = {name: catalogue.coded(name, item_rows) for name in catalogue.cells.columns}
     items = Items(
         count=len(item_rows),
         relations={
@@ -87,7 +98,7 @@ def _thresholded(
     if (least := options.min_category_users) > 1:
         has_enough = np.ones(len(item), bool)
         if least > options.min_item_users:  # otherwise any one of its items gives a category enough
-            category = _coded(catalogue.cells[catalogue.category])[0][item]
+            category = catalogue.coded(catalogue.category, np.arange(len(item_users)))[0][item]
             pairs = incidence(category, user, (category.max() + 1, user.max() + 1))
             has_enough = (np.diff(pairs.indptr) >= least)[category]
         user, item = _kept(user, item, has_enough, f"category has under {least} users", ledger)
@@ -109,10 +120,3 @@ def _by_id(ids: Ids, is_kept: NDArray) -> tuple[NDArray, NDArray]:
     places = np.empty(len(ids), np.int32)
     places[rows] = np.arange(len(rows))
     return rows, places
-
-
-def _coded(cells: pl.Series) -> tuple[NDArray, list]:
-    """Number the values in sorted order. A missing value is one more, so that its item stays."""
-    codes, values = pd.factorize(as_values(cells), sort=True)
-    missing = [None] if (codes < 0).any() else []
-    return np.where(codes < 0, len(values), codes).astype(np.int32), values.tolist() + missing

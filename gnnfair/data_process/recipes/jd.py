@@ -14,8 +14,8 @@ from gnnfair.data_process.recipes.options import JDOptions
 from gnnfair.data_process.recipes.published import beside_published
 from gnnfair.data_process.recipes.sampling import sample_like_pandas
 from gnnfair.data_process.tables import open_table
-from gnnfair.data_process.tables.ids import Ids, as_ids
-from gnnfair.data_process.tables.values import NO_VALUE, as_codes, as_values
+from gnnfair.data_process.tables.ids import Ids, as_categories, as_ids
+from gnnfair.data_process.tables.values import NO_VALUE, as_codes
 from gnnfair.data_process.users import Users, read_users
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, UsualTask
@@ -106,5 +106,5 @@ def _items(file: File, options: JDOptions, ledger: Ledger) -> tuple[Catalogue, p
 
 def _names(names: pl.DataFrame, level: str, kept: Sequence[object]) -> dict[str, str]:
     named = names.select(level, f"{level}_name").unique().sort(f"{level}_name", descending=True)
-    by_value = dict(zip(as_values(named[level]).tolist(), named[f"{level}_name"], strict=True))
+    by_value = dict(zip(as_categories(named[level], level).tolist(), named[f"{level}_name"], strict=True))
     return {str(value): str(by_value[value]).strip() for value in kept if value in by_value}

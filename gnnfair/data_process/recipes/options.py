@@ -70,7 +70,7 @@ class JDOptions(ClickOptions):
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(ClickOptions):
     user_id: str | None = None
-    """The users' id column. Without it, --edges holds row numbers from 0."""
+    """The users' id column. With --edges alone: by default uid, user_id or id, or else the row number."""
     item_id: str | None = None
     """The items' id column."""
     category: str | None = None

@@ -17,7 +17,7 @@ from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_
 from gnnfair.data_process.recipes.ledger import Ledger
 from gnnfair.data_process.recipes.logs import Log
 from gnnfair.data_process.recipes.options import TableOptions
-from gnnfair.data_process.tables import open_table
+from gnnfair.data_process.tables import Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
@@ -41,12 +41,9 @@ def build(files: Mapping[str, File], options: TableOptions) -> Prepared:
         "--categorical": options.categorical,
         "--bin": bins,
     }
-    table = open_table(
-        files["users"], [options.user_id or "", *(n for names in named.values() for n in names)]
-    )
-    id_column = (
-        table.column(options.user_id, flag="--user-id") if options.user_id else table.find(*ID_COLUMNS)
-    )
+    id_names = [options.user_id] if options.user_id else ID_COLUMNS
+    table = open_table(files["users"], [*id_names, *(name for names in named.values() for name in names)])
+    id_column = table.column(options.user_id, flag="--user-id") if options.user_id else _usual_id(table)
     headers = {flag: [table.column(name, flag=flag) for name in names] for flag, names in named.items()}
     for flag, names in headers.items():
         require(id_column not in names, f"{flag}: {id_column!r} is the users' id.")
@@ -58,7 +55,9 @@ def build(files: Mapping[str, File], options: TableOptions) -> Prepared:
         users, items = _clicks(files, everyone, options, ledger)
     if "edges" in files:
         links = _links(files["edges"], everyone, users, options, ledger)
-    values = users.values()
+    if id_column is None:
+        _require_row_numbers(everyone, links, table)
+    values = users.values(headers["--categorical"])
     for header, cuts in zip(headers["--bin"], bins.values(), strict=True):
         values[header] = binned(values[header], cuts)
     features = _features(values, headers, by_default=items is None)
@@ -90,6 +89,27 @@ def _require_sense(files: Mapping[str, File], options: TableOptions) -> None:
         require(is_plain and files.keys() == {"users", "edges"}, "Items and their settings need --clicks.")
 
 
+def _usual_id(table: Table) -> str | None:
+    """Return a column with the name of an id, or the nameless first one that pandas and R write."""
+    if found := table.find(*ID_COLUMNS):
+        return found
+    return "" if not table.header[0] and not table.read({"id": ""})["id"].is_null().all() else None
+
+
+def _require_row_numbers(users: Users, links: sparse.csr_array, table: Table) -> None:
+    """Refuse to read the links as row numbers where a column could be their ids."""
+    linked, rows = pl.Series(np.flatnonzero(np.diff(links.indptr) > 1)), users.ids.ids
+    for cells in users.cells:
+        numbers = cells.cast(pl.Int64, strict=False)
+        is_id = numbers.n_unique() == len(rows) and linked.is_in(numbers.implode()).all()
+        require(
+            not is_id or numbers.equals(rows),
+            f"The links could hold row numbers or the {cells.name} of {table}. Give --user-id {cells.name}, "
+            "or add a column id of the row numbers.",
+        )
+    log.warning("%s has no id column, so the links are read as its row numbers, from 0.", table)
+
+
 def _clicks(
     files: Mapping[str, File], users: Users, options: TableOptions, ledger: Ledger
 ) -> tuple[Users, Items]:
@@ -107,7 +127,7 @@ def _clicks(
 
 def _catalogue(file: File, options: TableOptions) -> Catalogue:
     item_id = str(options.item_id)
-    table = open_table(file, [item_id, options.category or "", *options.item_attr])
+    table = open_table(file, [item_id, options.category or item_id, *options.item_attr])
     id_column = table.column(item_id, flag="--item-id")
     category = table.column(options.category or item_id, flag="--category")
     attributes = dict.fromkeys(
@@ -115,7 +135,7 @@ def _catalogue(file: File, options: TableOptions) -> Catalogue:
     )
     cells = table.read({name: name for name in (id_column, *attributes)})
     ids = Ids.checked(as_ids(cells[id_column], table), "item", table)
-    return Catalogue(ids, cells.select(cells[name] for name in attributes), category)
+    return Catalogue(ids, cells.select(cells[name] for name in attributes), category, id_column)
 
 
 def _clicked_items(clicks: Log) -> Catalogue:
@@ -123,7 +143,7 @@ def _clicked_items(clicks: Log) -> Catalogue:
     table, name = clicks.table, clicks.columns["item"]
     cells = table.joined(table.scan({name: name}, lambda block: block.unique()))
     ids = as_ids(cells[name], table).drop_nulls().unique()
-    return Catalogue(Ids(ids, table), pl.DataFrame({name: ids}), name)
+    return Catalogue(Ids(ids, table), pl.DataFrame({name: ids}), name, name)
 
 
 def _links(
@@ -144,7 +164,7 @@ def _features(values: pd.DataFrame, headers: Mapping[str, list[str]], *, by_defa
     names = list(dict.fromkeys(headers["--features"]))
     if by_default and not names:
         names = [name for name in values if name not in (*headers["--label"], *headers["--sens-attr"])]
-    features = values[names].astype(dict.fromkeys(set(headers["--categorical"]) & set(names), "category"))
+    features = values[names]
     wordy = []
     for name in features.select_dtypes("category").columns.difference(
         [*headers["--categorical"], *headers["--bin"]]

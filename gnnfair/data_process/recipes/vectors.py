@@ -12,10 +12,11 @@ from gnnfair.data_process.files import File
 from gnnfair.data_process.recipes.options import ClickOptions
 from gnnfair.data_process.tables import open_table
 from gnnfair.data_process.tables.delimited import Delimited
-from gnnfair.data_process.tables.values import as_numbers, as_values
+from gnnfair.data_process.tables.ids import as_categories
+from gnnfair.data_process.tables.values import as_numbers
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
-from gnnfair.names import find_name, folded
+from gnnfair.names import find_name, value_key
 
 
 def with_vectors(graph: Graph, files: Mapping[str, File], options: ClickOptions) -> Graph:
@@ -44,19 +45,23 @@ def with_vectors(graph: Graph, files: Mapping[str, File], options: ClickOptions)
 
 def _read_vectors(file: File, attribute: str, values: Sequence[Any]) -> NDArray:
     """The first column holds the values, and the rest their numbers. A missing value gets zeros."""
-    table, wanted = open_table(file, [attribute]), [folded(value) for value in values if value is not None]
-    if isinstance(table, Delimited) and folded(table.header[0]) in wanted:
+    table, wanted = open_table(file, [attribute]), [value_key(value) for value in values if value is not None]
+    first, *others = table.header
+    has_decimals = any("." in cell for cell in others) and as_numbers(pl.Series(others)) is not None
+    if isinstance(table, Delimited) and (has_decimals or value_key(first) in wanted):
         table = table.without_header()
-    keys, *columns = table.read({name: name for name in table.names})
+    headers = [table.header[0], *(name for name in table.header[1:] if name)]
+    require(len(set(headers)) == len(headers), f"{file} has several columns of one name.")
+    keys, *columns = table.read({str(place): header for place, header in enumerate(headers)})
     numbers = [as_numbers(cells) for cells in columns]
     vectors = pl.DataFrame([column for column in numbers if column is not None]).to_numpy().astype(np.float32)
     require(
         columns and vectors.shape[1] == len(columns) and np.isfinite(vectors).all(),
         f"{file} must have a value of {attribute} in its first column, and numbers in all the others.",
     )
-    rows = {folded(value): row for row, value in enumerate(as_values(keys).tolist())}
+    rows = {value_key(value): row for row, value in enumerate(as_categories(keys, file).tolist())}
     require(len(rows) == len(keys), f"{file} has more than one row for a value of {attribute}.")
-    absent = [value for value in values if value is not None and folded(value) not in rows]
+    absent = [value for value in values if value is not None and value_key(value) not in rows]
     require(
         not absent, f"{file} has no vector for {len(absent):,} values of {attribute}: {listing(absent, 5)}."
     )
@@ -68,7 +73,7 @@ def _embedded(names: Mapping[str, Sequence[str | None]], options: ClickOptions) 
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
-        raise InputError('--embed-names needs an extra: pip install "gnnfair[text]"') from error
+        raise InputError("--embed-names needs the extra `text`: pip install sentence-transformers") from error
     try:
         model = SentenceTransformer(options.sentence_model, trust_remote_code=False)
     except (OSError, ValueError) as error:

@@ -2,12 +2,16 @@
 
 import codecs
 import io
+import logging
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from gnnfair.data_process.files import File
 from gnnfair.errors import InputError
+
+log = logging.getLogger(__name__)
 
 BLOCK_BYTES = 1 << 23
 _MAX_LINES_A_CELL = 1000
@@ -65,4 +69,13 @@ def _encoding_of(file: File, content: bytes) -> str:
     if best is None or "\0" in str(best):
         cause = "it holds NUL bytes" if b"\0" in content else "its encoding is unknown"
         raise InputError(f"{file} is not text, Parquet or xlsx: {cause}. Save it as CSV in UTF-8.")
+    if not best.encoding.startswith("utf"):
+        _note_guess(str(file), best.encoding)
     return best.encoding
+
+
+@cache
+def _note_guess(place: str, encoding: str) -> None:
+    log.warning(
+        "%s is not UTF-8, and is read as %s. If its names look wrong, save it in UTF-8.", place, encoding
+    )

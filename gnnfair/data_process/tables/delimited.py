@@ -25,7 +25,7 @@ from gnnfair.errors import InputError, require
 
 _MAX_THREADS = 8
 _SAMPLE_BYTES = 1 << 16
-_NEWLINE, _RETURN, _QUOTE = b'\n\r"'
+_TAB, _NEWLINE, _RETURN, _QUOTE = b'\t\n\r"'
 
 
 class _BadRowError(Exception):
@@ -140,6 +140,10 @@ class Delimited(Table):
     def _require_closed(self, record: str, row: list[str]) -> None:
         if any("\n" in cell for cell in row):
             next(split_rows(record, self.layout.delimiter, strict=True))
+            # Tab-separated files are often written without quoting, and two stray quotes can join rows.
+            widths = {line.count("\t") + 1 for line in record.splitlines()}
+            if self.layout.delimiter == "\t" and widths == {len(row)}:
+                raise csv.Error("it would join several whole rows")
 
 
 def _is_rectangle(block: bytes, delimiter: int, width: int) -> bool:
@@ -152,7 +156,10 @@ def _is_rectangle(block: bytes, delimiter: int, width: int) -> bool:
         beside = np.concatenate([content[quotes[::2] - 1], content[quotes[1::2] + 1]])
         if len(quotes) % 2 or not np.isin(beside, [delimiter, _NEWLINE, _RETURN, _QUOTE]).all():
             return False
-        marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
+        is_quoted = np.searchsorted(quotes, marks) % 2 == 1
+        if delimiter == _TAB and (content[marks[is_quoted]] == _NEWLINE).any():
+            return False
+        marks = marks[~is_quoted]
     is_end = content.take(marks) == _NEWLINE
     return np.count_nonzero(is_end) * width == len(marks) and bool(is_end[width - 1 :: width].all())
 

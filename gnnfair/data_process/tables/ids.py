@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
-from gnnfair.data_process.tables.values import EXACT_FLOATS, NO_VALUE
+from gnnfair.data_process.tables.values import EXACT_FLOATS, NO_VALUE, as_names, as_values
 from gnnfair.errors import InputError, listing, require
 
 UNKNOWN, MISSING = -1, -2
@@ -28,7 +28,13 @@ def as_ids(cells: pl.Series, place: object) -> pl.Series:
             return numbers
     text = _as_text(cells, place)
     numbers = text.cast(pl.Int64, strict=False)
-    return numbers if numbers.cast(pl.String).equals(text) else text
+    return numbers if numbers.cast(pl.String).equals(text.replace("NA", None)) else text
+
+
+def as_categories(cells: pl.Series, place: object) -> pd.Series:
+    """Return values that only name things, so that 1.1 is not 1.10."""
+    codes = as_ids(cells, place)
+    return as_values(codes) if codes.dtype == pl.Int64 else pd.Series(as_names(codes), name=cells.name)
 
 
 def _as_text(cells: pl.Series, place: object) -> pl.Series:

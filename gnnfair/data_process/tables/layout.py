@@ -35,7 +35,7 @@ def split_rows(text: str, delimiter: str, *, strict: bool = False) -> Any:
 
 
 def find_layout(text: str, expected: Collection[str], delimiters: str = DELIMITERS) -> Layout:
-    wanted = {folded(name) for name in expected}
+    wanted = {folded(name) for name in expected if name}
     layouts = [_layout(text, delimiter, wanted) for delimiter in delimiters]
     return max(layouts, key=lambda layout: layout.fit)
 
@@ -46,18 +46,26 @@ def _layout(text: str, delimiter: str, wanted: set[str]) -> Layout:
     for row in islice(reader, _ROWS_SEEN):
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
-    filled = {number: sum(map(bool, row)) for number, row in enumerate(rows) if any(row)} or {0: 0}
+    # The index that pandas writes has no name.
+    filled = {
+        n: sum(map(bool, row)) + (len(row) == 2 and not row[0]) for n, row in enumerate(rows) if any(row)
+    }
+    filled = filled or {0: 0}
     # A title can hold a column's name, but is narrower than the rows below it.
     usual = Counter(reversed(filled.values())).most_common(1)[0][0]
     wide = [number for number in filled if filled[number] >= min(usual, max(2, usual - 1))]
-    hits = {number: len(wanted & set(map(folded, rows[number]))) for number in wide}
+    is_numbers = {number: all(_NUMBER.fullmatch(cell) for cell in rows[number] if cell) for number in filled}
+    hits = {n: 0 if is_numbers[n] else len(wanted & set(map(folded, rows[n]))) for n in filled}
     first = max(wide, key=lambda number: hits[number])
+    after_comments = next((n for n in filled if not re.match("[#%]( |$)", rows[n][0])), first)
+    if not hits[first] and after_comments > first and is_numbers[after_comments]:  # as above a list of links
+        first = after_comments
     header = rows[first]
     while header and not header[-1] and any(len(rows[n]) < len(header) for n in wide if n > first):
         header = header[:-1]
     even = sum(len(rows[n]) >= len(header) and not any(rows[n][len(header) :]) for n in filled if n >= first)
     fit = (hits[first] if even > 1 else 0, even / len(filled) if len(header) > 1 else 0)
-    if hits[first] or not all(_NUMBER.fullmatch(cell) for cell in header if cell):
+    if not is_numbers[first] or (header and not header[0] and header[-1].isdecimal()):
         return Layout(delimiter, ends[first + 1], header, True, fit)
     return Layout(delimiter, ends[first], numbered(len(header)), False, fit)
 

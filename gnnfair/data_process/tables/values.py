@@ -30,7 +30,7 @@ def as_values(cells: pl.Series) -> pd.Series:
     """Return numbers if every value is one, and categories otherwise."""
     numbers = as_numbers(cells)
     if numbers is None:
-        return pd.Series(_as_names(cells), name=cells.name)
+        return pd.Series(as_names(cells), name=cells.name)
     if numbers.dtype == pl.Int64 and numbers.has_nulls():
         masked = pd.arrays.IntegerArray(
             numbers.fill_null(0).to_numpy(writable=True), numbers.is_null().to_numpy(writable=True)
@@ -95,7 +95,7 @@ def require_numbers(values: pd.Series, purpose: str) -> None:
 
 def is_mostly_numbers(values: pd.Series) -> bool:
     spellings = _plain(pl.Series(list(map(str, values.dropna().unique())), dtype=pl.String))
-    return bool(spellings.str.contains(_NUMBER).sum() > 0.5 * len(spellings))
+    return bool(spellings.str.replace(r"\s*\p{Sc}\s*", "").str.contains(_NUMBER).sum() > 0.5 * len(spellings))
 
 
 def _cast(cells: pl.Series, kind: type[pl.DataType]) -> pl.Series | None:
@@ -107,16 +107,13 @@ def _cast(cells: pl.Series, kind: type[pl.DataType]) -> pl.Series | None:
 
 
 def _may_be_thousands(cells: pl.Series) -> bool:
-    """Is the column like 987, 1.234, 12.500? Decimals would not all have three digits, or none."""
-
-    def fits(part: pl.Series) -> bool:
-        is_grouped = part.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$")
-        is_bare = part.str.contains(r"^-?\d{1,3}$")
-        return bool(
-            (is_grouped | is_bare).all() and part.str.contains(r"^-?\d{3}$").any() and is_grouped.any()
-        )
-
-    return fits(cells.head(_SEEN)) and fits(cells)
+    """Is the column like 95, 1.200, 12.345? Decimals would not all have three digits, or none."""
+    if not all(
+        part.str.contains(r"^-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$").all() for part in (cells.head(_SEEN), cells)
+    ):
+        return False
+    is_marked = cells.str.contains(".", literal=True)
+    return bool(is_marked.any() and not is_marked.all() and cells.str.contains(r"^-?\d{3}$|\.\d\d0$").any())
 
 
 def _plain(cells: pl.Series) -> pl.Series:
@@ -153,7 +150,7 @@ def _read(text: pl.Series) -> pl.Series | None:
     return numbers / (1 + 99 * text.str.ends_with("%").cast(pl.Int64))
 
 
-def _as_names(cells: pl.Series) -> pd.Categorical:
+def as_names(cells: pl.Series) -> pd.Categorical:
     """Spellings that differ only in letter case or spaces are one name, written in the commonest way."""
     column, cells = cells.name, cells.cast(pl.String).alias("cell")
     name, key = pl.col("name"), pl.col("name").str.to_lowercase()
