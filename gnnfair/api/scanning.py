@@ -15,6 +15,7 @@ from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.columns import as_column
 from gnnfair.fairness.factors import as_factor
 from gnnfair.fairness.inputs import MissingGroups, Rows, settle_missing
+from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, NODE_DEGREE
 from gnnfair.runs.stored import RunTables
 
@@ -44,7 +45,7 @@ def scan(
     if run is None:
         require(label and score and names, "A scan of a file needs --label, --score and --features.")
         require(not recalibrate, "--recalibrate needs a run, which has validation users.")
-        require(label not in names, f"The label {label} cannot be a feature: it would pass for bias.")
+        require(folded(label) not in map(folded, names), f"The label {label} cannot be a feature too.")
     else:
         require(
             options.get("scoring", "bernoulli") == "bernoulli", "A run's scores take the Bernoulli score."

@@ -70,7 +70,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_written(path: Path, as_text: Collection[str] = (), **options: Any) -> pd.DataFrame:
-    """Undo `write_table` exactly. The reader of users' files would merge spellings and take 007 for 7."""
+    """Undo `write_table`. The reader of users' files would merge spellings, and not keep 007 as text."""
     options["dtype"] = {_escaped(name): str for name in as_text}
     try:
         table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
