@@ -57,7 +57,21 @@ def ascend(
             found -= penalty * n_listed
             settled = 1 if found - score > _TIE * (1 + abs(found)) else settled + 1
             score, step = found, step + 1
+            if settled == 1 and orders.shape[1] > 1 and _is_known_end(subgroups, scores, start, score):
+                break
         scores[start] = score
+
+
+@_compiled
+def _is_known_end(subgroups: NDArray, scores: NDArray, start: int, score: float) -> bool:
+    """An ascent that reaches the end of an earlier one would stay there."""
+    for earlier in range(start):
+        is_same = abs(scores[earlier] - score) <= _TIE * (1 + abs(score))
+        for value in range(subgroups.shape[1] if is_same else 0):
+            is_same &= subgroups[earlier, value] == subgroups[start, value]
+        if is_same:
+            return True
+    return False
 
 
 @_compiled
