@@ -1,12 +1,13 @@
 """Simulate how often the intervals cover the truth, and how often the scan finds bias in noise.
 
-    python -m benchmarks.coverage [sizes] [metrics] [others] [scan]
+    python -m benchmarks.coverage [sizes] [metrics] [others] [weighted] [scan]
 
 It prints the tables of docs/fairness-benchmarks.md. All the data is synthetic.
 """
 
 import sys
 from collections import defaultdict
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -121,28 +122,29 @@ def by_metric(rng, trials=4000):
     for (title, case), *setting in product(cases.items(), (2, 5, 20), SIZES, REGIMES, PATTERNS):
         for name, (covered, _) in case(*setting, trials, rng).items():
             if len(covered) >= trials / 4:
-                least[name][title].append((covered.mean(), setting))
+                least[name][title].append(covered.mean())
     print(f"| Metric | {' | '.join(cases)} |\n|---|---|---|---|")
     for name, row in least.items():
-        print(
-            f"| `{name}` | " + " | ".join(f"{min(row[title])[0]:.1%}" for title in cases) + " |", flush=True
-        )
-    return least
+        print(f"| `{name}` | " + " | ".join(f"{min(row[title]):.1%}" for title in cases) + " |", flush=True)
 
 
-def score_trial(n_groups, size, shift, base, rng):
+def noise(rows, weighted, rng):
+    return rng.lognormal(0, 0.7, rows) if weighted else None
+
+
+def score_trial(n_groups, size, shift, base, rng, weighted=False):
     """Scores are binormal, so each group's true AUC and mean score are known."""
     apart = 1.0 + shift * PATTERNS["even"](n_groups)
     groups = np.repeat(np.arange(n_groups), size)
     y = rng.random(len(groups)) < base
     scores = ndtr(rng.normal(y * apart[groups]) - 0.5)
     errors = base * ndtr((apart - 0.5) / np.sqrt(2)) + (1 - base) * ndtr(-0.5 / np.sqrt(2)) - base
-    result = fairness.audit(y, y_score=scores, sensitive=groups)
+    result = fairness.audit(y, y_score=scores, sensitive=groups, sample_weight=noise(len(y), weighted, rng))
     truth = {"auc_parity": np.ptp(ndtr(apart / np.sqrt(2))), "calibration_parity": np.ptp(errors)}
     return {name: (result[name].interval, gap) for name, gap in truth.items()}
 
 
-def conditional_trial(n_groups, size, shift, base, rng, n_strata=8):
+def conditional_trial(n_groups, size, shift, base, rng, weighted=False, n_strata=8):
     """The groups sort into different strata, and the gap differs between the strata."""
     level, lean = np.linspace(-1.5, 1.5, n_strata)[:, None], PATTERNS["even"](n_groups)
     joint = np.exp(0.4 * level * (lean - 0.5))
@@ -154,6 +156,7 @@ def conditional_trial(n_groups, size, shift, base, rng, n_strata=8):
         rng.random(len(cell)) < rates.ravel()[cell],
         sensitive=group,
         given=stratum,
+        sample_weight=noise(len(cell), weighted, rng),
         min_size=size // 3,
         reference=0 if n_groups == 2 else None,
     )
@@ -171,12 +174,12 @@ def coverage_of(trial, trials, *setting):
     return {name: np.mean(hits) for name, hits in covered.items() if len(hits) >= trials / 4}
 
 
-def others(rng, trials=1000):
+def others(rng, trials=1000, weighted=False):
     least = defaultdict(lambda: defaultdict(list))
     for trial, n_groups, size, shift, base in product(
         (score_trial, conditional_trial), (2, 5, 20), (20, 200), (0, 1), (0.5, 0.05)
     ):
-        for name, share in coverage_of(trial, trials, n_groups, size, shift, base, rng).items():
+        for name, share in coverage_of(trial, trials, n_groups, size, shift, base, rng, weighted).items():
             least[name][n_groups].append(share)
     print("| Interval | 2 groups | 5 groups | 20 groups |\n|---|---|---|---|")
     for name, row in least.items():
@@ -222,6 +225,7 @@ def false_alarms(rng, trials=4000):
 
 if __name__ == "__main__":
     parts = {"sizes": by_size, "metrics": by_metric, "others": others, "scan": false_alarms}
+    parts["weighted"] = partial(others, weighted=True)
     for part in sys.argv[1:] or parts:
         parts[part](np.random.default_rng(0))
         print()

@@ -116,10 +116,8 @@ def conditional_demographic_parity(
     require(all(x is not None for x in (outcome, sensitive, given)), "Give the outcome, groups and factors.")
     require_aligned(outcome=outcome, sensitive=sensitive, given=given, sample_weight=sample_weight)
     require_whole("min_size", min_size, 1)
-    factors, weights = (
-        as_factors(given, "given", bins),
-        as_weights(sample_weight, are_counts=weights_are_counts),
-    )
+    factors = as_factors(given, "given", bins)
+    weights = as_weights(sample_weight, are_counts=weights_are_counts)
     described = [(f"The factor {name!r}", column) for name, column in factors.items()]
     repeats = weights if weights_are_counts else None
     groups, columns, rows = settle_groups(sensitive, described, missing_groups, min_group_size, repeats)

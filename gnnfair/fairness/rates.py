@@ -172,9 +172,7 @@ def mixture(parts: Rate, mix: Floats | float, extra_variance: Floats | float = 0
     padding = _PADDING * leverage / leverage.sum(axis=-2, keepdims=True)
     padded = (parts.value * size + padding) / (size + 2 * padding)
     spread = np.where(size >= 2, padded * (1 - padded) * size / (size - 1), 0.25)
-    mean, variance = (
-        (weighted).sum(axis=-2, keepdims=True) for weighted in (mix * padded, leverage * spread)
-    )
+    mean, variance = (weighted.sum(axis=-2, keepdims=True) for weighted in (mix * padded, leverage * spread))
     return Rate(
         parts.name, [None], value, np.ones_like(value), mean * (1 - mean) / (variance + extra_variance), ""
     )

@@ -142,12 +142,8 @@ def _space(
 
 def _values_by_feature(subgroup: Mapping[Hashable, Any], names: list[Hashable]) -> dict[Hashable, list[Any]]:
     require(isinstance(subgroup, Mapping), "A subgroup is a dict from features to their values.")
-    return {
-        names[position_of(name, names, "feature")]: list(values)
-        if pd.api.types.is_list_like(values)
-        else [values]
-        for name, values in subgroup.items()
-    }
+    listed = {name: one if pd.api.types.is_list_like(one) else [one] for name, one in subgroup.items()}
+    return {names[position_of(name, names, "feature")]: list(values) for name, values in listed.items()}
 
 
 def _likelihoods(
