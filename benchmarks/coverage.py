@@ -216,7 +216,7 @@ SCANS = (
 )
 
 
-def false_alarms(rng, trials=4000):
+def false_alarms(rng, trials=2000):
     print("| Scan | p ≤ 0.05 |\n|---|---|")
     for kind in SCANS:
         share = np.mean([unbiased_scan(kind, rng, replicates=39).p_value <= 0.05 for _ in range(trials)])
