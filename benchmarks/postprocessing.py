@@ -1,6 +1,6 @@
 """Compare post-processing with its peers, and print the tables of docs/postprocessing.md.
 
-    python -m benchmarks.postprocessing [--peers PYTHON] [--runs DIR] [speed] [commands] [quality]
+    python -m benchmarks.postprocessing [--peers PYTHON] [--runs DIR] [speed] [commands] [quality] [price]
 
 PYTHON has error-parity and fairlearn. Ten runs on the synthetic Alibaba shape are trained into DIR, unless
 they are there.
@@ -59,12 +59,17 @@ def commands(options):
         row(f"{rows:,}", seconds(fitting), seconds(applying), beside(fitting, theirs))
 
 
-def quality(options):
+def alibaba_runs(options):
     runs = [Path(options.runs).resolve() / str(seed) for seed in range(10)]
     for run in runs:
         if not run.exists():
             train = ["train", "--data", "synthetic-alibaba", "--seed", run.name, "--out", run]
             process(sys.executable, "-m", "gnnfair", *train)
+    return runs
+
+
+def quality(options):
+    runs = alibaba_runs(options)
     pythons = {"before": sys.executable, "gnnfair": sys.executable} | dict.fromkeys(PEERS, options.peers)
     found = {
         tool: [job(python, "quality", tool, run, "bin_age") for run in runs]
@@ -97,8 +102,26 @@ def quality(options):
         )
 
 
+def price(options):
+    import gnnfair
+
+    header("Test users, mean of ten seeds", "Equalized-odds gap", "Accuracy", "Balanced accuracy")
+    usual, balanced = (
+        sum(gnnfair.postprocess(run, objective=objective).figures for run in alibaba_runs(options)) / 10
+        for objective in ("accuracy", "balanced_accuracy")
+    )
+    for name, figures in {
+        "The model's own decisions": usual["before"],
+        "The most accurate rule, at any gap": usual["unconstrained"],
+        "The default rule": usual["after"],
+        "`--deterministic`": usual["thresholds"],
+        "`--objective balanced-accuracy`": balanced["after"],
+    }.items():
+        row(name, *(f"{value:.3f}" for value in figures[["equalized_odds", "accuracy", "balanced_accuracy"]]))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, commands, quality)}
+    parts = {part.__name__: part for part in (speed, commands, quality, price)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", default=sys.executable)
     parser.add_argument("--runs", default="runs/synthetic-alibaba")

@@ -106,6 +106,15 @@ def test_the_figures_are_those_of_the_decisions(table, weight):
     assert single.mixed.tolist() == pytest.approx(figures.expected.tolist())
 
 
+def test_an_audit_without_the_rules_weights_says_so(table, tmp_path, caplog):
+    repair = gnnfair.postprocess(table, **COLUMNS, weight="w", out=tmp_path / "out")
+    weighted = auditing.audit(tmp_path / "out", weight="w").by_attribute["g"]
+    assert weighted["equalized_odds"].gap == pytest.approx(repair.figures.after.equalized_odds)
+    assert "unweighted" not in caplog.text
+    auditing.audit(tmp_path / "out")
+    assert "unweighted" in caplog.text
+
+
 def test_a_constraint_met_in_fitting_shows_its_slip():
     table = pd.DataFrame({"s": [1, 0, 1, 0, 1, 1, 1, 0], "y": [1, 0] * 4, "g": list("aabb") * 2})
     table["split"] = ["train"] * 4 + ["test"] * 4

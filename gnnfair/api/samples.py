@@ -15,6 +15,7 @@ from gnnfair.errors import listing, require
 from gnnfair.fairness.columns import as_column, position_of
 from gnnfair.fairness.inputs import MissingGroups
 from gnnfair.runs.record import Run
+from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
 
 Source = str | os.PathLike[str] | Run
@@ -67,6 +68,8 @@ def open_sample(
     options = {"label": label, "prediction": prediction, "score": score, "unlabelled": unlabelled}
     given = [flag(name) for name, value in options.items() if value]
     require(not given, f"A run has its own labels and predictions, so leave out {listing(given)}.")
+    if (weight := run.config.get(REPAIR, {}).get("weight")) and weight not in others:
+        log.warning("This run was post-processed with --weight %s, and these figures are unweighted.", weight)
     test = run.split("test")
     return Sample(
         title=f"The {len(test):,} test users of {'the run' if isinstance(place, Run) else place}",

@@ -46,7 +46,7 @@ def read_scored(
     from gnnfair.data_process.files import File
     from gnnfair.data_process.tables import open_table
     from gnnfair.data_process.tables.ids import as_ids
-    from gnnfair.data_process.tables.values import as_values, require_numbers
+    from gnnfair.data_process.tables.values import as_names, as_values, require_numbers
     from gnnfair.runs.large_tables import unescaped
 
     path = Path(source).expanduser()
@@ -57,12 +57,10 @@ def read_scored(
     columns, ids = {}, None
     for cells in map(unescaped, file.read(headers)):
         if cells.name == id_column:
-            ids = pd.Series(as_ids(cells, path).to_numpy(), dtype=None)
+            ids = pd.Series(as_ids(cells, path).to_numpy())
             if flags.get(id_column, "--id") == "--id":
                 continue
-        values = as_values(cells)
-        if cells.name in as_text and values.dtype != "category":
-            values = pd.Series(cells.cast(str).str.strip_chars().to_numpy(), dtype=object)
+        values = pd.Series(as_names(cells)) if cells.name in as_text else as_values(cells)
         if flags.get(cells.name) in ("--score", "--weight"):
             require_numbers(values, f"For {flags[cells.name]}")
         columns[cells.name] = values

@@ -76,7 +76,7 @@ class RunTables:
             lack = f" It is from before runs had {USERS}: train it again to use {what}."
             raise InputError(
                 f"This run has no column {wanted!r}. Choose from: {listing(names, 40)}."
-                + (lack if self.users is None else "")
+                + (lack if self.users is None and self.config["model"] else "")
             )
         return found
 

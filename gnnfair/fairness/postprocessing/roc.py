@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
 
-_STRIDE = 32
+_STRIDE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +59,14 @@ class Roc:
         return np.stack([(everyone - accepted).T, accepted.T], axis=-1)
 
     def every_threshold(self) -> Floats:
-        return self._with_ends(np.append(self.negatives.scores, self.positives.scores))
+        return self._with_ends(np.union1d(self.negatives.scores, self.positives.scores))
 
     @cached_property
     def hull(self) -> Floats:
         """The thresholds at the corners. Only a positive's score can be one.
 
         The curve between two thresholds stays in the box that their points span. So the hull of every
-        32nd score rules out nearly all the boxes, and the scores in them are never looked up.
+        eighth score rules out most of the boxes, and the scores in them are never looked up.
         """
         scores = self.positives.scores
         marks = np.append(scores[::_STRIDE], np.inf)
@@ -74,10 +74,12 @@ class Roc:
         (false, true), (hull_false, hull_true) = self.points(marks), self.points(rough)
         is_highest = np.append(np.diff(hull_false) > 0, True)
         sticks_out = true[:-1] > np.interp(false[1:], hull_false[is_highest], hull_true[is_highest])
-        return self._corners(np.append(scores[np.repeat(sticks_out, _STRIDE)[: len(scores)]], rough[1:-1]))
+        may_be_corner = np.repeat(sticks_out, _STRIDE)[: len(scores)]
+        may_be_corner[scores.searchsorted(rough[1:-1])] = True
+        return self._corners(scores[may_be_corner])
 
     def _corners(self, scores: Floats) -> Floats:
-        """Along a hull the share of positives falls, so its edges are the blocks of an isotonic fit."""
+        """Take rising scores. Along a hull the share of positives falls, as in an isotonic fit."""
         thresholds = self._with_ends(scores)
         false, true = np.diff(self.points(thresholds))
         moves = np.flatnonzero(false + true > 0)
@@ -87,7 +89,7 @@ class Roc:
 
     def _with_ends(self, scores: Floats) -> Floats:
         lowest = min(self.negatives.scores[0], self.positives.scores[0])
-        return np.concatenate([[np.inf], np.unique(scores[scores > lowest])[::-1], [-np.inf]])
+        return np.concatenate([[np.inf], scores[scores > lowest][::-1], [-np.inf]])
 
     def halfway_down(self, thresholds: Floats) -> Floats:
         """Move each finite threshold halfway to the next score below it, which leaves room on both sides."""
