@@ -128,7 +128,8 @@ class Rule:
         lookup |= {name: code for code, name in enumerate(known)}
         matches = [lookup.get(name, lookup.get(folded(name), MISSING)) for name in names]
         codes = found.renumbered(matches, self.groups).codes
-        if MISSING in matches and (lacks := np.logical_and(codes == MISSING, needed)).any():
+        lacks: Any = (codes == MISSING) & needed
+        if lacks.any():
             strangers = [names[code] for code in np.unique(found.codes[lacks])]
             if all(MISSING_LEVEL in name for name in strangers):
                 raise InputError(f"The sensitive attribute is missing {in_rows(lacks)}.")
