@@ -13,7 +13,7 @@ import pytest
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.api import auditing
-from gnnfair.report import repair_html
+from gnnfair.report.repairs import repair_html
 from gnnfair.runs.large_tables import write_large_table
 from gnnfair.runs.record import write_table
 from tests.helpers import read_json, run_cli

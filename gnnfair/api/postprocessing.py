@@ -236,7 +236,7 @@ def _facts(cases: Cases) -> dict[str, Any]:
 
 
 def _write(repair: Repair, folder: Path) -> None:
-    from gnnfair.report import repair_html
+    from gnnfair.report.repairs import repair_html
 
     write_repair(repair, folder)
     (folder / "report.html").write_text(repair_html(repair), encoding="utf-8")

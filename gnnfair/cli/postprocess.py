@@ -96,7 +96,7 @@ def postprocess(
     else:
         from rich.console import Console
 
-        from gnnfair.report import repair_summary
+        from gnnfair.report.repairs import repair_summary
 
         Console().print(repair_summary(repair))
     complain(f"Saved the rule, the decisions and the report in {out}")

@@ -2,18 +2,7 @@
 
 from gnnfair.report.audits import audit_summary
 from gnnfair.report.data import data_summary, preparation_summary
-from gnnfair.report.repairs import repair_figures, repair_html, repair_summary
 from gnnfair.report.runs import html, summary
 from gnnfair.report.scans import scan_summary
 
-__all__ = [
-    "audit_summary",
-    "data_summary",
-    "html",
-    "preparation_summary",
-    "repair_figures",
-    "repair_html",
-    "repair_summary",
-    "scan_summary",
-    "summary",
-]
+__all__ = ["audit_summary", "data_summary", "html", "preparation_summary", "scan_summary", "summary"]

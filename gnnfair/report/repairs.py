@@ -66,7 +66,7 @@ def repair_figures(repair: Repair) -> dict[str, Any]:
     settings, found = repair.rule.rule.settings, repair.evaluation
     shown = {"before": "before", "expected": "this rule"}
     if "thresholds" in found.figures and not settings.deterministic:
-        shown["thresholds"] = "one threshold a group"
+        shown["thresholds"] = "deterministic"
     marks = {
         f"{name} (test)": tuple(found.figures.loc[[settings.constraint, settings.objective], column])
         for column, name in shown.items()

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gnnfair.fairness import Audit, RandomizedPostProcessor
+from gnnfair.fairness import Audit
 from gnnfair.fairness.columns import name_of
 from gnnfair.runs.record import USERS, to_json, write_table
 
 if TYPE_CHECKING:
+    from gnnfair.fairness import RandomizedPostProcessor
     from gnnfair.fairness.postprocessing.evaluation import Evaluation
 
 RULE = "rule.json"
@@ -21,7 +22,7 @@ REPAIR = "repair"
 
 @dataclass(frozen=True, eq=False)
 class Repair:
-    rule: RandomizedPostProcessor
+    rule: "RandomizedPostProcessor"
     evaluation: "Evaluation"
     config: dict[str, Any]
     facts: dict[str, Any]

@@ -102,7 +102,7 @@ class RandomizedPostProcessor:
             log.warning(COLLAPSED)
         if self.gap_ > settings.tolerance + SOLVER_SLACK:
             log.warning(
-                "These thresholds leave a gap of %.4f on the fitting rows, over the tolerance.", self.gap_
+                "These thresholds leave a gap of %.2g on the fitting rows, over the tolerance.", self.gap_
             )
         if caution := rows.caution():
             log.warning("%s", caution)

@@ -109,9 +109,10 @@ class Rule:
     def scores(self, y_score: Any) -> Floats:
         scores = class_scores(y_score, self.classes)
         if self.takes_probabilities and not are_probabilities(scores):
+            is_outside = (scores.min(axis=1) < 0) | (scores.max(axis=1) > 1)
             raise InputError(
                 "The rule was fitted on scores from 0 to 1, and the score is outside that range "
-                f"{in_rows(((scores < 0) | (scores > 1)).any(axis=1))}. If it is the same model's, clip it."
+                f"{in_rows(is_outside)}. If it is the same model's, clip it."
             )
         return scores
 
@@ -128,8 +129,7 @@ class Rule:
         lookup |= {name: code for code, name in enumerate(known)}
         matches = [lookup.get(name, lookup.get(folded(name), MISSING)) for name in names]
         codes = found.renumbered(matches, self.groups).codes
-        lacks: Any = (codes == MISSING) & needed
-        if lacks.any():
+        if MISSING in matches and (lacks := (codes == MISSING) & needed).any():
             strangers = [names[code] for code in np.unique(found.codes[lacks])]
             if all(MISSING_LEVEL in name for name in strangers):
                 raise InputError(f"The sensitive attribute is missing {in_rows(lacks)}.")
