@@ -47,19 +47,20 @@ def methods(data):
         name: {"model": name} for name in ("constant", "mlp", "graphsage", *["rgcn"] * has_clicks, model)
     }
     found |= {f"{model} + {name}": config(name) | {"model": model} for name in MITIGATIONS}
+    found[f"{model} + post-processing"] = {"model": model}
     if not has_clicks:
         for weight in EXTRA_WEIGHTS:
             found[f"mlp + penalty {weight}"] = config("penalty") | {"model": "mlp", "penalty_weight": weight}
     return found
 
 
-def figures(run):
-    found = {}
+def figures(run, *, repaired):
+    found, outcome = {}, gnnfair.postprocess(run, seed=run.config["seed"]) if repaired else run
     for split in ("val", "test"):
-        rows = run.predictions[run.predictions.split == split]
+        rows = outcome.predictions[outcome.predictions.split == split]
         groups = rows[run.config["sens_attr"][0]]
         audit = fairness.audit(rows.label, rows.prediction, sensitive=groups, classes=run.facts["classes"])
-        found |= {f"{split}_{name}": run.metrics[split][name] for name in (*SCORES, "collapsed")}
+        found |= {f"{split}_{name}": outcome.metrics[split][name] for name in (*SCORES, "collapsed")}
         found |= {f"{split}_{name}": audit[name].gap for name in GAPS}
     return found
 
@@ -72,14 +73,18 @@ def train_all(folder, results, data):
     for seed in SEEDS:
         for method, options in methods(data).items():
             if (method, seed) not in done:
-                found = figures(gnnfair.train(graph, seed=seed, **shared, **options))
+                run = gnnfair.train(graph, seed=seed, **shared, **options)
+                found = figures(run, repaired=method.endswith("post-processing"))
                 with results.open("a") as file:
                     print(json.dumps({"data": data, "method": method, "seed": seed} | found), file=file)
 
 
 def chosen(runs):
-    """For each seed by itself, since one seed's validation users are among another's test users."""
-    runs = runs[~runs.val_collapsed]
+    """For each seed by itself, since one seed's validation users are among another's test users.
+
+    A post-processing rule is fitted on the validation users, so they cannot judge it too.
+    """
+    runs = runs[~runs.val_collapsed & ~runs.method.str.endswith("post-processing")]
     merit = runs.val_accuracy - runs[[f"val_{name}" for name in GAPS]].sum(axis=1, skipna=False)
     return runs.loc[merit.groupby(runs.seed).idxmax()]
 

@@ -7,23 +7,38 @@ from gnnfair.errors import InputError
 
 if TYPE_CHECKING:
     from gnnfair.api.applying import apply
+    from gnnfair.api.auditing import audit
     from gnnfair.api.data import load
     from gnnfair.api.description import describe
     from gnnfair.api.postprocessing import postprocess
     from gnnfair.api.prediction import predict
     from gnnfair.api.preparation import prepare
+    from gnnfair.api.scanning import scan
     from gnnfair.api.training import train
 
-__all__ = ["InputError", "apply", "describe", "load", "postprocess", "predict", "prepare", "train"]
+__all__ = [
+    "InputError",
+    "apply",
+    "audit",
+    "describe",
+    "load",
+    "postprocess",
+    "predict",
+    "prepare",
+    "scan",
+    "train",
+]
 
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
 _HOMES = {
     "apply": "applying",
+    "audit": "auditing",
     "describe": "description",
     "load": "data",
     "postprocess": "postprocessing",
     "predict": "prediction",
     "prepare": "preparation",
+    "scan": "scanning",
     "train": "training",
 }
 

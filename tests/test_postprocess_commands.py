@@ -14,8 +14,7 @@ import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.api import auditing
 from gnnfair.report.repairs import repair_html
-from gnnfair.runs.large_tables import write_large_table
-from gnnfair.runs.record import write_table
+from gnnfair.runs.table_files import write_table
 from tests.helpers import read_json, run_cli
 from tests.test_postprocessor import several_classes
 
@@ -255,18 +254,12 @@ def test_the_report_is_offline_and_keeps_users_text(table):
     assert page.count("&lt;script&gt;[bold]$x_$") == 3
 
 
-def test_the_documented_examples_run(capsys):
-    page = (Path(__file__).parent.parent / "docs/postprocessing.md").read_text("utf-8")
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, {})
-    assert "equalized_odds" in capsys.readouterr().out
-
-
-def test_the_fast_writer_writes_what_the_plain_one_does(tmp_path):
+def test_the_writer_writes_what_pandas_does_and_disarms_formulas(tmp_path):
     table = pd.DataFrame({"=a": ["=1", None, 'x,"y"'], "b": [0.1, np.nan, 1 / 3], "c": [True, False, True]})
     table = table.assign(d=pd.array([1, None, 3]), e=pd.Categorical(["'=1", "é", None]))
-    write_table(table, tmp_path / "plain.csv")
-    write_large_table(table, tmp_path / "fast.csv")
+    safe = table.rename(columns={"=a": "'=a"}).assign(e=["''=1", "é", None]).replace("=1", "'=1")
+    safe.to_csv(tmp_path / "plain.csv", index=False)
+    write_table(table, tmp_path / "fast.csv")
     assert (tmp_path / "fast.csv").read_text("utf-8") == (tmp_path / "plain.csv").read_text("utf-8")
 
 

@@ -82,10 +82,10 @@ def apply(
             "There is no column %r (--id), so a person may get another draw in another batch.", id_column
         )
     if file:
-        from gnnfair.runs.large_tables import write_large_table
+        from gnnfair.runs.table_files import write_table
 
         file.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(file, lambda draft: write_large_table(result, draft))
+        replace_file(file, lambda draft: write_table(result, draft))
     return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
 

@@ -18,10 +18,10 @@ from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.draws import checked_ids, numbers_of
 from gnnfair.fairness.postprocessing.rows import class_scores
 from gnnfair.names import folded
-from gnnfair.runs.large_tables import read_written_ids
 from gnnfair.runs.record import Run, read_run, read_written
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
+from gnnfair.runs.table_files import read_written_ids
 
 SPLITS = ["train", "val", "test"]
 TRAIN, VAL, TEST = range(3)

@@ -30,7 +30,7 @@ from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.runs.directory import claim, require_free
 from gnnfair.runs.record import FORMAT, Run
 from gnnfair.runs.repairs import REPAIR, Repair, evaluation_json, write_repair
-from gnnfair.runs.results import _rows
+from gnnfair.runs.results import json_rows
 
 log = logging.getLogger(__name__)
 
@@ -218,7 +218,7 @@ def _metrics(cases: Cases, splits: NDArray, decisions: NDArray, audits: dict[str
             metrics[SPLITS[split]] = performance(cases.labels[rows], decisions[rows], scores)
     return metrics | {
         "fairness": {name: result.to_dict() for name, result in audits.items()},
-        "groups": {name: _rows(result.by_group) for name, result in audits.items()},
+        "groups": {name: json_rows(result.by_group) for name, result in audits.items()},
         "dropped_rows": {name: result.dropped_rows for name, result in audits.items()},
     }
 

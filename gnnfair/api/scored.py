@@ -47,7 +47,7 @@ def read_scored(
     from gnnfair.data_process.tables import open_table
     from gnnfair.data_process.tables.ids import as_ids
     from gnnfair.data_process.tables.values import as_names, as_values, require_numbers
-    from gnnfair.runs.large_tables import unescaped
+    from gnnfair.runs.table_files import unescaped
 
     path = Path(source).expanduser()
     require(path.is_file(), f"There is no file {path}.")

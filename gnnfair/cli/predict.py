@@ -40,7 +40,8 @@ def predict(
     """
     from gnnfair.api import prediction
     from gnnfair.runs.directory import replace_file
-    from gnnfair.runs.record import to_json, write_table
+    from gnnfair.runs.record import to_json
+    from gnnfair.runs.table_files import write_table
 
     out = out.expanduser()
     require(not out.exists(), f"{out} already exists. Choose another --out.")

@@ -51,28 +51,28 @@ def sections(heading: str, attribute: str, result: Audit) -> Iterator[Renderable
     yield text(heading + dropped, "bold")
     yield from _groups(attribute, result)
     gaps = {name: gap for name, gap in result.gaps.items() if gap.reason != NEEDS_LABELS}
-    rows = ([_title(name), gap.gap, interval(gap.interval), *_who(gap)] for name, gap in gaps.items())
+    rows = ([metric_title(name), gap.gap, interval(gap.interval), *_who(gap)] for name, gap in gaps.items())
     yield table(["", "gap", "95% interval", "worse off", "highest vs lowest"], rows, words=(0, 3, 4))
     reasons: dict[str, list[str]] = {}
     for name, gap in gaps.items():
         if gap.reason:
-            reasons.setdefault(gap.reason, []).append(_title(name))
+            reasons.setdefault(gap.reason, []).append(metric_title(name))
     for reason, names in reasons.items():
         yield text(f"Undefined, as {reason}: {', '.join(names)}.")
     yield text("* The interval leaves out parity, which is 0, or 1 for disparate impact.\n", "dim")
     yield from _against_reference({name: gaps[name] for name in _AGAINST_REFERENCE if name in gaps}, result)
 
 
-def _title(metric: str) -> str:
+def metric_title(metric: str) -> str:
     return " ".join(word.upper() if word in ("fpr", "fnr", "auc") else word for word in metric.split("_"))
 
 
-def _largest(frame: Any, size: str) -> Any:
+def largest_rows(frame: Any, size: str) -> Any:
     return frame if len(frame) <= MAX_ROWS else frame.nlargest(MAX_ROWS, size)
 
 
 def _groups(attribute: str, result: Audit) -> Iterator[RenderableType]:
-    frame, levels = _largest(result.by_group, "size"), list(result.by_group.index.names)
+    frame, levels = largest_rows(result.by_group, "size"), list(result.by_group.index.names)
     rates = {name: header for name, header in _RATES.items() if name in frame}
     yield table(
         [attribute, *levels[1:], "size", *rates.values()],
@@ -113,7 +113,9 @@ def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[Renderab
     rows = []
     for group, (name, gap) in product(groups[:MAX_ROWS], gaps.items()):
         contrast, of_class = gap.against_reference[group], f", class {gap.of_class}" if gap.by_class else ""
-        rows.append([name_of(group), _title(name) + of_class, contrast.value, interval(contrast.interval)])
+        rows.append(
+            [name_of(group), metric_title(name) + of_class, contrast.value, interval(contrast.interval)]
+        )
     yield table(["", "", "difference or ratio", "95% interval"], rows, words=(0, 1))
     yield from rest(len(groups), "groups")
 
@@ -153,7 +155,7 @@ def _conditional(attribute: str, result: ConditionalParity) -> Iterator[Renderab
     if max(proxies.values()) >= _STRONG_PROXY:
         yield text("A factor that stands in for the group explains discrimination away.", "yellow")
     rates = [name for name in strata if name.startswith("rate ")] if is_signed else []
-    shown = _largest(strata, "rows")
+    shown = largest_rows(strata, "rows")
     yield table(
         [factors, "rows", *rates, "gap", ""],
         (

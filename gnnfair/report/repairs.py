@@ -12,7 +12,7 @@ from gnnfair.errors import listing
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Steps
-from gnnfair.report.audits import _largest, _title
+from gnnfair.report.audits import largest_rows, metric_title
 from gnnfair.report.tables import MAX_ROWS, cell, interval, legend, rest, table, text
 from gnnfair.runs.repairs import REPAIR, Repair
 
@@ -77,7 +77,7 @@ def repair_figures(repair: Repair) -> dict[str, Any]:
         if found.hulls
         else {}
     )
-    gap = _title(settings.constraint)
+    gap = metric_title(settings.constraint)
     return made | {
         "tradeoff": figures.accuracy_against_gap(found.curve, marks, measure=settings.objective, gap=gap)
     }
@@ -86,7 +86,8 @@ def repair_figures(repair: Repair) -> dict[str, Any]:
 def _heading(repair: Repair) -> str:
     rule = repair.rule.rule
     source = repair.facts[REPAIR]["source"]
-    return f"Post-processing {source} for {_title(rule.settings.constraint)} by {' & '.join(rule.attributes)}"
+    constraint = metric_title(rule.settings.constraint)
+    return f"Post-processing {source} for {constraint} by {' & '.join(rule.attributes)}"
 
 
 def _findings(repair: Repair) -> Iterator[str]:
@@ -119,14 +120,15 @@ def _findings(repair: Repair) -> Iterator[str]:
     )
     aim = found.figures.loc[facts["objective"]]
     yield (
-        f"The rule aims at {_title(facts['objective'])} and expects {aim['expected']:.3f}, where the best "
+        f"The rule aims at {metric_title(facts['objective'])} and expects {aim['expected']:.3f}, "
+        "where the best "
         f"rule without the constraint has {aim['unconstrained']:.3f}."
     )
     yield (
         f"{found.changed:.1%} of people get another decision than before. {found.by_chance:.1%} are decided "
         f"by chance, and {found.between_draws:.1%} would get different decisions in two draws."
     )
-    yield f"Worse than before: {listing(map(_title, found.worse)) or 'no metric'}."
+    yield f"Worse than before: {listing(map(metric_title, found.worse)) or 'no metric'}."
     if facts["rows_left_out"]:
         yield f"Rows left out for having no group: {facts['rows_left_out']:,}."
     if facts["weight"]:
@@ -142,7 +144,7 @@ def _tables(repair: Repair) -> Iterator[RenderableType]:
         ["", "before", "95% interval", "after", "95% interval", "± draws", ""],
         (
             [
-                _title(name),
+                metric_title(name),
                 *(
                     one
                     for when in ("before", "after")
@@ -158,7 +160,7 @@ def _tables(repair: Repair) -> Iterator[RenderableType]:
         f"± is the standard deviation over {found.draws} draws. Disparate impact is fair at 1.\n", "dim"
     )
 
-    groups = _largest(found.by_group, "rows")
+    groups = largest_rows(found.by_group, "rows")
     rates = {name: header for name, header in _GROUP_RATES.items() if f"{name}_after" in groups}
     yield text("Test rows by group, before > after", "bold")
     yield table(
@@ -175,7 +177,7 @@ def _tables(repair: Repair) -> Iterator[RenderableType]:
     yield from rest(len(found.by_group), "groups")
     yield from _kinds_of_rule(repair)
     if len(repair.audits) > 1:
-        yield text(f"The {_title(settings.constraint)} gap of each attribute alone, unweighted", "bold")
+        yield text(f"The {metric_title(settings.constraint)} gap of each attribute alone, unweighted", "bold")
         gaps = {
             name: (repair.audits_before[name][settings.constraint], one[settings.constraint])
             for name, one in repair.audits.items()

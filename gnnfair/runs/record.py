@@ -46,6 +46,8 @@ def to_json(content: Any) -> str:
 def write_run(run: Run, folder: Path) -> None:
     from safetensors.torch import save
 
+    from gnnfair.runs.table_files import write_table
+
     for name, content in (("config", run.config), ("run", run.facts), ("metrics", run.metrics)):
         (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
     write_table(run.predictions, folder / "predictions.csv")
@@ -59,33 +61,23 @@ def unshared(tensors: dict[str, Any]) -> dict[str, Any]:
     return {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write a CSV file in which text that looks like a formula gets a leading apostrophe."""
-
-    table = table.copy(deep=False)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        if any(_escaped(cell) is not cell for cell in table[name].unique()):
-            table[name] = table[name].astype(object).map(_escaped)
-    table.rename(columns=_escaped).to_csv(path, index=False)
-
-
 def read_written(path: Path, as_text: Collection[str] = (), **options: Any) -> pd.DataFrame:
     """Undo `write_table`. The reader of users' files would merge spellings, and not keep 007 as text."""
-    options["dtype"] = {_escaped(name): str for name in as_text}
+    options["dtype"] = {escaped_cell(name): str for name in as_text}
     try:
         table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].astype("category").map(_unescaped, na_action="ignore")
-    return table.rename(columns=_unescaped)
+        table[name] = table[name].astype("category").map(unescaped_cell, na_action="ignore")
+    return table.rename(columns=unescaped_cell)
 
 
-def _escaped(cell: object) -> object:
+def escaped_cell(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _unescaped(cell: object) -> object:
+def unescaped_cell(cell: object) -> object:
     return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 

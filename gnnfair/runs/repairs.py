@@ -9,7 +9,7 @@ import pandas as pd
 
 from gnnfair.fairness import Audit
 from gnnfair.fairness.columns import name_of
-from gnnfair.runs.record import USERS, to_json, write_table
+from gnnfair.runs.record import USERS, to_json
 
 if TYPE_CHECKING:
     from gnnfair.fairness import RandomizedPostProcessor
@@ -42,12 +42,12 @@ class Repair:
 
 
 def write_repair(repair: Repair, folder: Path) -> None:
-    from gnnfair.runs.large_tables import write_large_table
+    from gnnfair.runs.table_files import write_table
 
     for name, content in (("config", repair.config), ("run", repair.facts), ("metrics", repair.metrics)):
         (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
     (folder / RULE).write_text(repair.rule.to_json(), encoding="utf-8")
-    write_large_table(repair.predictions, folder / "predictions.csv")
+    write_table(repair.predictions, folder / "predictions.csv")
     for name, table in ((USERS, repair.users), ("history.csv", repair.history)):
         if table is not None:
             write_table(table, folder / name)

@@ -97,12 +97,12 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
         rows = task.splits[split]
         metrics[split] = performance(task.labels[rows], predicted[rows], scores[rows])
     metrics["fairness"] = {name: result.to_dict() for name, result in audits.items()}
-    metrics["groups"] = {name: _rows(result.by_group) for name, result in audits.items()}
+    metrics["groups"] = {name: json_rows(result.by_group) for name, result in audits.items()}
     metrics["dropped_rows"] = {name: result.dropped_rows for name, result in audits.items()}
     return metrics, audits
 
 
-def _rows(by_group: pd.DataFrame) -> list[dict[str, Any]]:
+def json_rows(by_group: pd.DataFrame) -> list[dict[str, Any]]:
     rows = by_group.reset_index().to_dict("records")
     for row in rows:
         if undefined := [name for name, value in row.items() if pd.isna(value)]:

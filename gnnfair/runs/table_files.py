@@ -1,4 +1,4 @@
-"""The CSV files of `record.write_table` through polars, which is several times faster on long tables."""
+"""Writing CSV files through polars, which is several times faster than pandas on long tables."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,12 +8,15 @@ import pandas as pd
 import polars as pl
 
 from gnnfair.errors import InputError
-from gnnfair.runs.record import _escaped, _unescaped
+from gnnfair.runs.record import escaped_cell, unescaped_cell
 
 
-def write_large_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Text that looks like a formula gets a leading apostrophe."""
     with path.open("wb") as file:
-        pl.DataFrame({str(_escaped(name)): _cells(column) for name, column in table.items()}).write_csv(file)
+        pl.DataFrame({str(escaped_cell(name)): _cells(column) for name, column in table.items()}).write_csv(
+            file
+        )
 
 
 def read_written_ids(path: Path) -> pd.Series:
@@ -29,14 +32,16 @@ def read_written_ids(path: Path) -> pd.Series:
 
 def unescaped(cells: pl.Series) -> pl.Series:
     """Take off the apostrophes that writing put before text such as =1+1."""
-    return _rewritten(cells, _unescaped) if cells.dtype == pl.String else cells
+    return _rewritten(cells, unescaped_cell) if cells.dtype == pl.String else cells
 
 
 def _cells(column: pd.Series) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
     codes, values = pd.factorize(column)
-    return _rewritten(pl.Series([*map(str, values.tolist()), None], dtype=pl.String), _escaped).gather(codes)
+    return _rewritten(pl.Series([*map(str, values.tolist()), None], dtype=pl.String), escaped_cell).gather(
+        codes
+    )
 
 
 def _rewritten(texts: pl.Series, rewrite: Callable[[str], object]) -> pl.Series:
