@@ -29,11 +29,14 @@ DATA = {
     "bail": ("graphsage", {"with_feature": "TIME"}),
     "credit": ("graphsage", {}),
     "pokec_catgcn": ("catgcn", {"label": "bin_work_field"}),
-    "synthetic-alibaba": ("catgcn", {"epochs": 60, "learning_rate": 0.03, "patience": 30}),
+    "synthetic-alibaba": ("rgcn", {"epochs": 50, "learning_rate": 0.03}),
 }
 MITIGATIONS = ["reweight", "balanced-sampling", "drop-edges", "select", "penalty", "adversary", "fairgnn"]
 # More candidates for the row that is chosen on validation users. They get no row of their own.
-EXTRA_WEIGHTS = [0.1, 0.3, 1.0]
+EXTRA_WEIGHTS = [0.1, 0.3, 1.0, 3.0]
+# The parity and opportunity gaps of the best published rows, which that choice aims to stay under.
+AIMS = {"nba": (0.028, 0.030), "german": (0.017, 0.009), "bail": (0.073, 0.046), "credit": (0.022, 0.020)}
+OTHER_AIM = (0.05, 0.05)
 
 
 def config(name):
@@ -48,9 +51,8 @@ def methods(data):
     }
     found |= {f"{model} + {name}": config(name) | {"model": model} for name in MITIGATIONS}
     found[f"{model} + post-processing"] = {"model": model}
-    if not has_clicks:
-        for weight in EXTRA_WEIGHTS:
-            found[f"mlp + penalty {weight}"] = config("penalty") | {"model": "mlp", "penalty_weight": weight}
+    for weight in EXTRA_WEIGHTS[: 1 if has_clicks else None]:
+        found[f"mlp + penalty {weight}"] = config("penalty") | {"model": "mlp", "penalty_weight": weight}
     return found
 
 
@@ -69,24 +71,27 @@ def train_all(folder, results, data):
     lines = map(json.loads, results.read_text().splitlines()) if results.exists() else []
     done = {(line["method"], line["seed"]) for line in lines if line["data"] == data}
     _, shared = DATA[data]
-    graph = gnnfair.load(data if data.startswith("synthetic") else folder / data, label=shared.get("label"))
+    task = {name: value for name, value in shared.items() if name == "label"}
+    graph = gnnfair.load(data if data.startswith("synthetic") else folder / data, **task)
     for seed in SEEDS:
         for method, options in methods(data).items():
             if (method, seed) not in done:
-                run = gnnfair.train(graph, seed=seed, **shared, **options)
+                run = gnnfair.train(graph, seed=seed, **(shared if method != "constant" else task), **options)
                 found = figures(run, repaired=method.endswith("post-processing"))
                 with results.open("a") as file:
                     print(json.dumps({"data": data, "method": method, "seed": seed} | found), file=file)
 
 
-def chosen(runs):
-    """For each seed by itself, since one seed's validation users are among another's test users.
+def chosen(runs, aim):
+    """Return the most accurate run within the aim on the validation users, or else the nearest to it.
 
-    A post-processing rule is fitted on the validation users, so they cannot judge it too.
+    Each seed chooses by itself, since its validation users are among another's test users. A
+    post-processing rule is fitted on them, so they cannot judge it too.
     """
     runs = runs[~runs.val_collapsed & ~runs.method.str.endswith("post-processing")]
-    merit = runs.val_accuracy - runs[[f"val_{name}" for name in GAPS]].sum(axis=1, skipna=False)
-    return runs.loc[merit.groupby(runs.seed).idxmax()]
+    excess = (runs[[f"val_{name}" for name in GAPS]] - aim).clip(lower=0).sum(axis=1, skipna=False)
+    ranked = runs.assign(excess=excess).sort_values(["excess", "val_accuracy"], ascending=[True, False])
+    return ranked.groupby("seed").head(1)
 
 
 def cell(values):
@@ -102,7 +107,9 @@ def print_table(results):
     for data in DATA:
         runs = table[table.data == data]
         rows = {name: runs[runs.method == name] for name in methods(data) if not name[-1].isdigit()}
-        for name, some in (rows | {"**chosen on validation**": chosen(runs)}).items():
+        for name, some in (
+            rows | {"**chosen on validation**": chosen(runs, AIMS.get(data, OTHER_AIM))}
+        ).items():
             if len(some):
                 cells = [cell(some[f"test_{column}"]) for column in (*SCORES, *GAPS)]
                 print(f"| {data} | {name} | {' | '.join(cells)} | {some.test_collapsed.sum() or ''} |")

@@ -56,4 +56,7 @@ def test_each_learns_and_reloads(clicks, tmp_path, model):
 def test_the_constant_answer_is_the_commonest_class_and_is_flagged(clicks):
     run = gnnfair.train(clicks, model="constant")
     assert set(run.predictions.prediction) == {0}
+    assert run.predictions.score[0] == pytest.approx(
+        run.predictions.query("split == 'train'").label.mean(), abs=1e-3
+    )
     assert (run.metrics["test"]["collapsed"], run.metrics["test"]["auc"]) == (True, 0.5)

@@ -135,7 +135,7 @@ def test_the_adversary_is_the_best_linear_guess(monkeypatch):
 @pytest.mark.parametrize("method", ["reweight", "balanced-sampling"])
 def test_label_and_group_become_independent(biased, method):
     task, settings = define_task(biased, TaskOptions(**TASK), 0), Model.Settings()
-    options = {"options": Mitigation(mitigation=method), "groups": training_groups(task), "threshold": 0.5}
+    options = {"options": Mitigation(mitigation=method), "groups": training_groups(task)}
     objective = FairObjective(None, task, settings, torch.device("cpu"), **options)
     totals = np.zeros((2, 2))
     with torch.random.fork_rng():
@@ -163,6 +163,17 @@ def test_select_keeps_the_best_trade_and_no_collapsed_epoch(biased):
     rare = replace(biased, users=biased.users.assign(y=biased.users.y * (biased.features.merit > 1.3)))
     run = gnnfair.train(rare, **options | {"model": "mlp"}, mitigation="select", select_weight=100)
     assert not run.metrics["val"]["collapsed"]
+
+
+def test_select_never_settles_for_an_untrained_model(biased):
+    for seed in range(3):
+        run = gnnfair.train(biased, **TASK, model="mlp", seed=seed, mitigation="select", select_weight=100)
+        assert run.metrics["val"]["auc"] > 0.75
+
+
+def test_validation_accuracy_is_at_the_threshold(biased):
+    run = gnnfair.train(biased, **TASK, model=Linear, threshold=0.75, epochs=30, learning_rate=0.1)
+    assert run.history.val_accuracy[run.facts["best_epoch"] - 1] == run.metrics["val"]["accuracy"]
 
 
 def test_fairgnn_estimates_the_missing_groups(biased, caplog):

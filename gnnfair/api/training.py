@@ -121,13 +121,7 @@ def _fit(
         path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
         checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
         trainer = make_trainer(
-            model_class(config.model),
-            encoded,
-            task,
-            config.settings,
-            device,
-            config.mitigation,
-            config.task.threshold,
+            model_class(config.model), encoded, task, config.settings, device, config.mitigation
         )
         model = trainer.model
         if checkpoints:

@@ -17,7 +17,7 @@ class Settings(Checked):
     """The most epochs to train. Also --n-epoch."""
     patience: int = 20
     """Stop after this many epochs without a better one; 0 never stops early."""
-    select: Literal["val_loss", "val_accuracy"] = "val_loss"
+    select: Literal["val_loss", "val_accuracy", "last"] = "val_loss"
     """What makes an epoch the best, whose weights are kept."""
     batch_size: int | None = None
     """Users in a step; by default all training users."""

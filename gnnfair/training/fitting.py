@@ -23,11 +23,10 @@ def make_trainer(
     settings: Settings,
     device: torch.device,
     mitigation: Mitigation,
-    threshold: float,
 ) -> Trainer:
     def estimate(of_groups: Task) -> NDArray:
         balanced = replace(settings, weight_balanced=True)
-        estimator = make_trainer(kind, graph, of_groups, balanced, device, Mitigation(), threshold)
+        estimator = make_trainer(kind, graph, of_groups, balanced, device, Mitigation())
         deque(estimator.epochs(), maxlen=0)
         return probabilities(estimator.model, graph.n_users, device)
 
@@ -37,7 +36,5 @@ def make_trainer(
     model = build_model(kind, graph, len(task.classes), settings, device)
     if groups is None:
         return Trainer(model, task, settings, device)
-    objective = FairObjective(
-        model, task, settings, device, options=mitigation, groups=groups, threshold=threshold
-    )
+    objective = FairObjective(model, task, settings, device, options=mitigation, groups=groups)
     return Trainer(model, task, settings, device, objective)

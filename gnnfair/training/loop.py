@@ -67,6 +67,8 @@ class Trainer:
         self.optimizer = Adam(model, settings)
         self.history: list[Epoch] = []
         self.best: Epoch | None = None
+        self.lowest: Epoch | None = None
+        self.last_gain = 0
         self.best_weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
 
     def epochs(self) -> Iterator[Epoch]:
@@ -113,12 +115,20 @@ class Trainer:
 
     def _record(self, epoch: Epoch) -> None:
         self.history.append(epoch)
-        if self.best is None or epoch.cost < self.best.cost:
+        lowest = self.lowest = min(self.lowest or epoch, epoch, key=lambda one: one.val_loss)
+        limit = self.objective.highest_loss(lowest.val_loss)
+
+        def rank(candidate: Epoch) -> tuple[bool, float]:
+            return limit is not None and candidate.val_loss > limit, candidate.cost
+
+        if self.best is None or rank(epoch) < rank(self.best) or self.settings.select == "last":
             self.best = epoch
+        if self.best is epoch or (limit is not None and lowest is epoch):
+            self.last_gain = epoch.epoch
 
     def _is_done(self) -> bool:
-        since_best = len(self.history) - (self.best.epoch if self.best else 0)
-        return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= since_best
+        waited = len(self.history) - self.last_gain
+        return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= waited
 
     def train_epoch(self, epoch: int) -> float:
         """Take one epoch's steps, and return their mean loss."""

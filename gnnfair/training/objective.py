@@ -36,6 +36,10 @@ class Objective:
         self.class_weights = None
         if settings.weight_balanced:
             self.class_weights = torch.from_numpy(task.class_weights()).float().to(device)
+        # Added to the logits, this makes the largest one the decision at the run's threshold.
+        self.offset = torch.zeros(self.n_classes, device=device)
+        if task.positive is not None:
+            self.offset[task.positive] = -torch.tensor(task.threshold).logit(1e-6)
         self.weights: Tensor | None = None
         """By user, in place of the class weights."""
 
@@ -50,9 +54,13 @@ class Objective:
     def validate(self) -> Verdict:
         return self.judge(self.model(self.val_users))
 
+    def highest_loss(self, lowest: float) -> float | None:
+        """Return the validation loss above which an epoch is no candidate, given the lowest so far."""
+        return None
+
     def judge(self, logits: Tensor) -> Verdict:
         loss = self.cross_entropy(logits, self.val_users, self.weights).item()
-        accuracy = int((logits.argmax(1) == self.labels[self.val_users]).sum()) / len(logits)
+        accuracy = int(((logits + self.offset).argmax(1) == self.labels[self.val_users]).sum()) / len(logits)
         return Verdict(loss, accuracy, loss if self.settings.select == "val_loss" else -accuracy)
 
     def cross_entropy(self, logits: Tensor, users: Tensor, weights: Tensor | None) -> Tensor:

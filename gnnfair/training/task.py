@@ -31,6 +31,7 @@ class Task:
     splits: dict[str, NDArray]
     """The sorted rows of each split."""
     sensitive: pd.DataFrame
+    threshold: float
 
     def class_weights(self) -> NDArray:
         """Return n / (classes · count), over the training users alone."""
@@ -59,7 +60,7 @@ def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
         log.warning("No training user has %s %s, so the model cannot learn it.", label, listing(unseen))
     for name in attributes:
         _check_attribute(attributes[name], labels, splits["test"], options)
-    return Task(label, classes, _positive(classes, options), labels, splits, attributes)
+    return Task(label, classes, _positive(classes, options), labels, splits, attributes, options.threshold)
 
 
 def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int) -> dict[str, NDArray]:

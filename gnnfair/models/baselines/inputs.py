@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Items
+from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.fields import one_vocabulary
+from gnnfair.models.baselines.means import RelationMean
 
 
 class NodeInput(nn.Module):
     """A learnt vector, plus a linear map of the node's numbers, plus the mean embedding of its codes."""
 
     numbers: Tensor
-    codes: Tensor
 
     def __init__(
         self, count: int, numbers: pd.DataFrame | NDArray | None, codes: NDArray | None, width: int
@@ -28,8 +29,11 @@ class NodeInput(nn.Module):
             )
             self.linear = nn.Linear(numbers.shape[1], width, bias=False)
         if codes is not None:
-            self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32)), persistent=False)
-            self.embedding = nn.Embedding(int(codes.max()) + 1, width)
+            rows = np.repeat(np.arange(count), codes.shape[1])
+            self.n_codes = int(codes.max()) + 1
+            # embedding_bag would sort the codes again in every backward pass.
+            self.mean = RelationMean(incidence(rows, codes.ravel(), (count, self.n_codes), keep_repeats=True))
+            self.embedding = nn.Embedding(self.n_codes, width)
             # A rare code is hardly trained, and should then say little.
             nn.init.normal_(self.embedding.weight, std=0.1)
 
@@ -49,5 +53,5 @@ class NodeInput(nn.Module):
         if self.linear is not None:
             x = x + self.linear(self.numbers)
         if self.embedding is not None:
-            x = x + nn.functional.embedding_bag(self.codes, self.embedding.weight)
+            x = x + self.mean(self.embedding.weight[: self.n_codes])
         return x

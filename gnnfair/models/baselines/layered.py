@@ -41,7 +41,7 @@ class Layer(nn.Module):
 
 
 class MLP(Model):
-    """Reads a user's own features and categories, and no edge."""
+    """Reads a user's own features and fields, and nothing of any other user."""
 
     Settings = LayerSettings
 

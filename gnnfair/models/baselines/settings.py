@@ -1,13 +1,21 @@
 """The baselines' options."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from gnnfair.models.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConstantSettings(Settings):
-    learning_rate: float = 0.1
+    """The schedule ends at the training users' shares, whatever the validation users' are."""
+
+    epochs: int = 150
+    patience: int = 0
+    select: Literal["val_loss", "val_accuracy", "last"] = "last"
+    learning_rate: float = 0.2
+    one_cycle: bool = True
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

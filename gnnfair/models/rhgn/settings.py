@@ -20,7 +20,7 @@ class RHGNSettings(Settings):
     epochs: int = 50
     """Also --n-epoch. 7 (more on tiny graphs), unless --batch-size or --max-lr asks for the original's:"""
     patience: int = 0
-    select: Literal["val_loss", "val_accuracy"] = "val_accuracy"
+    select: Literal["val_loss", "val_accuracy", "last"] = "val_accuracy"
     batch_size: int | None = 512
     """Users in a step. A 16th of them (256 to 4096), unless --max-lr asks for the original's:"""
     learning_rate: float = 0.01

@@ -1,12 +1,14 @@
 """The loss and the choice of epoch under the mitigations."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.fairness.counts import COLLAPSED_SHARE
+from gnnfair.fairness.counts import Counts, tally
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
 from gnnfair.training.mitigation.adversary import revealed
@@ -30,15 +32,10 @@ class FairObjective(Objective):
         *,
         options: Mitigation,
         groups: NDArray,
-        threshold: float,
     ) -> None:
         super().__init__(model, task, settings, device)
         self.options, self.groups = options, torch.from_numpy(groups).to(device)
         self.gaps = Gaps(int(groups.max()) + 1, task.positive)
-        # Added to the logits, this makes the largest one the decision at the run's threshold.
-        self.offset = torch.zeros(self.n_classes, device=device)
-        if task.positive is not None:
-            self.offset[task.positive] = -torch.tensor(threshold).logit(1e-6)
         if options.uses("reweight", "balanced-sampling"):
             weights = _cell_weights(
                 task,
@@ -88,13 +85,29 @@ class FairObjective(Objective):
         decisions = F.one_hot((logits[:n_val] + self.offset).argmax(1), self.n_classes).float()
         gap, losses = self._gap(decisions, self.val_users).item(), self.adversary_losses
         if is_selecting:
-            is_collapsed = decisions.mean(0).max().item() >= COLLAPSED_SHARE
+            columns = [codes.cpu().numpy() for codes in (self.labels[self.val_users], decisions.argmax(1))]
+            table = tally(columns, (self.n_classes, self.n_classes))
+            is_collapsed = Counts.of(table[None], list(range(self.n_classes))).is_collapsed()
             cost = (
                 self.options.select_weight * gap - self._accuracy(decisions) + _COLLAPSE_COST * is_collapsed
             )
         else:
             cost = verdict.cost + float(self._penalty(logits, users) + sum(losses) / max(len(losses), 1))
         return verdict._replace(cost=cost, gap=gap)
+
+    def highest_loss(self, lowest: float) -> float | None:
+        """An untrained model has small gaps too, so select asks for half of the gain over guessing."""
+        return lowest + max(self._guessing_loss - lowest, 0) / 2 if self.options.uses("select") else None
+
+    @cached_property
+    def _guessing_loss(self) -> float:
+        labels = self.labels[self.train_users]
+        weights = (
+            self.offset.new_ones(len(labels)) if self.class_weights is None else self.class_weights[labels]
+        )
+        weights = weights if self.weights is None else self.weights[self.train_users]
+        shares = weights @ F.one_hot(labels, self.n_classes).float()
+        return self.judge(shares.clamp(min=1e-6).log().expand(len(self.val_users), -1)).loss
 
     def _penalty(self, logits: Tensor, users: Tensor) -> Tensor | float:
         if not self.penalty_weight:
