@@ -100,7 +100,23 @@ def test_rows_without_a_label_or_group_are_counted(tmp_path, capsys):
 
 def test_scores_of_the_wrong_class_get_a_note(file, capsys):
     assert run_cli("audit", file, *AUDIT, "--positive-class", "no") == 0
-    assert "worse than chance" in capsys.readouterr().err
+    assert "class no rank worse than chance" in capsys.readouterr().err
+    scan = ["scan", file, *AUDIT[:4], "--features", "g", "--replicates", 0]
+    assert run_cli(*scan, "--positive-class", "no") == 0
+    assert "class no rank worse than chance" in capsys.readouterr().err
+    assert run_cli(*scan) == 0
+    assert not capsys.readouterr().err
+
+
+def test_scores_taken_by_position_get_one_note_and_their_classes_are_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.dirichlet([1, 1, 1], 600), columns=list("uvw"))
+    table.assign(y=table.to_numpy().argmin(axis=1), g=cycle(0, 1), h=cycle(0, 1, 2)).to_csv(
+        tmp_path / "t.csv"
+    )
+    assert run_cli("audit", tmp_path / "t.csv", "--label", "y", "--score", *"uvw", "--sens-attr", *"gh") == 0
+    notes = capsys.readouterr().err
+    assert notes.count("by position") == notes.count("class 0, 1, 2 rank worse") == 1
 
 
 def test_a_scan_of_a_file(table, file, printed, capsys):

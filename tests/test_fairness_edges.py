@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.svm import LinearSVC
 
 from gnnfair import InputError
-from gnnfair.fairness import audit, bias_scan, conditional_demographic_parity
+from gnnfair.fairness import audit, bias_scan, conditional_demographic_parity, scorer
 from gnnfair.fairness.columns import as_column
 from gnnfair.fairness.inputs import encode, encode_groups
 
@@ -223,3 +224,91 @@ def test_every_fast_path_encodes_as_numpy_does(levels):
         np.testing.assert_array_equal(found[0], codes)
         assert found[1] == expected.tolist()
     assert as_column(pd.Categorical([None, *values[:1]]), "It").codes.tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize(
+    ("classes", "columns"),
+    [
+        (["low", "mid", "high"], ["p_low", "p_mid", "p_high"]),
+        (["very high", "high", "low"], ["P.Very_High", "p-high", "prob LOW"]),
+        (["yes", "no"], ["Yes", "No"]),
+        ([1, 0], [1.0, 0.0]),
+        ([1, 0], ["p1", "p0"]),
+        ([1, 0], ["p_1.0", "p_0.0"]),
+        ([1, -1], ["score_1", "score_-1"]),
+        ([True, False], ["score_1", "score_0"]),
+    ],
+)
+def test_scores_are_paired_with_classes_by_name(classes, columns, caplog):
+    scores = pd.DataFrame(np.tile(np.eye(len(classes)), (2, 1)), columns=columns)
+    result = audit(classes * 2, y_score=scores, sensitive=np.repeat(["a", "b"], len(classes)))
+    assert (result.by_group[["accuracy", "auc"]] == 1).all(axis=None)
+    assert not caplog.text
+
+
+def test_scores_are_paired_by_position_only_if_no_name_suggests_a_class(caplog):
+    y, scores = ["bad", "good"] * 2, np.tile(np.eye(2), (2, 1))
+    audit([1, 2] * 2, y_score=pd.DataFrame(scores), sensitive=AABB)
+    assert not caplog.text
+    audit(y, y_score=pd.DataFrame(scores, columns=["u", "v"]), sensitive=AABB)
+    assert "by position: u for bad, v for good" in caplog.text
+    for columns in (["p_good", "other"], ["good_p", "bad_p"], ["p_good", "q_good"]):
+        with pytest.raises(InputError, match="suggest classes"):
+            audit(y, y_score=pd.DataFrame(scores, columns=columns), sensitive=AABB)
+
+
+def test_a_lone_score_of_the_other_class_is_refused():
+    score = pd.Series([0.1, 0.9] * 2, name="score_0")
+    with pytest.raises(InputError, match="score of class 0"):
+        audit(bits("1010"), y_score=score, sensitive=AABB)
+    with pytest.raises(InputError, match="score of class 0"):
+        bias_scan(AABB, bits("1010"), score)
+    audit(bits("1010"), y_score=score, sensitive=AABB, positive_class=0)
+    audit(bits("1010"), y_score=score.rename("model_v2.0"), sensitive=AABB)
+
+
+def test_the_last_level_of_an_ordered_categorical_is_positive():
+    ranked = pd.Categorical(["high", "high", "low", "high"], ["low", "high"], ordered=True)
+    for values in (ranked, pd.Series(ranked), pd.DataFrame({"y": ranked}), ranked[[2, 2, 2, 2]]):
+        assert parity(values).of_class == "high"
+    assert parity(ranked.as_unordered()).of_class == "low"
+    assert parity(["Yes", "no"] * 2).of_class == "Yes"
+
+
+@pytest.mark.parametrize(("y", "p"), [("123123", "012012"), ("012012", "123123"), ("123123", "011011")])
+def test_codings_that_are_off_by_one_are_refused(y, p):
+    with pytest.raises(InputError, match="shifted by 1"):
+        audit(bits(y), bits(p), sensitive=list("aaabbb"))
+    audit(bits(y), bits(p), sensitive=list("aaabbb"), classes=range(4))
+
+
+@pytest.mark.parametrize("threshold", [50, -0.5])
+def test_a_threshold_outside_the_probabilities_is_refused(threshold):
+    with pytest.raises(InputError, match="not in percent"):
+        audit(y_score=[0.9, 0.8, 0.2, 0.1], threshold=threshold, sensitive=AABB)
+    assert audit(y_score=[90, 80, -2, -1], threshold=threshold, sensitive=AABB)["statistical_parity"].gap == 1
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, list])
+def test_labels_may_be_a_table_of_one_column(container):
+    y = container([[1], [0], [1], [1]])
+    assert audit(y, y, sensitive=AABB)["statistical_parity"].gap == 0.5
+    assert bias_scan(AABB, y, [0.5] * 4, subgroup={}, replicates=0).observed == 3
+
+
+def test_a_score_that_is_no_number_is_located():
+    with pytest.raises(InputError, match="first in row 3: '#DIV/0!'"):
+        bias_scan(AABB, bits("1010"), pd.Categorical(["0.5", "0.2", "#DIV/0!", "0.1"]))
+
+
+@pytest.mark.parametrize("positive_class", [0, 1])
+def test_a_scorer_ranks_by_margins_without_probabilities(positive_class):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(200) % 2, rng.normal(size=200)])
+    y = (X[:, 1] + rng.normal(size=200) > 0) * 1
+    model = LinearSVC().fit(X, y)
+    expected = audit(y, model.predict(X), y_score=model.decision_function(X), sensitive=X[:, 0])
+    found = scorer("auc_parity", column=0, positive_class=positive_class)(model, X, y)
+    assert found == pytest.approx(-expected["auc_parity"].gap)
+    with pytest.raises(InputError, match="no predict_proba"):
+        scorer("calibration_parity", column=0)(model, X, y)

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from gnnfair import fairness
-from gnnfair.api.samples import Names, Sample, Source, as_names, open_sample
+from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
 from gnnfair.errors import require
 from gnnfair.fairness import Audit, ConditionalParity
 from gnnfair.fairness.classes import Classes
@@ -88,6 +88,7 @@ def audit(
         "positive_is": positive_is,
         "missing_groups": missing_groups or sample.missing_groups,
     }
+    sample = replace(sample, scores=sample.paired_scores(shared["positive_class"]))
     labels, predictions, classes = _outcomes(sample, threshold, shared["positive_class"])
     shared["classes"], audits, conditional = classes, {}, {}
     for (name, groups), base in zip(groupings.items(), references, strict=True):
@@ -105,7 +106,8 @@ def audit(
                 bins=bins,
                 **options,
             )
-    _note_reversed_scores(next(iter(audits.values())))
+    if auc := next(iter(audits.values())).rates.get("auc"):
+        note_reversed_scores(auc)
     return Audits(sample.title, audits, conditional)
 
 
@@ -122,11 +124,3 @@ def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable)
     coded = Classes.of(sample.labels, None, positive_class, sample.classes)
     codes = coded.decide(coded.scores(sample.scores), threshold)
     return sample.labels, pd.Categorical.from_codes(codes, coded.names), coded.names
-
-
-def _note_reversed_scores(result: Audit) -> None:
-    if "auc" in result.rates and (result.rates["auc"].at(2).high < 0.5).any():
-        log.warning(
-            "The scores rank worse than chance. Are they those of the positive class, %s?",
-            result.positive_class,
-        )

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import pandas as pd
 
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
+from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import as_column, position_of
 from gnnfair.fairness.inputs import MissingGroups
+from gnnfair.fairness.rates import Rate
 from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
@@ -43,12 +46,25 @@ class Sample:
         require(not unused, f"--categorical names {listing(unused)}, which is not among the columns in use.")
         return self.table[list(dict.fromkeys(wanted))].astype(dict.fromkeys(coded, "category"))
 
+    def paired_scores(self, positive_class: Hashable) -> Any:
+        """Put a file's columns of scores in the classes' order, so that a note on that is given once."""
+        if not isinstance(self.scores, pd.DataFrame):
+            return self.scores
+        return Classes.of(self.labels, self.predictions, positive_class, self.classes).scores(self.scores)
+
     def _named(self, name: str) -> str:
         return self.run.column_named(name) if self.run else name
 
 
 def as_names(names: Names | None) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
+
+
+def note_reversed_scores(auc: Rate) -> None:
+    is_reversed = (auc.at(2).high < 0.5).any(axis=-1)
+    if is_reversed.any():
+        names = listing(compress(auc.classes, is_reversed))
+        log.warning("The scores for class %s rank worse than chance. Are they another class's?", names)
 
 
 def open_sample(

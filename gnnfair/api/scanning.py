@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 
 from gnnfair import fairness
-from gnnfair.api.samples import Names, Source, as_names, open_sample
+from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
-from gnnfair.fairness.columns import as_column
+from gnnfair.fairness.classes import Classes
+from gnnfair.fairness.columns import Column, as_column
 from gnnfair.fairness.factors import as_factor
 from gnnfair.fairness.inputs import MissingGroups, Rows, settle_missing
+from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, NODE_DEGREE
 from gnnfair.runs.stored import RunTables
 
 _GIVEAWAY = 0.7  # Cramér's V at which a column accounts for half of a label's variance
 _ROWS_A_BIN, _MAX_BINS = 20, 200
+_ROWS_RANKED = 100_000
 log = logging.getLogger(__name__)
 
 
@@ -58,19 +61,35 @@ def scan(
         # The run's policy is for its sensitive columns. It took users with blanks in the others.
         missing_groups = "keep"
         rows = Rows.of(table[table.columns.intersection(run.sensitive)].notna().all(axis=1).to_numpy())
+    positive_class = sample.positive_class if positive_class is None else positive_class
+    has_classes = options.get("scoring", "bernoulli") == "bernoulli"
+    if has_classes:
+        sample = replace(sample, scores=sample.paired_scores(positive_class))
     found = fairness.bias_scan(
         rows(table),
         rows(sample.labels),
         {name: rows(column) for name, column in sample.scores.items()} if run else sample.scores,
         subgroup=subgroup,
-        positive_class=sample.positive_class if positive_class is None else positive_class,
+        positive_class=positive_class,
         classes=sample.classes,
         missing_groups=missing_groups or "error",
         **options,
     )
+    if has_classes:
+        _check_ranking(sample, positive_class)
     further = tuple(replace(one, members=rows.restored(one.members, False)) for one in found.further)
     members, dropped = rows.restored(found.members, False), found.dropped_rows + rows.dropped
     return replace(found, members=members, further=further, dropped_rows=dropped)
+
+
+def _check_ranking(sample: Sample, positive_class: Hashable) -> None:
+    coded = Classes.of(sample.labels, None, positive_class, sample.classes)
+    scores = coded.compared_scores(coded.scores(sample.scores))
+    some = slice(None, None, 1 + len(scores) // _ROWS_RANKED)
+    is_positive = np.asarray(coded.labels)[some, None] == coded.compared
+    everyone = Column(np.zeros(len(is_positive), np.int8), [None])
+    names = [coded.names[code] for code in coded.compared]
+    note_reversed_scores(Scored(is_positive, scores[some], names, everyone).auc())
 
 
 def _default_features(run: RunTables) -> list[str]:

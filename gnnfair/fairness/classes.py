@@ -6,11 +6,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, plain, position_of
 from gnnfair.fairness.inputs import MAX_LEVELS, as_numbers, in_rows, require_few
+from gnnfair.fairness.spellings import Spellings, evident_positive, score_order
 
 THRESHOLD = 0.5
 _SAMPLE = 5 * MAX_LEVELS
@@ -30,12 +32,15 @@ class Classes:
     def of(
         cls, y_true: Any, y_pred: Any, positive_class: Hashable = None, extra: Sequence[Hashable] = ()
     ) -> "Classes":
-        """Of two classes the later in sorted order is positive, unless another is named."""
+        """Of two classes the later is positive, unless another is named."""
         extra = [plain(name) for name in extra]
         labels = None if y_true is None else _class_column(y_true, "The label")
         known = [*extra, *(labels.levels if labels else ())]
         predictions = None if y_pred is None else _class_column(y_pred, "The prediction", known)
         found = dict.fromkeys([*known, *(predictions.levels if predictions else ())])
+        ranking = _ranking(y_true) or _ranking(y_pred)
+        if len(found) < 2 and len(ranking) == 2:
+            found |= dict.fromkeys(ranking)
         if len(found) < 2:
             found |= dict.fromkeys(_other_class(list(found), positive_class))
         require(
@@ -44,9 +49,11 @@ class Classes:
         )
         if labels and not extra:
             _require_one_coding(labels.levels, predictions.levels if predictions else [])
+        if labels and predictions:
+            _require_no_offset(sorted(set(known)), predictions.levels)
         names = sorted(found)
         if positive_class is None:
-            positive = 1 if len(names) == 2 else None
+            positive = _later(names, ranking) if len(names) == 2 else None
         else:
             positive = position_of(positive_class, names, "class")
         code = {name: index for index, name in enumerate(names)}
@@ -68,22 +75,32 @@ class Classes:
     def scores(self, y_score: Any) -> NDArray:
         """Return [row, class] for every class, or [row, 1] if only the positive class has a score."""
         columns = columns_of(y_score, "y_score")
+        values, headers = list(columns.values()), [str(name) for name in columns]
+        # pandas numbers the columns of a frame that was made without names.
+        is_named = isinstance(y_score, Mapping) or (
+            (hasattr(y_score, "columns") or hasattr(y_score, "name"))
+            and list(columns) != [*range(len(values))]
+        )
         if len(columns) == 1:
             require(
                 self.positive is not None,
                 f"There are {len(self.names)} classes and one score. Give a score for each class, "
                 "or name the class that it belongs to with --positive-class (positive_class).",
             )
-            return as_numbers(next(iter(columns.values())), "The score")[:, None]
+            owner = Spellings(self.names).ending(headers[0]) if is_named else None
+            if owner is not None and owner != self.positive:
+                raise InputError(
+                    f"By its name, {headers[0]} is the score of class {self.names[owner]}, and the positive "
+                    f"class is {self.positive_class}. Give that class's score, or --positive-class "
+                    f"{self.names[owner]} (positive_class). If the name misleads, rename the column."
+                )
+            return as_numbers(values[0], "The score")[:, None]
         require(
             len(columns) == len(self.names),
             f"There are {len(columns)} columns of scores for the classes {listing(self.names)}.",
         )
-        by_name = {str(name).removeprefix("score_"): values for name, values in columns.items()}
-        is_named = hasattr(y_score, "columns") or isinstance(y_score, Mapping)
-        if is_named and by_name.keys() == set(map(str, self.names)):
-            columns = {name: by_name[str(name)] for name in self.names}
-        return np.column_stack([as_numbers(values, "The score") for values in columns.values()])
+        order = score_order(headers, self.names) if is_named else range(len(values))
+        return np.column_stack([as_numbers(values[place], "The score") for place in order])
 
     def compared_scores(self, scores: NDArray) -> NDArray:
         return scores if scores.shape[1] == len(self.compared) else scores[:, self.compared]
@@ -109,11 +126,30 @@ class Classes:
             isinstance(threshold, Real) and np.isfinite(threshold),
             f"The threshold must be a finite number, not {threshold!r}.",
         )
+        require(
+            0 <= threshold <= 1 or not are_probabilities(score),
+            f"The scores all lie from 0 to 1, so a threshold of {threshold} gives everyone one answer. "
+            "Give it as a share, such as 0.5, and not in percent.",
+        )
         return ((score >= threshold) == self.positive).view(np.int8)
 
 
 def are_probabilities(scores: NDArray) -> bool:
     return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def _ranking(values: Any) -> list[Any]:
+    """Return the levels of an ordered categorical, and none of anything else."""
+    kind = values.dtypes.iloc[0] if isinstance(values, pd.DataFrame) else getattr(values, "dtype", None)
+    is_ordered = isinstance(kind, pd.CategoricalDtype) and kind.ordered
+    return list(map(plain, kind.categories)) if is_ordered else []
+
+
+def _later(names: list[Any], ranking: list[Any]) -> int:
+    if set(names) <= set(ranking):
+        return names.index(max(names, key=ranking.index))
+    evident = evident_positive(names)  # Yes sorts before no
+    return 1 if evident is None else evident
 
 
 def _class_column(values: Any, what: str, known: list[Any] | None = None) -> Column:
@@ -146,6 +182,18 @@ def _other_class(found: list[Any], positive_class: Hashable) -> list[Any]:
         f"Every label and prediction is {found[0]}. Name the other class in `classes`.",
     )
     return [positive_class]
+
+
+def _require_no_offset(labels: list[Any], predictions: list[Any]) -> None:
+    """Codes from 0 beside codes from 1 stick out by one at one end, and fall short at the other."""
+    if len(labels) < 2 or not all(isinstance(name, int) for name in (*labels, *predictions)):
+        return
+    below, above = labels[0] - predictions[0], predictions[-1] - labels[-1]
+    require(
+        max(below, above) != 1 or min(below, above) >= 0,
+        f"The labels are {listing(labels)} and the predictions {listing(predictions)}, which looks like one "
+        "coding shifted by 1. Code them alike or, if these are all classes, list them in `classes`.",
+    )
 
 
 def _require_one_coding(labels: list[Any], predictions: list[Any]) -> None:

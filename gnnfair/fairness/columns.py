@@ -38,11 +38,17 @@ class Column:
 def as_series(values: Any, what: str) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        return values.iloc[:, 0]
     if isinstance(values, list | tuple):
-        require(not values or not isinstance(values[0], list | np.ndarray), f"{what} must be one column.")
+        if values and isinstance(values[0], list | np.ndarray):
+            require(all(np.shape(row) == (1,) for row in values), f"{what} must be one column.")
+            values = [row[0] for row in values]
         values = np.fromiter(values, object, len(values))
     elif not isinstance(values, pd.Index | pd.api.extensions.ExtensionArray | np.ma.MaskedArray):
         values = np.asarray(values)
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
     require(values.ndim == 1, f"{what} must be one column.")
     if values.dtype.kind == "U" and type(values) is np.ndarray:
         values = _as_categories(np.ascontiguousarray(values))

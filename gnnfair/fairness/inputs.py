@@ -125,7 +125,12 @@ def as_numbers(values: Any, what: str) -> NDArray[np.float64]:
     try:
         numbers = series.to_numpy(np.float64, na_value=np.nan)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{what} must hold numbers: {error}.") from error
+        strays = (pd.to_numeric(series.astype(object), errors="coerce").isna() & series.notna()).to_numpy()
+        if not strays.any():
+            raise InputError(f"{what} must hold numbers: {error}.") from error
+        raise InputError(
+            f"{what} must hold numbers, and does not {in_rows(strays)}: {series.iloc[strays.argmax()]!r}."
+        ) from error
     if not (is_finite := np.isfinite(numbers)).all():
         raise InputError(f"{what} is missing or infinite {in_rows(~is_finite)}.")
     return numbers

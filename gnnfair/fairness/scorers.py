@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gnnfair.errors import require
 from gnnfair.fairness.auditing import audit
 from gnnfair.fairness.inputs import require_choice
@@ -30,13 +32,23 @@ class Scorer:
         result = audit(
             y,
             estimator.predict(X),
-            y_score=estimator.predict_proba(X) if self.metric in FROM_SCORES else None,
+            y_score=self._scores(estimator, X) if self.metric in FROM_SCORES else None,
             sensitive=sensitive,
             sample_weight=sample_weight,
             **options,
         )
         gap = math.nan if result.collapsed else result[self.metric].gap
         return gap if self.metric == RATIO else -gap
+
+    def _scores(self, estimator: Any, X: Any) -> Any:
+        if hasattr(estimator, "predict_proba"):
+            return estimator.predict_proba(X)
+        require(
+            self.metric == "auc_parity" and hasattr(estimator, "decision_function"),
+            f"{self.metric} needs scores, and {type(estimator).__name__} has no predict_proba.",
+        )
+        margins = estimator.decision_function(X)
+        return np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
 
     def get_metadata_routing(self) -> Any:
         from sklearn.utils.metadata_routing import MetadataRequest  # type: ignore[import-untyped, unused-ignore]

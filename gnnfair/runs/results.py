@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Audit, audit
+from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
 from gnnfair.graph import Graph
@@ -23,9 +24,8 @@ _MAX_FEATURE_CELLS_WRITTEN = 2_000_000  # more would take longer to write than t
 
 
 def decide(scores: NDArray, positive: int | None, threshold: float) -> NDArray:
-    if positive is None:
-        return scores.argmax(axis=1)
-    return np.where(scores[:, positive] >= threshold, positive, 1 - positive)
+    coded = Classes(list(range(scores.shape[1])), positive, None, None)
+    return coded.decide(scores, None if positive is None else threshold)
 
 
 def named(codes: NDArray, names: list[Any]) -> Any:
