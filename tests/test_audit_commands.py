@@ -12,6 +12,9 @@ import pytest
 import gnnfair
 from gnnfair import fairness
 from gnnfair.api import auditing, scanning
+from gnnfair.graph import UsualTask
+from gnnfair.training.columns import with_usual_task
+from gnnfair.training.options import TaskOptions
 from tests.helpers import read_json, run_cli
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -144,6 +147,8 @@ def test_a_scan_of_a_file(table, file, printed, capsys):
         ("audit FILE --score s --sens-attr g --fail-above statistical_parity=10", "not in percent"),
         ("audit FILE --score s --sens-attr g --fail-above disparate_impact=0.8", "--fail-below"),
         ("audit FILE --score s --sens-attr g --fail-above auc_parity=0.1", "needs --label and --score"),
+        ("audit FILE --label y --sens-attr g --fail-above equalized_odds=0.1", "--prediction or --score"),
+        ("audit FILE --score s --sens-attr g --threshold 50", "not in percent"),
         ("audit FILE --score s --sens-attr g --bins 4", "--given"),
         ("audit RUN --label y", "leave out --label"),
         ("audit RUN --given degree", "train it again to use the degree"),
@@ -240,3 +245,58 @@ def test_a_runs_scan_does_not_find_the_shift_from_class_weights():
         scanning.scan(run, features="degree", recalibrate=x, replicates=99) for x in (False, True)
     )
     assert raw.p_value == 0.01 < 0.05 < recalibrated.p_value
+
+
+def loans(folder, good="approved", bad="denied"):
+    decisions = np.repeat([good, bad, good, bad], [100, 400, 25, 475])
+    pd.DataFrame({"sex": np.repeat(["m", "f"], 500), "d": decisions}).to_csv(folder / "loans.csv")
+    return "audit", folder / "loans.csv", "--prediction", "d", "--sens-attr", "sex"
+
+
+def test_an_assumed_direction_is_stated(tmp_path, printed, capsys):
+    assert run_cli(*loans(tmp_path)) == 0
+    assert "assumes that denied is good to get. If it is bad, give --positive-is" in capsys.readouterr().out
+    for gap in printed(*loans(tmp_path))["sex"].values():
+        assert (gap["positive_is"], gap["direction_assumed"]) == ("good", True)
+    assert run_cli(*loans(tmp_path), "--positive-is", "bad") == 0
+    assert "assumes" not in capsys.readouterr().out
+
+
+def test_a_gate_on_disparate_impact_is_of_the_favourable_class(tmp_path, printed, capsys):
+    gate = ("--fail-below", "disparate_impact=0.8")
+    assert run_cli(*loans(tmp_path), *gate) == 2
+    assert "--positive-class, or say with --positive-is" in capsys.readouterr().err
+    named, bad = (
+        printed(*loans(tmp_path), *gate, *flags, status=1)["sex"]["disparate_impact"]
+        for flags in (("--positive-class", "approved"), ("--positive-is", "bad"))
+    )
+    assert (bad["gap"], bad["worse_off"], bad["direction_assumed"]) == (0.25, "f", False)
+    assert all(named[key] == bad[key] for key in ("gap", "interval", "worse_off", "by_group"))
+    for classes in [(1, 0), (1, -1), (True, False), ("yes", "no"), ("Yes", "no")]:
+        assert printed(*loans(tmp_path, *classes), *gate, status=1)["sex"]["disparate_impact"]["gap"] == 0.25
+
+
+def test_a_run_keeps_the_direction_of_its_data(clicks, tmp_path, printed):
+    graph = replace(clicks, usual=UsualTask(positive_class="1", positive_is="bad"))
+    for options, expected in [
+        ({"positive_class": "1"}, "bad"),
+        ({"positive_class": "0"}, None),
+        ({"label": "bin_age"}, None),
+        ({"positive_is": "good"}, "good"),
+    ]:
+        assert with_usual_task(TaskOptions(**options), graph).positive_is == expected
+    run = gnnfair.train(graph, epochs=2, out=tmp_path / "run")
+    assert read_json(run.directory / "config.json")["positive_is"] == "bad"
+    assert printed("audit", run.directory) == run.metrics["fairness"]
+    own = run.metrics["fairness"]["bin_age"]["disparate_impact"]
+    turned = printed("audit", run.directory, "--positive-class", 0)["bin_age"]["disparate_impact"]
+    assert (own["positive_is"], turned["positive_is"], own["by_group"]) == ("bad", "good", turned["by_group"])
+    repair = gnnfair.postprocess(run, out=tmp_path / "repair")
+    assert printed("audit", repair.directory) == repair.metrics["fairness"]
+    with pytest.raises(gnnfair.InputError, match="--positive-is needs two classes"):
+        gnnfair.train(replace(clicks, users=clicks.users.assign(gender=cycle(0, 1, 2))), positive_is="bad")
+
+
+def test_recidivism_is_bad_to_get(shared):
+    for _ in ("built", "cached"):
+        assert with_usual_task(TaskOptions(), gnnfair.load(shared / "data/graphs/bail")).positive_is == "bad"

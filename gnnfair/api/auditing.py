@@ -26,6 +26,9 @@ class Audits:
     by_attribute: dict[str, Audit]
     conditional: dict[str, ConditionalParity]
     """By attribute, if any factor was given."""
+    has_predictions: bool = True
+    """Without them the gaps are those of the label itself."""
+    is_positive_named: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return the `fairness` object of metrics.json: attribute, then metric, then gap and interval."""
@@ -85,7 +88,7 @@ def audit(
         "sample_weight": sample.columns(weight).iloc[:, 0] if weight else None,
         "weights_are_counts": weights_are_counts,
         "positive_class": sample.positive_class if positive_class is None else positive_class,
-        "positive_is": positive_is,
+        "positive_is": positive_is or (sample.run.positive_is(positive_class) if sample.run else None),
         "missing_groups": missing_groups or sample.missing_groups,
     }
     sample = replace(sample, scores=sample.paired_scores(shared["positive_class"]))
@@ -108,7 +111,14 @@ def audit(
             )
     if auc := next(iter(audits.values())).rates.get("auc"):
         note_reversed_scores(auc)
-    return Audits(sample.title, audits, conditional)
+    run_names_it = sample.run is not None and sample.run.config.get("positive_class") is not None
+    return Audits(
+        sample.title,
+        audits,
+        conditional,
+        has_predictions=sample.predictions is not None or sample.scores is not None,
+        is_positive_named=positive_class is not None or run_names_it,
+    )
 
 
 def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable) -> tuple[Any, Any, Any]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from gnnfair.api.auditing import CONDITIONAL, Audits
 from gnnfair.errors import InputError, require
 from gnnfair.fairness.inputs import require_choice
-from gnnfair.fairness.metrics import RATIO, metric_names
+from gnnfair.fairness.metrics import RATIO, WITHOUT_LABELS, metric_names
+from gnnfair.fairness.spellings import evident_positive
 
 _ROUNDING = 1e-12  # 0.8 − 0.7 is not above 0.1
 
@@ -39,6 +40,12 @@ class Limit:
 
     def failures(self, audits: Audits) -> list[str]:
         """An undefined gap fails, since nothing shows that it is within the limit."""
+        require(
+            audits.has_predictions or self.metric in (*WITHOUT_LABELS, CONDITIONAL),
+            f"A limit on {self.metric} needs the model's output: --prediction or --score.",
+        )
+        if self.metric == RATIO:
+            _require_direction(audits)
         found = []
         for attribute, result in audits.by_attribute.items():
             gap = (
@@ -55,6 +62,19 @@ class Limit:
             elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
                 found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")
         return found
+
+
+def _require_direction(audits: Audits) -> None:
+    """The ratio of the unfavourable outcome can pass where that of the favourable one fails."""
+    result = next(iter(audits.by_attribute.values()))
+    if len(result.classes) > 2 or audits.is_positive_named or not result.direction.is_assumed:
+        return
+    require(
+        evident_positive(result.classes) == result.classes.index(result.positive_class),
+        f"A limit on {RATIO} needs to know which of {' and '.join(map(str, result.classes))} is favourable. "
+        f"Name it with --positive-class, or say with --positive-is whether {result.positive_class} "
+        "is good or bad to get.",
+    )
 
 
 def limits(above: Sequence[str], below: Sequence[str]) -> list[Limit]:

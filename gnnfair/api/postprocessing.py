@@ -199,6 +199,7 @@ def _audits(cases: Cases, decisions: NDArray, rows: NDArray) -> dict[str, Audit]
             y_score=cases.scores[rows],
             sensitive=cases.attributes.loc[rows, [name]],
             positive_class=_positive_class(cases),
+            positive_is=cases.config.get("positive_is"),
             classes=cases.classes,
             missing_groups=cases.config["missing_groups"],
         )

@@ -73,6 +73,7 @@ def execute(
     config = replace(config, task=with_usual_task(config.task, graph))
     task = define_task(graph, config.task, config.settings.seed)
     results.require_free_names(task)
+    results.require_direction_fits(task, config.task)
     config = replace(config, settings=config.settings.choose(dict(config.given), len(task.splits["train"])))
     features = choose_features(graph, config.task, task.splits["train"])
     encoding = Encoding.fit(graph, features, task.splits["train"])

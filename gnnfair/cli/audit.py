@@ -69,7 +69,8 @@ def audit(
     positive_class
         By default the later of two classes in sorted order, or a run's own.
     positive_is
-        Whether the positive class is good or bad to get. It decides who is called worse off.
+        Whether the positive class is good or bad to get. It decides who is called worse off, and whose
+        share disparate impact compares. By default a run's own, or else good is assumed.
     weight
         A column of sampling weights.
     weights_are_counts

@@ -12,7 +12,7 @@ from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import position_of
 from gnnfair.fairness.counts import EVERY_CELL, Counts, tally
-from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs
+from gnnfair.fairness.gaps import Comparison, Direction, Gap, PositiveIs
 from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, settle_groups
 from gnnfair.fairness.metrics import LESS_ACCURATE, MISCALIBRATED, WITHOUT_LABELS, metrics_of, simple
 from gnnfair.fairness.rates import Rate, accuracy, rate
@@ -26,6 +26,8 @@ class Audit:
     gaps: dict[str, Gap]
     positive_class: Hashable
     """None where every class is set against the rest."""
+    direction: Direction
+    classes: list[Hashable]
     dropped_rows: int
     """Those without a group, and those of groups under `min_group_size`."""
     collapsed: bool
@@ -99,10 +101,11 @@ def audit(
     sample_weight, weights_are_counts
         Sampling weights, whose scale has no effect, or the number of people that each row stands for.
     positive_class
-        By default the later of two classes in sorted order. Of more, each is set against the rest.
+        By default the later of two classes, in sorted order or that of an ordered categorical. Of more,
+        each is set against the rest.
     positive_is
-        "good" or "bad" to get, which decides who is called worse off and changes no number. By
-        default that is the group with more errors, or with the lower selection rate.
+        "good" or "bad" to get, which decides who is called worse off, and whose share disparate impact
+        compares. By default it is taken as good, and in error rates more errors are worse.
     classes
         Any classes that these rows lack.
     reference
@@ -138,7 +141,8 @@ def audit(
     shape = (len(groups.levels), len(coded.names), len(coded.names))
     squares = None if weights is None or weights_are_counts else tally(codes, shape, weights, squared=True)
     every_class = Counts.of(tally(codes, shape, weights), coded.names, squares)
-    counts, metrics = every_class.only(coded.compared), metrics_of(every_class, coded.compared)
+    counts = every_class.only(coded.compared)
+    metrics = metrics_of(every_class, coded.compared, positive_is_bad=positive_is == "bad")
     rates, calibration = _rates(every_class, counts, is_labelled), None
     if scores is not None and is_labelled:
         is_positive, scores = labels[:, None] == coded.compared, rows(coded.compared_scores(scores))
@@ -154,11 +158,21 @@ def audit(
         reference=None if reference is None else position_of(reference, groups.levels, "reference group"),
     )
     collapsed, gaps = every_class.is_collapsed(labelled=is_labelled), {}
+    lacking = Gap(reason=NEEDS_LABELS, direction=comparison.direction)
     for name, metric in metrics.items():
-        gap = comparison.gap(metric) if is_labelled or name in WITHOUT_LABELS else Gap(reason=NEEDS_LABELS)
+        gap = comparison.gap(metric) if is_labelled or name in WITHOUT_LABELS else lacking
         gaps[name] = replace(gap, collapsed=collapsed, dropped_rows=rows.dropped)
     return Audit(
-        gaps, coded.positive_class, rows.dropped, collapsed, groups.levels, counts, rates, calibration
+        gaps,
+        coded.positive_class,
+        comparison.direction,
+        coded.names,
+        rows.dropped,
+        collapsed,
+        groups.levels,
+        counts,
+        rates,
+        calibration,
     )
 
 

@@ -16,7 +16,7 @@ from gnnfair.fairness.columns import Column, combinations, name_of, position_of
 from gnnfair.fairness.counts import tally
 from gnnfair.fairness.estimates import RISK, Floats, critical_value
 from gnnfair.fairness.factors import as_factors
-from gnnfair.fairness.gaps import Comparison, Gap, PositiveIs, json_name, json_values
+from gnnfair.fairness.gaps import Comparison, Direction, Gap, PositiveIs, json_name, json_values
 from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, require_whole, settle_groups
 from gnnfair.fairness.metrics import FEWER_POSITIVES, simple
 from gnnfair.fairness.rates import Rate, effective_size, mixture, share
@@ -47,6 +47,7 @@ class ConditionalParity:
     joint_proxy: float
     """The same for all the factors together."""
     positive_class: Hashable
+    direction: Direction
     min_size: int
     dropped_rows: int
     reason: str | None = None
@@ -72,6 +73,7 @@ class ConditionalParity:
             "order": [json_name(group) for group in self.order],
             "worse_off": json_name(self.worse_off),
             "class": json_name(self.positive_class),
+            **self.direction.to_dict(),
             "by_group": json_values(self.by_group),
             "proxies": json_values(self.proxies),
             "min_size": self.min_size,
@@ -158,6 +160,7 @@ def conditional_demographic_parity(
         proxies={name: cramers_v(column, groups) for name, column in factors.items()},
         joint_proxy=cramers_v(Column(stratum, list(examples)), groups),
         positive_class=coded.positive_class,
+        direction=comparison.direction,
         min_size=int(min_size),
         dropped_rows=rows.dropped,
         reason=within.reason or (None if is_real else "there is no gap to explain: its interval reaches 0"),

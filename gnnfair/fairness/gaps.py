@@ -19,6 +19,17 @@ UNDEFINED = (math.nan, math.nan)
 
 
 @dataclass(frozen=True)
+class Direction:
+    """Whether the positive class is taken as good or bad to get; None where no class is positive."""
+
+    positive_is: PositiveIs = None
+    is_assumed: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"positive_is": self.positive_is, "direction_assumed": self.is_assumed}
+
+
+@dataclass(frozen=True)
 class Contrast:
     """A group's value minus the reference group's or, for disparate impact, divided by it."""
 
@@ -55,6 +66,7 @@ class Gap:
     """The gap of each class, where several are compared."""
     reference: Hashable = None
     against_reference: dict[Hashable, Contrast] = field(default_factory=dict)
+    direction: Direction = Direction()
     collapsed: bool = False
     dropped_rows: int = 0
     reason: str | None = None
@@ -78,6 +90,7 @@ class Gap:
             content["against_reference"] = {
                 name_of(group): contrast.to_dict() for group, contrast in self.against_reference.items()
             }
+        content |= self.direction.to_dict()
         return content | {"collapsed": self.collapsed, "dropped_rows": self.dropped_rows}
 
 
@@ -95,6 +108,12 @@ class Comparison:
             require_choice("positive_is", self.positive_is, ("good", "bad"))
             require(self.has_positive_class, "Name the class that is good or bad with --positive-class.")
 
+    @property
+    def direction(self) -> Direction:
+        return Direction(
+            self.positive_is or ("good" if self.has_positive_class else None), not self.positive_is
+        )
+
     def gap(self, metric: Metric) -> Gap:
         spreads = metric.spreads()
         by_class = metric.by_class(spreads.value)
@@ -110,9 +129,11 @@ class Comparison:
             by_class=dict(zip(measure.classes, by_class.tolist(), strict=True)) if len(by_class) > 1 else {},
             reference=None if self.reference is None else self.groups[self.reference],
             against_reference=self._against_reference(measure, int(row), metric.is_ratio),
+            direction=self.direction,
         )
         if np.isnan(by_class[row]):
-            reason = measure.lack(self.groups) or f"nobody is predicted to be of class {measure.classes[row]}"
+            who = "everybody" if self.positive_is == "bad" else "nobody"
+            reason = measure.lack(self.groups) or f"{who} is predicted to be of class {measure.classes[row]}"
             return replace(described, reason=reason)
         worst, (highest, lowest) = metric.worst(spreads), extremes(values)
         return replace(

@@ -69,13 +69,20 @@ class Metric:
         return values.min(axis=-1) if self.mildest_form else values.max(axis=-1)
 
 
-def metrics_of(every_class: Counts, compared: list[int]) -> dict[str, Metric]:
+def metrics_of(
+    every_class: Counts, compared: list[int], *, positive_is_bad: bool = False
+) -> dict[str, Metric]:
     """Return the metrics that need predictions and no scores."""
     counts = every_class.only(compared)
     selected, tpr, fpr, fnr = (rate(name, counts) for name in ("selection_rate", "tpr", "fpr", "fnr"))
     fpr_over_fnr = Ratio(fpr, fnr, "has no false negative for class {}")
     fnr_over_fpr = Ratio(fnr, fpr, "has no false positive for class {}")
     summed_tpr = SumOverClasses("summed tpr", rate("tpr", every_class))
+    favoured = (
+        (rate("non_selection_rate", counts), MORE_NEGATIVES)
+        if positive_is_bad
+        else (selected, FEWER_POSITIVES)
+    )
     return {
         "statistical_parity": simple(selected, FEWER_POSITIVES),
         "equal_opportunity": simple(tpr, _LOW_TPR),
@@ -89,7 +96,7 @@ def metrics_of(every_class: Counts, compared: list[int]) -> dict[str, Metric]:
         "fnr_parity": simple(fnr, _HIGH_FNR),
         "predictive_parity": simple(rate("precision", counts), LESS_ACCURATE),
         "accuracy_parity": simple(accuracy(every_class), LESS_ACCURATE),
-        RATIO: Metric(((selected, FEWER_POSITIVES),), is_ratio=True),
+        RATIO: Metric((favoured,), is_ratio=True),
     }
 
 

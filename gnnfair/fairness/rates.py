@@ -16,6 +16,7 @@ from gnnfair.fairness.estimates import Estimate, Floats, proportion
 _DEFINITIONS = {
     "base_rate": ("tp fn", "fp tn", "has no weight"),
     "selection_rate": ("tp fp", "fn tn", "has no weight"),
+    "non_selection_rate": ("fn tn", "tp fp", "has no weight"),
     "tpr": ("tp", "fn", "has no row of class {}"),
     "fpr": ("fp", "tn", "has no row outside class {}"),
     "fnr": ("fn", "tp", "has no row of class {}"),

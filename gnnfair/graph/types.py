@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,8 @@ class UsualTask:
     label: str = "gender"
     sens_attr: tuple[str, ...] = ("bin_age",)
     positive_class: str | None = None
+    positive_is: Literal["good", "bad"] | None = None
+    """Whether that class is good or bad to get, if the data says."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

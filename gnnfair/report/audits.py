@@ -32,12 +32,27 @@ def audit_summary(
 ) -> Group:
     first = next(iter(audits.values()))
     positive = "" if first.positive_class is None else f" The positive class is {first.positive_class}."
-    parts: list[RenderableType] = [text(f"{title}.{positive}\n"), *collapse_warning(first.collapsed)]
+    parts: list[RenderableType] = [text(f"{title}.{positive}"), direction(first)]
+    parts += collapse_warning(first.collapsed)
     for attribute, result in audits.items():
         parts += sections(f"By {attribute}", attribute, result)
         if attribute in conditional:
             parts += _conditional(attribute, conditional[attribute])
     return Group(*parts)
+
+
+def direction(result: Audit) -> RenderableType:
+    """Say what "worse off" and disparate impact rest on."""
+    name = result.positive_class
+    if name is None:
+        words = "No class is taken as good or bad to get. To say so, give --positive-class and --positive-is."
+    elif result.direction.is_assumed:
+        words = f"This assumes that {name} is good to get. If it is bad, give --positive-is bad."
+    elif result.direction.positive_is == "bad":
+        words = f"It is bad to get {name}, so disparate impact compares the shares that do not."
+    else:
+        words = f"It is good to get {name}."
+    return text(f"{words}\n")
 
 
 def collapse_warning(collapsed: bool) -> Iterator[RenderableType]:

@@ -48,5 +48,6 @@ def _sections(run: Run) -> Iterator[RenderableType]:
         ([split, *(metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test")),
     )
     yield from audits.collapse_warning(metrics["test"]["collapsed"])
+    yield from map(audits.direction, list(run.audits.values())[:1])
     for attribute, result in run.audits.items():
         yield from audits.sections(f"Test users by {attribute}", attribute, result)

@@ -54,6 +54,13 @@ def require_free_names(task: Task) -> None:
     )
 
 
+def require_direction_fits(task: Task, options: TaskOptions) -> None:
+    require(
+        options.positive_is is None or task.positive is not None,
+        f"--positive-is needs two classes, and there are {len(task.classes)}.",
+    )
+
+
 def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskOptions) -> pd.DataFrame:
     table = scored(ids, scores, task.classes, task.positive, options.threshold)
     split_codes = np.full(len(ids), -1)
@@ -87,6 +94,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
             y_score=scores[test],
             sensitive=column.iloc[test],
             positive_class=positive_class,
+            positive_is=options.positive_is,
             classes=task.classes,
             missing_groups=options.missing_groups,
         )

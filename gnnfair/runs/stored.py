@@ -1,6 +1,7 @@
 """A run's users and predictions, from memory or from its directory, without torch or the data."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.columns import position_of
+from gnnfair.fairness.gaps import PositiveIs
 from gnnfair.names import find_name, folded
 from gnnfair.runs.record import DEGREE, USERS, Run, read_run, read_written
 
@@ -47,6 +50,14 @@ class RunTables:
         return cls(
             config, facts["classes"], facts["positive"], metrics["label"], list(metrics["groups"]), *tables
         )
+
+    def positive_is(self, positive_class: Hashable) -> PositiveIs:
+        """Return the run's direction, which turns round if the other class is made the positive one."""
+        stored = self.config.get("positive_is")
+        if not stored or positive_class is None:
+            return stored
+        is_own = position_of(positive_class, self.classes, "class") == self.positive
+        return "good" if (stored == "good") == is_own else "bad"
 
     def split(self, name: str) -> pd.DataFrame:
         return self.predictions[self.predictions["split"].isin([name])]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
-from gnnfair.names import find_name
+from gnnfair.names import find_name, folded
 from gnnfair.training.options import TaskOptions
 
 log = logging.getLogger(__name__)
@@ -36,11 +36,16 @@ def with_usual_task(options: TaskOptions, graph: Graph) -> TaskOptions:
     """Fill in what the user left to the graph."""
     usual = graph.usual
     label = options.label or usual.label
-    positive_class = options.positive_class or (
-        usual.positive_class if find_name(label, [usual.label]) else None
+    options = replace(options, label=label, sens_attr=options.sens_attr or usual.sens_attr)
+    is_usual_class = not options.positive_class or folded(options.positive_class) == folded(
+        usual.positive_class
     )
+    if not (find_name(label, [usual.label]) and is_usual_class):
+        return options
     return replace(
-        options, label=label, sens_attr=options.sens_attr or usual.sens_attr, positive_class=positive_class
+        options,
+        positive_class=options.positive_class or usual.positive_class,
+        positive_is=options.positive_is or usual.positive_is,
     )
 
 

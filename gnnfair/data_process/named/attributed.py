@@ -35,7 +35,12 @@ def read(data_set: DataSet, files: Mapping[str, File]) -> Graph:
         users=values[apart],
         features=values.drop(columns=apart),
         links=undirected(*ends, n_users=len(values)),
-        usual=UsualTask(label=data_set.label, sens_attr=(data_set.sens_attr,)),
+        usual=UsualTask(
+            label=data_set.label,
+            sens_attr=(data_set.sens_attr,),
+            positive_class=data_set.bad_class,
+            positive_is="bad" if data_set.bad_class else None,
+        ),
     )
 
 

@@ -21,6 +21,8 @@ class DataSet:
     """By role, the file's name."""
     label: str
     sens_attr: str
+    bad_class: str | None = None
+    """The positive class, if it is bad to get."""
     user_id: str | None = None
     unlabelled: int | None = None
     """The label's mark for no label. Any label above 1 then counts as 1."""
@@ -73,6 +75,7 @@ DATA_SETS = {
         files={"users": "bail.csv", "edges": "bail_edges.txt"},
         label="RECID",
         sens_attr="WHITE",
+        bad_class="1",
         left_out=("TIME",),  # TIME > 0 is the label in 99.4% of rows
     ),
     "credit": DataSet(
