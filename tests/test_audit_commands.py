@@ -300,3 +300,36 @@ def test_a_run_keeps_the_direction_of_its_data(clicks, tmp_path, printed):
 def test_recidivism_is_bad_to_get(shared):
     for _ in ("built", "cached"):
         assert with_usual_task(TaskOptions(), gnnfair.load(shared / "data/graphs/bail")).positive_is == "bad"
+
+
+def test_a_few_kept_rows_explain_nothing_and_fail_the_gate(tmp_path, printed, capsys):
+    rows = [(sex, "hq", n % 2) for sex in "mf" for n in range(40)]
+    rows += [(sex, f"b{n // 25}", int(n % 25 < k)) for sex, k in (("m", 20), ("f", 5)) for n in range(500)]
+    pd.DataFrame(rows, columns=["sex", "branch", "hired"]).to_csv(tmp_path / "t.csv")
+    command = [
+        "audit",
+        tmp_path / "t.csv",
+        "--prediction",
+        "hired",
+        "--sens-attr",
+        "sex",
+        "--given",
+        "branch",
+    ]
+    found = printed(*command)["sex"]["conditional_demographic_parity"]
+    assert (found["explained_fraction"], found["kept_gap"], found["kept_share"]) == (None, 0, 80 / 1080)
+    assert run_cli(*command, "--fail-above", "conditional_demographic_parity=0.1") == 1
+    out, err = capsys.readouterr()
+    assert "unconditional, kept rows" in out
+    assert "undefined: the kept strata hold under half of the data (7.4%)" in err
+
+
+def test_a_reversal_among_three_groups_is_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    g = rng.integers(3, size=9000)
+    s = rng.random(9000) < 0.1 + 0.4 * g
+    pd.DataFrame({"g": g, "s": s, "p": rng.random(9000) < 0.3 + 0.5 * s - 0.1 * g}).to_csv(tmp_path / "t.csv")
+    assert run_cli("audit", tmp_path / "t.csv", "--prediction", "p", "--sens-attr", "g", "--given", "s") == 0
+    out = " ".join(capsys.readouterr().out.split())
+    assert "of the gap between 2 and 0" in out
+    assert "reversed: 2 is above 0 overall" in out

@@ -79,6 +79,8 @@ def test_a_reversal_is_negative_and_a_reference_sets_the_sign():
     assert (result.unconditional_gap, result.gap, turned.gap) == pytest.approx((0.32, -0.1, 0.1))
     assert (result.order, turned.order, result.worse_off) == (("a", "b"), ("b", "a"), "a")
     assert result.interval[1] < 0
+    assert result.is_reversed
+    assert turned.is_reversed
     assert turned.interval == pytest.approx([-limit for limit in result.interval[::-1]])
     assert result.explained_fraction == turned.explained_fraction == pytest.approx(1 + 0.1 / 0.32)
 
@@ -125,3 +127,23 @@ def test_numbers_are_binned_by_rank_and_codes_are_not():
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         cdp(**{"outcome": [0, 1, 1, 0], "sensitive": list("aabb"), "given": [1] * 4} | changes)
+
+
+def test_the_share_explained_of_many_groups_follows_the_pair_that_is_extreme_overall():
+    """The factor explains everything. The highest minus the lowest group would leave about 0.6."""
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(30):
+        groups = rng.integers(10, size=10_000)
+        factor = rng.random(10_000) < 0.2 + 0.6 * groups / 9
+        result = cdp(rng.random(10_000) < 0.3 + 0.2 * factor, sensitive=groups, given=factor)
+        assert result.pair_gap == pytest.approx(np.subtract(*map(result.by_group.get, result.pair)))
+        assert not result.is_reversed
+        shares.append(result.explained_fraction)
+    assert 0.8 < np.mean(shares) < 1.1
+
+
+def test_kept_rows_of_little_weight_explain_nothing():
+    groups, stratum = np.arange(220) % 2, np.arange(220) >= 200
+    options = {"sensitive": groups, "given": stratum}
+    assert cdp(groups, **options).explained_fraction == 0
+    assert "under half" in cdp(groups, **options, sample_weight=1 + 99 * stratum).reason

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gnnfair.api.auditing import CONDITIONAL, Audits
 from gnnfair.errors import InputError, require
+from gnnfair.fairness import ConditionalParity
 from gnnfair.fairness.inputs import require_choice
 from gnnfair.fairness.metrics import RATIO, WITHOUT_LABELS, metric_names
 from gnnfair.fairness.spellings import evident_positive
@@ -57,7 +58,7 @@ class Limit:
                 needs = "--given" if self.metric == CONDITIONAL else "--label and --score"
                 raise InputError(f"A limit on {self.metric} needs {needs}.")
             side, excess = ("below", -1) if self.metric == RATIO else ("above", 1)
-            if math.isnan(gap.gap):
+            if math.isnan(gap.gap) or (isinstance(gap, ConditionalParity) and not gap.is_representative):
                 found.append(f"{self.metric} of {attribute} is undefined: {gap.reason}")
             elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
                 found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")

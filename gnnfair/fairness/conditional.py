@@ -22,6 +22,7 @@ from gnnfair.fairness.metrics import FEWER_POSITIVES, simple
 from gnnfair.fairness.rates import Rate, effective_size, mixture, share
 
 MIN_SIZE = 30
+_LEAST_KEPT_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,20 @@ class ConditionalParity:
     interval: tuple[float, float]
     unconditional_gap: float
     unconditional_interval: tuple[float, float]
+    kept_gap: float
+    """The unconditional gap among the rows of the kept strata."""
+    kept_interval: tuple[float, float]
+    kept_share: float
+    """The share of the rows in those strata, or of the weight if that is less."""
     explained_fraction: float
-    """1 − gap / unconditional_gap; NaN where the unconditional gap may well be 0."""
+    """1 − pair_gap / unconditional_gap; NaN if that gap may well be 0, or under half of the rows are kept."""
     order: tuple[Hashable, Hashable]
+    """The two groups that `gap` lies between."""
+    pair: tuple[Hashable, Hashable]
+    """The two that `unconditional_gap` lies between."""
+    pair_gap: float
+    """The first of those minus the second, within strata. Of two groups it is `gap`."""
+    pair_interval: tuple[float, float]
     worse_off: Hashable
     """Within the strata."""
     by_group: dict[Hashable, float]
@@ -54,6 +66,17 @@ class ConditionalParity:
     """Why the gap or the explained fraction is undefined."""
 
     @property
+    def is_representative(self) -> bool:
+        """Whether the kept strata can speak for the whole table."""
+        return self.kept_share >= _LEAST_KEPT_SHARE
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the one of `pair` that leads overall trails within strata, both beyond chance."""
+        overall, within = self.unconditional_interval, self.pair_interval
+        return overall[0] > 0 > within[1] or overall[1] < 0 < within[0]
+
+    @property
     def skipped_strata(self) -> int:
         return int((~self.strata["kept"]).sum())
 
@@ -62,15 +85,21 @@ class ConditionalParity:
         return int(self.strata["rows"][~self.strata["kept"]].sum())
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("gap", "unconditional_gap", "explained_fraction", "joint_proxy")
+        gaps = ("gap", "unconditional_gap", "kept_gap", "pair_gap")
+        names = (*gaps, "kept_share", "explained_fraction", "joint_proxy")
+        intervals = [name.replace("gap", "interval") for name in gaps]
         table = self.strata.astype(object).where(self.strata.notna(), None)
         factors = self.strata.index.to_frame().rename(columns=str).to_dict("records")
         return {
             **json_values({name: getattr(self, name) for name in names}),
-            "interval": None if math.isnan(self.gap) else list(self.interval),
-            "unconditional_interval": list(self.unconditional_interval),
+            **{
+                name: None if math.isnan(getattr(self, gap)) else list(getattr(self, name))
+                for gap, name in zip(gaps, intervals, strict=True)
+            },
             **({} if self.reason is None else {"reason": self.reason}),
             "order": [json_name(group) for group in self.order],
+            "pair": [json_name(group) for group in self.pair],
+            "is_reversed": self.is_reversed,
             "worse_off": json_name(self.worse_off),
             "class": json_name(self.positive_class),
             **self.direction.to_dict(),
@@ -136,24 +165,39 @@ def conditional_demographic_parity(
     kept = (cells.rows >= min_size).all(axis=1) & (cells.totals.sum(axis=-1) > 0).all(axis=1)
 
     comparison = Comparison(groups.levels, positive_is)
-    pooled = cells.pooled()
+    pooled = cells.pooled(slice(None))
     overall = comparison.gap(simple(pooled, FEWER_POSITIVES))
     require(overall.reason is None, f"There is nothing to compare: {overall.reason}.")
     is_real = overall.interval[0] > 0
     first = _first_of_two(groups.levels, overall, reference)
-    overall = _signed(overall, pooled, first)
-    within = Gap(reason=f"no stratum has {min_size:,} rows of every group")
+    both = None if first is None else (first, 1 - first)
+    overall = _signed(overall, pooled, both)
+    within = of_kept = of_pair = Gap(reason=f"no stratum has {min_size:,} rows of every group")
     if kept.any():
         standardised = cells.standardised(kept)
-        within = _signed(comparison.gap(simple(standardised, FEWER_POSITIVES)), standardised, first)
+        within, of_kept = (
+            _signed(comparison.gap(simple(rate, FEWER_POSITIVES)), rate, both)
+            for rate in (standardised, cells.pooled(kept))
+        )
+        # Noise alone keeps the highest of many groups above the lowest, so the share follows one pair.
+        pair = groups.levels.index(overall.highest), groups.levels.index(overall.lowest)
+        of_pair = _signed(within, standardised, pair)
+    kept_share = cells.share_in(kept)
+    reason = within.reason or _why_no_share(kept_share, is_real)
     ends = within if within.reason is None else overall
     return ConditionalParity(
         gap=within.gap,
         interval=within.interval,
         unconditional_gap=overall.gap,
         unconditional_interval=overall.interval,
-        explained_fraction=1 - within.gap / overall.gap if is_real else math.nan,
+        kept_gap=of_kept.gap,
+        kept_interval=of_kept.interval,
+        kept_share=kept_share,
+        explained_fraction=math.nan if reason else 1 - of_pair.gap / overall.gap,
         order=(ends.highest, ends.lowest),
+        pair=(overall.highest, overall.lowest),
+        pair_gap=of_pair.gap,
+        pair_interval=of_pair.interval,
         worse_off=within.worse_off,
         by_group=within.by_group,
         strata=cells.table(kept, groups.levels, first).set_axis(_index(factors, examples)),
@@ -163,8 +207,14 @@ def conditional_demographic_parity(
         direction=comparison.direction,
         min_size=int(min_size),
         dropped_rows=rows.dropped,
-        reason=within.reason or (None if is_real else "there is no gap to explain: its interval reaches 0"),
+        reason=reason,
     )
+
+
+def _why_no_share(kept_share: float, is_real: bool) -> str | None:
+    if kept_share < _LEAST_KEPT_SHARE:
+        return f"the kept strata hold under half of the data ({math.floor(1000 * kept_share) / 1000:.1%})"
+    return None if is_real else "there is no gap to explain: its interval reaches 0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,8 +243,11 @@ class Cells:
             "rate", [None], hits, hits + misses, effective_size(hits, misses, squares), "has no weight"
         )
 
-    def pooled(self) -> Rate:
-        return self._rate(lambda sums: sums.sum(axis=0, keepdims=True))
+    def pooled(self, strata: NDArray | slice) -> Rate:
+        return self._rate(lambda sums: sums[strata].sum(axis=0, keepdims=True))
+
+    def share_in(self, strata: NDArray) -> float:
+        return float(min(sums[strata].sum() / sums.sum() for sums in (self.rows, self.totals)))
 
     def standardised(self, kept: NDArray) -> Rate:
         """Average each group's rates over one mix of strata."""
@@ -226,12 +279,13 @@ def _first_of_two(groups: list[Hashable], overall: Gap, reference: Hashable) -> 
     return groups.index(overall.highest) if len(groups) == 2 else None
 
 
-def _signed(gap: Gap, rate: Rate, first: int | None) -> Gap:
-    if first is None:
+def _signed(gap: Gap, rate: Rate, pair: tuple[int, int] | None) -> Gap:
+    if pair is None:
         return gap
+    first, second = pair
     values, groups = rate.at(critical_value(RISK / 2))[0], list(gap.by_group)
-    value, low, high = map(float, vars(values[first].minus(values[1 - first])).values())
-    return replace(gap, gap=value, interval=(low, high), highest=groups[first], lowest=groups[1 - first])
+    value, low, high = map(float, vars(values[first].minus(values[second])).values())
+    return replace(gap, gap=value, interval=(low, high), highest=groups[first], lowest=groups[second])
 
 
 def _index(factors: dict[Hashable, Column], examples: NDArray) -> pd.Index:

@@ -140,28 +140,37 @@ def _conditional(attribute: str, result: ConditionalParity) -> Iterator[Renderab
     is_signed = sum(name.startswith("rate ") for name in strata) == 2
     order = " minus ".join(map(name_of, result.order)) if is_signed else "highest minus lowest group"
     yield text(f"By {attribute}, given {factors} (selection rate, {order})", "bold")
+    pair = list(map(name_of, result.pair))
+    gaps = {"unconditional": (result.unconditional_gap, result.unconditional_interval)}
+    if result.skipped_strata:
+        gaps["unconditional, kept rows"] = result.kept_gap, result.kept_interval
+    gaps["within strata"] = result.gap, result.interval
+    if not is_signed:
+        gaps[f"within strata, {' minus '.join(pair)}"] = result.pair_gap, result.pair_interval
     yield table(
         ["", "gap", "95% interval"],
-        [
-            ["unconditional", f"{result.unconditional_gap:+.4f}", interval(result.unconditional_interval)],
-            [
-                "within strata",
-                math.nan if math.isnan(result.gap) else f"{result.gap:+.4f}",
-                interval(result.interval),
-            ],
-        ],
+        (
+            [name, gap if math.isnan(gap) else f"{gap:+.4f}", interval(ends)]
+            for name, (gap, ends) in gaps.items()
+        ),
     )
     if result.reason:
         yield text(f"The share explained is undefined, as {result.reason}.")
     else:
-        yield text(f"The share explained is {result.explained_fraction:.1%}.")
+        whose = "" if is_signed else f" of the gap between {' and '.join(pair)}, the extremes overall"
+        yield text(f"The share explained is {result.explained_fraction:.1%}{whose}.")
+    if result.is_reversed:
+        leader, other = pair if result.unconditional_gap > 0 else pair[::-1]
+        yield text(
+            f"The order is reversed: {leader} is above {other} overall, and below within strata.", "yellow"
+        )
     if result.skipped_strata:
         yield text(
             f"Skipped for having under {result.min_size:,} rows of a group: {result.skipped_strata:,} of "
             f"{len(strata):,} strata, with {result.skipped_rows:,} of {strata['rows'].sum():,} rows."
         )
-    if math.isnan(result.gap):
-        yield text("Fewer factors, fewer --bins or a lower --min-size would keep some.")
+    if not result.is_representative:
+        yield text("Fewer factors, fewer --bins or a lower --min-size would keep more.")
     if result.dropped_rows:
         yield text(f"Rows left out: {result.dropped_rows:,}.")
     proxies = result.proxies | ({"all together": result.joint_proxy} if len(result.proxies) > 1 else {})
