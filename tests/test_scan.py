@@ -263,3 +263,15 @@ def test_extreme_scores_and_outcomes_stay_finite():
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         bias_scan(**{"features": {"g": list("aabb")}, "y_true": [0, 1, 1, 0], "y_score": [0.5] * 4} | changes)
+
+
+@pytest.mark.parametrize(("spread", "is_skewed"), [(3, False), (1, True), (3, True)])
+def test_uneven_or_skewed_noise_is_seldom_called_bias(spread, is_skewed):
+    rng, p_values = np.random.default_rng(0), []
+    options = {"scoring": "gaussian", "direction": "under", "replicates": 19, "restarts": 1}
+    for seed in range(150):
+        features = rng.integers(4, size=(200, 4))
+        errors = rng.exponential(size=200) - 1 if is_skewed else rng.normal(size=200)
+        errors *= np.where(features[:, 0] == 0, spread, 1)
+        p_values.append(bias_scan(features, errors, np.zeros(200), seed=seed, **options).p_value)
+    assert np.mean(np.less_equal(p_values, 0.05)) <= 0.09

@@ -18,6 +18,7 @@ from gnnfair.fairness.estimates import Floats
 # A score of exactly 0 or 1 would make one contradicting row infinitely strong evidence.
 _NEARLY_IMPOSSIBLE = 1e-9
 LARGEST_SHIFT = 40.0
+Redraw = Callable[[np.random.Generator], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,11 @@ class Likelihood:
     def redraw(self, rng: np.random.Generator) -> Floats:
         """Return the residuals of outcomes that have no bias."""
         raise NotImplementedError
+
+    @property
+    def nulls(self) -> tuple[Redraw, ...]:
+        """Each way in which outcomes without bias may come about. A finding must stand out from all."""
+        return (self.redraw,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +129,15 @@ class Gaussian(Likelihood):
         """Shuffle the errors, so that heavy tails and skew are no evidence, and draw their mean afresh."""
         errors = self.residuals - self.residuals.mean()
         return _standardised(rng.permutation(errors) + rng.normal() * errors.std() / math.sqrt(len(errors)))
+
+    def flipped(self, rng: np.random.Generator) -> Floats:
+        """Flip the errors' signs, so that a group with more noise is no evidence."""
+        return np.where(rng.random(len(self.residuals)) < 0.5, self.residuals, -self.residuals)
+
+    @property
+    def nulls(self) -> tuple[Redraw, ...]:
+        """Shuffling alone mistakes uneven noise for bias, and flipping alone mistakes skew."""
+        return self.redraw, self.flipped
 
 
 def _standardised(residuals: Floats) -> Floats:

@@ -187,12 +187,12 @@ def _searched(
     free = np.ones(space.n_cells, bool)
     everyone = space.as_bits(free)
 
-    def unbiased(own: np.random.Generator) -> float:
+    def unbiased(own: np.random.Generator) -> list[float]:
         scores = []
         for likelihood, directions in groupby(searches, lambda search: search.likelihood):
-            residuals = space.by_cell(likelihood.redraw(own))
-            scores += [search.statistic(residuals, starts, everyone) for search in directions]
-        return max(scores)
+            drawn = [space.by_cell(redraw(own)) for redraw in likelihood.nulls]
+            scores += [[search.statistic(one, starts, everyone) for one in drawn] for search in directions]
+        return [max(of_null) for of_null in zip(*scores, strict=True)]
 
     for rank in range(top):
         search, fit = max(
@@ -223,7 +223,11 @@ def _given(
     require(fit.cells.any(), "No row is in that subgroup.")
     members = fit.cells[space.cell_of_row]
     # Among fixed rows the score rises with the sum of the residuals, so the sums can be compared.
-    redrawn = redraws(lambda own: search.sign * search.likelihood.redraw(own)[members].sum(), replicates, rng)
+    redrawn = redraws(
+        lambda own: [search.sign * redraw(own)[members].sum() for redraw in search.likelihood.nulls],
+        replicates,
+        rng,
+    )
     chance = p_value(search.sign * search.residuals[fit.cells].sum(), redrawn)
     return search, fit, float(np.minimum(1, chance * len(searches)))
 
