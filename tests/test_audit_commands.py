@@ -130,6 +130,7 @@ def test_a_scan_of_a_file(table, file, printed, capsys):
     )
     assert (result["subgroup"], result["p_value"]) == ({"h": [2]}, 0.001)
     assert printed(*command, "--subgroup", "h=2")["score"] == pytest.approx(result["score"])
+    assert printed(*command, "--subgroup", "h=2", "--features", "g")["rows"] == result["rows"]
     assert run_cli(*command, "--subgroup", "g=[bold]b", "h=1", "h=2") == 0
     assert "g is [bold]b, and h is 1 or 2" in " ".join(capsys.readouterr().out.split())
 

@@ -177,7 +177,7 @@ def test_planted_subgroups_are_found_in_turn(planted):
         {"a": [0, 1], "age": ["0 to 9", "10 to 19"]},
         {"a": [4], "b": [2]},
     )
-    assert first.description == "a is 0 or 1, and age is 0 to 9 or 10 to 19"
+    assert first.description == "a is 0 or 1, and age is 0 to 19"
     assert math.log(first.odds_factor) == pytest.approx(-1.5, abs=0.2)
     assert first.p_value == second.p_value == 1 / 40 < third.p_value
     assert np.sum([one.members for one in (first, second, third)], axis=0).max() == 1
@@ -275,3 +275,16 @@ def test_uneven_or_skewed_noise_is_seldom_called_bias(spread, is_skewed):
         errors *= np.where(features[:, 0] == 0, spread, 1)
         p_values.append(bias_scan(features, errors, np.zeros(200), seed=seed, **options).p_value)
     assert np.mean(np.less_equal(p_values, 0.05)) <= 0.09
+
+
+def test_a_given_subgroup_may_list_values_that_no_row_has(planted, caplog):
+    found = bias_scan(*planted, subgroup={"age": range(-2, 20), "a": ["1.0", 7]}, replicates=0)
+    assert found.subgroup == {"a": [1], "age": list(range(20))}
+    assert "There is no age -2, -1" in caplog.text
+    with pytest.raises(InputError, match="no bin 30"):
+        bias_scan(*planted, subgroup={"age": ["0 to 9", 30]})
+
+
+def test_only_neighbouring_bins_are_merged(planted):
+    found = bias_scan(*planted, subgroup={"age": ["0 to 9", "20 to 29", "30 to 39"]}, replicates=0)
+    assert found.description == "age is 0 to 9 or 20 to 39"

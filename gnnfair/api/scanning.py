@@ -42,7 +42,7 @@ def scan(
     **options: Any,
 ) -> Scan:
     """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
-    names = as_names(features) or as_names(list(subgroup or ()))
+    names = as_names([*as_names(features), *(subgroup or ())])
     sample = open_sample(source, names, label=label, score=score, unlabelled=unlabelled)
     run, rows = sample.run, Rows(slice(None), 0)
     if run is None:

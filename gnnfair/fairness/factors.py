@@ -1,6 +1,7 @@
 """The columns that strata and subgroups are made of, with numbers put in bins."""
 
 from collections.abc import Hashable
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from gnnfair.fairness.inputs import require_whole
 
 MAX_UNBINNED = 20
 DEFAULT_BINS = 10
+_TO = " to "
+
+
+class Bins(Column):
+    """The levels name ranges of numbers, in rising order."""
 
 
 def as_factors(table: Any, what: str, bins: int | None) -> dict[Hashable, Column]:
@@ -43,7 +49,17 @@ def as_factor(values: Any, what: str, bins: int | None) -> Column:
     codes[series.notna().to_numpy()] = np.searchsorted(distinct[starts[1:]], np.asarray(known), "right")
     ends = np.append(starts[1:], len(distinct)) - 1
     levels = _ranges(pd.Index(distinct[starts]).tolist(), pd.Index(distinct[ends]).tolist())
-    return Column(compact(codes, missing=True)[0], levels)
+    return Bins(compact(codes, missing=True)[0], levels)
+
+
+def is_range(name: object) -> bool:
+    return _TO in str(name)
+
+
+def merged_bins(kept: list[str], every: list[str]) -> list[str]:
+    """Name each run of neighbouring bins as one range."""
+    runs = (list(run) for is_kept, run in groupby(every, set(kept).__contains__) if is_kept)
+    return [run[0] if len(run) == 1 else run[0].split(_TO)[0] + _TO + run[-1].split(_TO)[-1] for run in runs]
 
 
 def _unboxed(series: pd.Series) -> pd.Series:
@@ -74,4 +90,4 @@ def _ranges(lows: list[Any], highs: list[Any]) -> list[Any]:
         }
         if len(set(text.values())) == len(ends):
             break
-    return [text[a] if a == b else f"{text[a]} to {text[b]}" for a, b in zip(lows, highs, strict=True)]
+    return [text[a] if a == b else text[a] + _TO + text[b] for a, b in zip(lows, highs, strict=True)]

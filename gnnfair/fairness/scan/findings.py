@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.factors import merged_bins
 from gnnfair.fairness.gaps import json_name, json_values
 
 
@@ -29,10 +30,15 @@ class Finding:
     """The observed odds over the model's; 1 if they err the other way, and NaN where there are no odds."""
     members: NDArray[np.bool_] = field(repr=False)
     """Whether each row of the input is counted in this finding."""
+    bins: dict[Hashable, list[str]] = field(repr=False)
+    """All the bins of each feature that was cut into some."""
 
     @property
     def description(self) -> str:
-        parts = (f"{name} is {' or '.join(map(name_of, values))}" for name, values in self.subgroup.items())
+        parts = []
+        for name, values in self.subgroup.items():
+            names = merged_bins(values, self.bins[name]) if name in self.bins else map(name_of, values)
+            parts.append(f"{name} is {' or '.join(names)}")
         return ", and ".join(parts) or "everyone"
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The entry point: features, outcomes and scores to the most biased subgroups."""
 
+import logging
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from gnnfair.errors import listing, require
-from gnnfair.fairness.columns import Column, columns_of, position_of
-from gnnfair.fairness.factors import as_factor, as_factors
+from gnnfair.fairness.columns import Column, columns_of, name_of, position_of
+from gnnfair.fairness.factors import Bins, as_factor, as_factors, is_range
 from gnnfair.fairness.inputs import (
     MISSING_LEVEL,
     MissingGroups,
@@ -28,6 +29,7 @@ from gnnfair.fairness.scan.likelihoods import Likelihood
 from gnnfair.fairness.scan.search import Fit, Search
 from gnnfair.fairness.scan.significance import p_value, redraws
 from gnnfair.fairness.scan.space import Space
+from gnnfair.fairness.spellings import Spellings
 
 Direction = Literal["over", "under", "both"]
 Scoring = Literal["bernoulli", "poisson", "gaussian", "berk_jones"]
@@ -37,6 +39,7 @@ MAX_VALUES, MAX_RESTARTS, MAX_REPLICATES = 50_000, 2_000, 1_000_000
 _MAX_START_VALUES = 100_000_000
 _SIGNS = {"over": [-1], "under": [1], "both": [-1, 1]}
 Found = tuple[Search, Fit, float]  # with its p-value
+log = logging.getLogger(__name__)
 
 
 def bias_scan(
@@ -103,7 +106,7 @@ def bias_scan(
     require(all(x is not None for x in (features, y_true, y_score)), "Give the features, labels and scores.")
     require_aligned(features=features, y_true=y_true, y_score=y_score)
 
-    space, rows = _space(features, bins, subgroup, missing_groups)
+    space, rows, binned = _space(features, bins, subgroup, missing_groups)
     scoring = str(scoring).replace("-", "_")  # type: ignore[assignment]
     likelihoods = _likelihoods(scoring, y_true, y_score, rows, alpha, positive_class, classes, calibration)
     searches = [Search(space, one, sign, float(penalty)) for one in likelihoods for sign in _SIGNS[direction]]
@@ -112,7 +115,7 @@ def bias_scan(
         found = list(_searched(searches, top, restarts, replicates, rng))
     else:
         found = [_given(searches, subgroup, replicates, rng)]
-    first, *further = (_finding(*one, rows) for one in found)
+    first, *further = (_finding(*one, rows, binned) for one in found)
     numbers = {"restarts": restarts, "replicates": replicates, "seed": seed}
     settings = {"direction": direction, "scoring": scoring, "penalty": float(penalty)}
     settings |= {name: int(value) for name, value in numbers.items()}
@@ -128,16 +131,24 @@ def bias_scan(
 
 def _space(
     features: Any, bins: int | None, subgroup: Mapping[Hashable, Any] | None, missing: MissingGroups
-) -> tuple[Space, Rows]:
+) -> tuple[Space, Rows, dict[Hashable, list[str]]]:
+    """Return the subgroups, the rows that count, and the bins of each feature that has some."""
     factors = as_factors(features, "features", bins)
     for name, wanted in _values_by_feature(subgroup or {}, list(factors)).items():
-        if not set(map(str, wanted)) <= {*map(str, factors[name].levels), MISSING_LEVEL}:  # not bins' names
+        others = set(map(str, wanted)) - {*map(str, factors[name].levels), MISSING_LEVEL}
+        if others and isinstance(factors[name], Bins):
+            require(
+                not any(map(is_range, wanted)),
+                f"{name} has no bin {listing(sorted(others))}. Give plain values, or bins from: "
+                f"{listing(factors[name].levels)}.",
+            )
             factors[name] = as_factor(columns_of(features, "features")[name], str(name), bins=0)
     described: list[tuple[str, Column]] = [(f"The feature {name!r}", c) for name, c in factors.items()]
     for what, column in described:
         require_few(column, what, MAX_VALUES)
     columns, rows = settle_missing(described, missing)
-    return Space.of(dict(zip(factors, columns, strict=True))), rows
+    binned = {name: column.levels for name, column in factors.items() if isinstance(column, Bins)}
+    return Space.of(dict(zip(factors, columns, strict=True))), rows, binned
 
 
 def _values_by_feature(subgroup: Mapping[Hashable, Any], names: list[Hashable]) -> dict[Hashable, list[Any]]:
@@ -216,7 +227,7 @@ def _given(
     space = searches[0].space
     wanted, kept = _values_by_feature(subgroup, list(space.levels)), []
     for name, levels in space.levels.items():
-        codes = [position_of(value, levels, str(name)) for value in wanted.get(name, ())]
+        codes = _codes(wanted[name], levels, str(name)) if name in wanted else []
         kept.append(np.isin(np.arange(len(levels)), codes) | (name not in wanted))
     fits = ((one, one.fit(np.concatenate(kept), np.ones(space.n_cells, bool))) for one in searches)
     search, fit = max(fits, key=lambda pair: pair[1].score)
@@ -232,7 +243,18 @@ def _given(
     return search, fit, float(np.minimum(1, chance * len(searches)))
 
 
-def _finding(search: Search, fit: Fit, chance: float, rows: Rows) -> Finding:
+def _codes(values: list[Any], levels: list[Any], feature: str) -> list[int]:
+    """A value that no row has adds nobody, but may be a slip, so it is named."""
+    spellings = Spellings(list(map(name_of, levels)))
+    codes = [levels.index(value) if value in levels else spellings.find(name_of(value)) for value in values]
+    if absent := [repr(value) for value, code in zip(values, codes, strict=True) if code is None]:
+        lack = f"There is no {feature} {listing(absent)}"
+        require(len(absent) < len(values), f"{lack}. Choose from: {listing(levels)}.")
+        log.warning("%s, so the subgroup has only the other values.", lack)
+    return [code for code in codes if code is not None]
+
+
+def _finding(search: Search, fit: Fit, chance: float, rows: Rows, bins: dict[Hashable, list[str]]) -> Finding:
     likelihood, kept = search.likelihood, fit.cells[search.space.cell_of_row]
     return Finding(
         subgroup=search.space.described(fit.subgroup),
@@ -245,4 +267,5 @@ def _finding(search: Search, fit: Fit, chance: float, rows: Rows) -> Finding:
         expected=float(likelihood.expected[kept].sum()),
         odds_factor=math.exp(fit.shift) if likelihood.has_odds else math.nan,
         members=rows.restored(kept, False),
+        bins=bins,
     )
