@@ -12,7 +12,9 @@ import pytest
 import gnnfair
 from gnnfair import fairness
 from gnnfair.api import auditing, scanning
+from gnnfair.fairness.factors import as_factor
 from gnnfair.graph import UsualTask
+from gnnfair.runs.stored import RunTables
 from gnnfair.training.columns import with_usual_task
 from gnnfair.training.options import TaskOptions
 from tests.helpers import read_json, run_cli
@@ -334,3 +336,31 @@ def test_a_reversal_among_three_groups_is_named(tmp_path, capsys):
     out = " ".join(capsys.readouterr().out.split())
     assert "of the gap between 2 and 0" in out
     assert "reversed: 2 is above 0 overall" in out
+
+
+def test_a_directory_keeps_the_types_of_the_users_columns(clicks, tmp_path):
+    numbers = np.arange(600) % 30
+    columns = {
+        "text": cycle("01", "1", "001", None, "True"),
+        "code": pd.Categorical(numbers),
+        "holed_code": pd.Categorical(cycle(*range(25), None)),
+        "flag": cycle(True, False, None),
+        "plain_flag": numbers > 9,
+        "count": pd.array(cycle(2**60, 2**60 + 1, None), "Int64"),
+        "single": (numbers % 3 / 10).astype(np.float32),
+        "double": np.random.default_rng(0).random(15)[numbers % 15],
+        "boxed": cycle(1, 2.5, None),
+        "mixed": cycle(1, "a", "=b"),
+        "band": pd.cut(numbers, [-1, 5, 10, 30]),
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(numbers, "D"),
+    }
+    graph = replace(clicks, users=clicks.users.assign(**columns))
+    run = gnnfair.train(graph, epochs=1, out=tmp_path / "run")
+    read = RunTables.of(run.directory).users
+    for name in columns:
+        ours, theirs = (as_factor(table[name], name, None) for table in (run.users, read))
+        assert (ours.levels, ours.codes.tolist()) == (theirs.levels, theirs.codes.tolist()), name
+    stored, held = (scanning.scan(one, features=list(columns), replicates=9) for one in (run.directory, run))
+    assert stored.to_dict() == held.to_dict()
+    (run.directory / "users.json").unlink()
+    assert list(RunTables.of(run.directory).users) == list(read)

@@ -47,11 +47,12 @@ def write_run(run: Run, folder: Path) -> None:
     from safetensors.torch import save
 
     from gnnfair.runs.table_files import write_table
+    from gnnfair.runs.users import write_users
 
     for name, content in (("config", run.config), ("run", run.facts), ("metrics", run.metrics)):
         (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
     write_table(run.predictions, folder / "predictions.csv")
-    write_table(run.users, folder / USERS)
+    write_users(run.users, folder)
     run.history.to_csv(folder / "history.csv", index=False)
     (folder / WEIGHTS).write_bytes(save(unshared(run.model.state_dict())))
 

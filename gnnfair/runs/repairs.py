@@ -9,7 +9,8 @@ import pandas as pd
 
 from gnnfair.fairness import Audit
 from gnnfair.fairness.columns import name_of
-from gnnfair.runs.record import USERS, to_json
+from gnnfair.runs.record import to_json
+from gnnfair.runs.users import write_users
 
 if TYPE_CHECKING:
     from gnnfair.fairness import RandomizedPostProcessor
@@ -48,9 +49,10 @@ def write_repair(repair: Repair, folder: Path) -> None:
         (folder / f"{name}.json").write_text(to_json(content), encoding="utf-8")
     (folder / RULE).write_text(repair.rule.to_json(), encoding="utf-8")
     write_table(repair.predictions, folder / "predictions.csv")
-    for name, table in ((USERS, repair.users), ("history.csv", repair.history)):
-        if table is not None:
-            write_table(table, folder / name)
+    if repair.users is not None:
+        write_users(repair.users, folder)
+    if repair.history is not None:
+        write_table(repair.history, folder / "history.csv")
 
 
 def evaluation_json(evaluation: "Evaluation") -> dict[str, Any]:

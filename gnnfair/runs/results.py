@@ -16,6 +16,7 @@ from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
 from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, FORMAT, NODE_DEGREE
+from gnnfair.runs.users import storable
 from gnnfair.training.columns import every_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task
@@ -79,7 +80,7 @@ def users_table(graph: Graph, task: Task) -> pd.DataFrame:
     others = pd.DataFrame(columns, index=graph.users.index).drop(
         columns=[task.label, *task.sensitive], errors="ignore"
     )
-    others, is_taken = others.reset_index(drop=True), DEGREE in map(folded, columns)
+    others, is_taken = storable(others.reset_index(drop=True)), DEGREE in map(folded, columns)
     return others.assign(**{NODE_DEGREE if is_taken else DEGREE: user_degrees(graph)})
 
 

@@ -13,6 +13,7 @@ from gnnfair.fairness.columns import position_of
 from gnnfair.fairness.gaps import PositiveIs
 from gnnfair.names import find_name, folded
 from gnnfair.runs.record import DEGREE, USERS, Run, read_run, read_written
+from gnnfair.runs.users import read_users
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class RunTables:
         try:
             metrics = json.loads((run / "metrics.json").read_bytes())
             predictions = _read_predictions(run / "predictions.csv", facts["classes"], metrics["groups"])
-            users = read_written(run / USERS) if (run / USERS).is_file() else None
+            users = read_users(run)
             tables = cls._made(config, facts, metrics, predictions, users)
             is_whole = len(tables.split("test")) == metrics["test"]["size"] and tables.scores("test")
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
