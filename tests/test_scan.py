@@ -216,7 +216,8 @@ def test_noise_is_seldom_called_bias(kind):
     rng = np.random.default_rng(0)
     p_values = [coverage.unbiased_scan(kind, rng, rows=150, replicates=19).p_value for _ in range(100)]
     assert np.mean(np.less_equal(p_values, 0.05)) <= 0.11
-    assert 0.4 < np.mean(p_values) < 0.65
+    # A Gaussian p-value is the larger of two.
+    assert 0.4 < np.mean(p_values) < (0.75 if kind.startswith("Gaussian") else 0.65)
 
 
 def test_recalibration_is_platt_scaling_and_hides_only_a_shared_shift(planted):

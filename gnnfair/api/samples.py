@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +62,7 @@ def as_names(names: Names | None) -> list[str]:
 def note_reversed_scores(auc: Rate) -> None:
     is_reversed = (auc.at(2).high < 0.5).any(axis=-1)
     if is_reversed.any():
-        names = listing(compress(auc.classes, is_reversed))
+        names = listing(auc.classes[row] for row in np.flatnonzero(is_reversed))
         log.warning("The scores for class %s rank worse than chance. Are they another class's?", names)
 
 

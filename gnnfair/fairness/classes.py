@@ -141,8 +141,9 @@ def are_probabilities(scores: NDArray) -> bool:
 def _ranking(values: Any) -> list[Any]:
     """Return the levels of an ordered categorical, and none of anything else."""
     kind = values.dtypes.iloc[0] if isinstance(values, pd.DataFrame) else getattr(values, "dtype", None)
-    is_ordered = isinstance(kind, pd.CategoricalDtype) and kind.ordered
-    return list(map(plain, kind.categories)) if is_ordered else []
+    if kind is None or not isinstance(kind, pd.CategoricalDtype) or not kind.ordered:
+        return []
+    return list(map(plain, kind.categories))
 
 
 def _later(names: list[Any], ranking: list[Any]) -> int:

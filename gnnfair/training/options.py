@@ -20,7 +20,7 @@ class TaskOptions(Checked):
     positive_class: str | None = None
     """The positive one of two classes; by default the later in sorted order."""
     positive_is: Literal["good", "bad"] | None = None
-    """Whether the positive class is good or bad to get. By default the data's own, or else good is assumed."""
+    """Whether the positive class is good or bad to get. By default the data's own; else good is assumed."""
     threshold: float = 0.5
     """A score of this or more is a positive prediction."""
     unlabelled: str | None = None
