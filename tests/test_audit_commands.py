@@ -12,6 +12,11 @@ import pytest
 import gnnfair
 from gnnfair import fairness
 from gnnfair.api import auditing, scanning
+from gnnfair.fairness.factors import as_factor
+from gnnfair.graph import UsualTask
+from gnnfair.runs.stored import RunTables
+from gnnfair.training.columns import with_usual_task
+from gnnfair.training.options import TaskOptions
 from tests.helpers import read_json, run_cli
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -100,7 +105,23 @@ def test_rows_without_a_label_or_group_are_counted(tmp_path, capsys):
 
 def test_scores_of_the_wrong_class_get_a_note(file, capsys):
     assert run_cli("audit", file, *AUDIT, "--positive-class", "no") == 0
-    assert "worse than chance" in capsys.readouterr().err
+    assert "class no rank worse than chance" in capsys.readouterr().err
+    scan = ["scan", file, *AUDIT[:4], "--features", "g", "--replicates", 0]
+    assert run_cli(*scan, "--positive-class", "no") == 0
+    assert "class no rank worse than chance" in capsys.readouterr().err
+    assert run_cli(*scan) == 0
+    assert not capsys.readouterr().err
+
+
+def test_scores_taken_by_position_get_one_note_and_their_classes_are_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.dirichlet([1, 1, 1], 600), columns=list("uvw"))
+    table.assign(y=table.to_numpy().argmin(axis=1), g=cycle(0, 1), h=cycle(0, 1, 2)).to_csv(
+        tmp_path / "t.csv"
+    )
+    assert run_cli("audit", tmp_path / "t.csv", "--label", "y", "--score", *"uvw", "--sens-attr", *"gh") == 0
+    notes = capsys.readouterr().err
+    assert notes.count("by position") == notes.count("class 0, 1, 2 rank worse") == 1
 
 
 def test_a_scan_of_a_file(table, file, printed, capsys):
@@ -111,6 +132,7 @@ def test_a_scan_of_a_file(table, file, printed, capsys):
     )
     assert (result["subgroup"], result["p_value"]) == ({"h": [2]}, 0.001)
     assert printed(*command, "--subgroup", "h=2")["score"] == pytest.approx(result["score"])
+    assert printed(*command, "--subgroup", "h=2", "--features", "g")["rows"] == result["rows"]
     assert run_cli(*command, "--subgroup", "g=[bold]b", "h=1", "h=2") == 0
     assert "g is [bold]b, and h is 1 or 2" in " ".join(capsys.readouterr().out.split())
 
@@ -128,6 +150,8 @@ def test_a_scan_of_a_file(table, file, printed, capsys):
         ("audit FILE --score s --sens-attr g --fail-above statistical_parity=10", "not in percent"),
         ("audit FILE --score s --sens-attr g --fail-above disparate_impact=0.8", "--fail-below"),
         ("audit FILE --score s --sens-attr g --fail-above auc_parity=0.1", "needs --label and --score"),
+        ("audit FILE --label y --sens-attr g --fail-above equalized_odds=0.1", "--prediction or --score"),
+        ("audit FILE --score s --sens-attr g --threshold 50", "not in percent"),
         ("audit FILE --score s --sens-attr g --bins 4", "--given"),
         ("audit RUN --label y", "leave out --label"),
         ("audit RUN --given degree", "train it again to use the degree"),
@@ -224,3 +248,119 @@ def test_a_runs_scan_does_not_find_the_shift_from_class_weights():
         scanning.scan(run, features="degree", recalibrate=x, replicates=99) for x in (False, True)
     )
     assert raw.p_value == 0.01 < 0.05 < recalibrated.p_value
+
+
+def loans(folder, good="approved", bad="denied"):
+    decisions = np.repeat([good, bad, good, bad], [100, 400, 25, 475])
+    pd.DataFrame({"sex": np.repeat(["m", "f"], 500), "d": decisions}).to_csv(folder / "loans.csv")
+    return "audit", folder / "loans.csv", "--prediction", "d", "--sens-attr", "sex"
+
+
+def test_an_assumed_direction_is_stated(tmp_path, printed, capsys):
+    assert run_cli(*loans(tmp_path)) == 0
+    assert "assumes that denied is good to get. If it is bad, give --positive-is" in capsys.readouterr().out
+    for gap in printed(*loans(tmp_path))["sex"].values():
+        assert (gap["positive_is"], gap["direction_assumed"]) == ("good", True)
+    assert run_cli(*loans(tmp_path), "--positive-is", "bad") == 0
+    assert "assumes" not in capsys.readouterr().out
+
+
+def test_a_gate_on_disparate_impact_is_of_the_favourable_class(tmp_path, printed, capsys):
+    gate = ("--fail-below", "disparate_impact=0.8")
+    assert run_cli(*loans(tmp_path), *gate) == 2
+    assert "--positive-class, or say with --positive-is" in capsys.readouterr().err
+    named, bad = (
+        printed(*loans(tmp_path), *gate, *flags, status=1)["sex"]["disparate_impact"]
+        for flags in (("--positive-class", "approved"), ("--positive-is", "bad"))
+    )
+    assert (bad["gap"], bad["worse_off"], bad["direction_assumed"]) == (0.25, "f", False)
+    assert all(named[key] == bad[key] for key in ("gap", "interval", "worse_off", "by_group"))
+    for classes in [(1, 0), (1, -1), (True, False), ("yes", "no"), ("Yes", "no")]:
+        assert printed(*loans(tmp_path, *classes), *gate, status=1)["sex"]["disparate_impact"]["gap"] == 0.25
+
+
+def test_a_run_keeps_the_direction_of_its_data(clicks, tmp_path, printed):
+    graph = replace(clicks, usual=UsualTask(positive_class="1", positive_is="bad"))
+    for options, expected in [
+        ({"positive_class": "1"}, "bad"),
+        ({"positive_class": "0"}, None),
+        ({"label": "bin_age"}, None),
+        ({"positive_is": "good"}, "good"),
+    ]:
+        assert with_usual_task(TaskOptions(**options), graph).positive_is == expected
+    run = gnnfair.train(graph, epochs=2, out=tmp_path / "run")
+    assert read_json(run.directory / "config.json")["positive_is"] == "bad"
+    assert printed("audit", run.directory) == run.metrics["fairness"]
+    own = run.metrics["fairness"]["bin_age"]["disparate_impact"]
+    turned = printed("audit", run.directory, "--positive-class", 0)["bin_age"]["disparate_impact"]
+    assert (own["positive_is"], turned["positive_is"], own["by_group"]) == ("bad", "good", turned["by_group"])
+    repair = gnnfair.postprocess(run, out=tmp_path / "repair")
+    assert printed("audit", repair.directory) == repair.metrics["fairness"]
+    with pytest.raises(gnnfair.InputError, match="--positive-is needs two classes"):
+        gnnfair.train(replace(clicks, users=clicks.users.assign(gender=cycle(0, 1, 2))), positive_is="bad")
+
+
+def test_recidivism_is_bad_to_get(shared):
+    for _ in ("built", "cached"):
+        assert with_usual_task(TaskOptions(), gnnfair.load(shared / "data/graphs/bail")).positive_is == "bad"
+
+
+def test_a_few_kept_rows_explain_nothing_and_fail_the_gate(tmp_path, printed, capsys):
+    rows = [(sex, "hq", n % 2) for sex in "mf" for n in range(40)]
+    rows += [(sex, f"b{n // 25}", int(n % 25 < k)) for sex, k in (("m", 20), ("f", 5)) for n in range(500)]
+    pd.DataFrame(rows, columns=["sex", "branch", "hired"]).to_csv(tmp_path / "t.csv")
+    command = [
+        "audit",
+        tmp_path / "t.csv",
+        "--prediction",
+        "hired",
+        "--sens-attr",
+        "sex",
+        "--given",
+        "branch",
+    ]
+    found = printed(*command)["sex"]["conditional_demographic_parity"]
+    assert (found["explained_fraction"], found["kept_gap"], found["kept_share"]) == (None, 0, 80 / 1080)
+    assert run_cli(*command, "--fail-above", "conditional_demographic_parity=0.1") == 1
+    out, err = capsys.readouterr()
+    assert "unconditional, kept rows" in out
+    assert "undefined: the kept strata hold under half of the data (7.4%)" in err
+
+
+def test_a_reversal_among_three_groups_is_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    g = rng.integers(3, size=9000)
+    s = rng.random(9000) < 0.1 + 0.4 * g
+    pd.DataFrame({"g": g, "s": s, "p": rng.random(9000) < 0.3 + 0.5 * s - 0.1 * g}).to_csv(tmp_path / "t.csv")
+    assert run_cli("audit", tmp_path / "t.csv", "--prediction", "p", "--sens-attr", "g", "--given", "s") == 0
+    out = " ".join(capsys.readouterr().out.split())
+    assert "of the gap between 2 and 0" in out
+    assert "reversed: 2 is above 0 overall" in out
+
+
+def test_a_directory_keeps_the_types_of_the_users_columns(clicks, tmp_path):
+    numbers = np.arange(600) % 30
+    columns = {
+        "text": cycle("01", "1", "001", None, "True"),
+        "code": pd.Categorical(numbers),
+        "holed_code": pd.Categorical(cycle(*range(25), None)),
+        "flag": cycle(True, False, None),
+        "plain_flag": numbers > 9,
+        "count": pd.array(cycle(2**60, 2**60 + 1, None), "Int64"),
+        "single": (numbers % 3 / 10).astype(np.float32),
+        "double": np.random.default_rng(0).random(15)[numbers % 15],
+        "boxed": cycle(1, 2.5, None),
+        "mixed": cycle(1, "a", "=b"),
+        "band": pd.cut(numbers, [-1, 5, 10, 30]),
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(numbers, "D"),
+    }
+    graph = replace(clicks, users=clicks.users.assign(**columns))
+    run = gnnfair.train(graph, epochs=1, out=tmp_path / "run")
+    read = RunTables.of(run.directory).users
+    for name in columns:
+        ours, theirs = (as_factor(table[name], name, None) for table in (run.users, read))
+        assert (ours.levels, ours.codes.tolist()) == (theirs.levels, theirs.codes.tolist()), name
+    stored, held = (scanning.scan(one, features=list(columns), replicates=9) for one in (run.directory, run))
+    assert stored.to_dict() == held.to_dict()
+    (run.directory / "users.json").unlink()
+    assert list(RunTables.of(run.directory).users) == list(read)

@@ -177,7 +177,7 @@ def test_planted_subgroups_are_found_in_turn(planted):
         {"a": [0, 1], "age": ["0 to 9", "10 to 19"]},
         {"a": [4], "b": [2]},
     )
-    assert first.description == "a is 0 or 1, and age is 0 to 9 or 10 to 19"
+    assert first.description == "a is 0 or 1, and age is 0 to 19"
     assert math.log(first.odds_factor) == pytest.approx(-1.5, abs=0.2)
     assert first.p_value == second.p_value == 1 / 40 < third.p_value
     assert np.sum([one.members for one in (first, second, third)], axis=0).max() == 1
@@ -216,7 +216,8 @@ def test_noise_is_seldom_called_bias(kind):
     rng = np.random.default_rng(0)
     p_values = [coverage.unbiased_scan(kind, rng, rows=150, replicates=19).p_value for _ in range(100)]
     assert np.mean(np.less_equal(p_values, 0.05)) <= 0.11
-    assert 0.4 < np.mean(p_values) < 0.65
+    # A Gaussian p-value is the larger of two.
+    assert 0.4 < np.mean(p_values) < (0.75 if kind.startswith("Gaussian") else 0.65)
 
 
 def test_recalibration_is_platt_scaling_and_hides_only_a_shared_shift(planted):
@@ -263,3 +264,28 @@ def test_extreme_scores_and_outcomes_stay_finite():
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         bias_scan(**{"features": {"g": list("aabb")}, "y_true": [0, 1, 1, 0], "y_score": [0.5] * 4} | changes)
+
+
+@pytest.mark.parametrize(("spread", "is_skewed"), [(3, False), (1, True), (3, True)])
+def test_uneven_or_skewed_noise_is_seldom_called_bias(spread, is_skewed):
+    rng, p_values = np.random.default_rng(0), []
+    options = {"scoring": "gaussian", "direction": "under", "replicates": 19, "restarts": 1}
+    for seed in range(150):
+        features = rng.integers(4, size=(200, 4))
+        errors = rng.exponential(size=200) - 1 if is_skewed else rng.normal(size=200)
+        errors *= np.where(features[:, 0] == 0, spread, 1)
+        p_values.append(bias_scan(features, errors, np.zeros(200), seed=seed, **options).p_value)
+    assert np.mean(np.less_equal(p_values, 0.05)) <= 0.09
+
+
+def test_a_given_subgroup_may_list_values_that_no_row_has(planted, caplog):
+    found = bias_scan(*planted, subgroup={"age": range(-2, 20), "a": ["1.0", 7]}, replicates=0)
+    assert found.subgroup == {"a": [1], "age": list(range(20))}
+    assert "There is no age -2, -1" in caplog.text
+    with pytest.raises(InputError, match="no bin 30"):
+        bias_scan(*planted, subgroup={"age": ["0 to 9", 30]})
+
+
+def test_only_neighbouring_bins_are_merged(planted):
+    found = bias_scan(*planted, subgroup={"age": ["0 to 9", "20 to 29", "30 to 39"]}, replicates=0)
+    assert found.description == "age is 0 to 9 or 20 to 39"

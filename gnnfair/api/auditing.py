@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from gnnfair import fairness
-from gnnfair.api.samples import Names, Sample, Source, as_names, open_sample
+from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
 from gnnfair.errors import require
 from gnnfair.fairness import Audit, ConditionalParity
 from gnnfair.fairness.classes import Classes
@@ -26,6 +26,9 @@ class Audits:
     by_attribute: dict[str, Audit]
     conditional: dict[str, ConditionalParity]
     """By attribute, if any factor was given."""
+    has_predictions: bool = True
+    """Without them the gaps are those of the label itself."""
+    is_positive_named: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return the `fairness` object of metrics.json: attribute, then metric, then gap and interval."""
@@ -85,9 +88,10 @@ def audit(
         "sample_weight": sample.columns(weight).iloc[:, 0] if weight else None,
         "weights_are_counts": weights_are_counts,
         "positive_class": sample.positive_class if positive_class is None else positive_class,
-        "positive_is": positive_is,
+        "positive_is": positive_is or (sample.run.positive_is(positive_class) if sample.run else None),
         "missing_groups": missing_groups or sample.missing_groups,
     }
+    sample = replace(sample, scores=sample.paired_scores(shared["positive_class"]))
     labels, predictions, classes = _outcomes(sample, threshold, shared["positive_class"])
     shared["classes"], audits, conditional = classes, {}, {}
     for (name, groups), base in zip(groupings.items(), references, strict=True):
@@ -105,8 +109,16 @@ def audit(
                 bins=bins,
                 **options,
             )
-    _note_reversed_scores(next(iter(audits.values())))
-    return Audits(sample.title, audits, conditional)
+    if auc := next(iter(audits.values())).rates.get("auc"):
+        note_reversed_scores(auc)
+    run_names_it = sample.run is not None and sample.run.config.get("positive_class") is not None
+    return Audits(
+        sample.title,
+        audits,
+        conditional,
+        has_predictions=sample.predictions is not None or sample.scores is not None,
+        is_positive_named=positive_class is not None or run_names_it,
+    )
 
 
 def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable) -> tuple[Any, Any, Any]:
@@ -122,11 +134,3 @@ def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable)
     coded = Classes.of(sample.labels, None, positive_class, sample.classes)
     codes = coded.decide(coded.scores(sample.scores), threshold)
     return sample.labels, pd.Categorical.from_codes(codes, coded.names), coded.names
-
-
-def _note_reversed_scores(result: Audit) -> None:
-    if "auc" in result.rates and (result.rates["auc"].at(2).high < 0.5).any():
-        log.warning(
-            "The scores rank worse than chance. Are they those of the positive class, %s?",
-            result.positive_class,
-        )

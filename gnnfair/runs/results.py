@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Audit, audit
+from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
 from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
 from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, FORMAT, NODE_DEGREE
+from gnnfair.runs.users import storable
 from gnnfair.training.columns import every_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task
@@ -23,9 +25,8 @@ _MAX_FEATURE_CELLS_WRITTEN = 2_000_000  # more would take longer to write than t
 
 
 def decide(scores: NDArray, positive: int | None, threshold: float) -> NDArray:
-    if positive is None:
-        return scores.argmax(axis=1)
-    return np.where(scores[:, positive] >= threshold, positive, 1 - positive)
+    coded = Classes(list(range(scores.shape[1])), positive, None, None)
+    return coded.decide(scores, None if positive is None else threshold)
 
 
 def named(codes: NDArray, names: list[Any]) -> Any:
@@ -54,6 +55,13 @@ def require_free_names(task: Task) -> None:
     )
 
 
+def require_direction_fits(task: Task, options: TaskOptions) -> None:
+    require(
+        options.positive_is is None or task.positive is not None,
+        f"--positive-is needs two classes, and there are {len(task.classes)}.",
+    )
+
+
 def predictions_table(ids: pd.Index, scores: NDArray, task: Task, options: TaskOptions) -> pd.DataFrame:
     table = scored(ids, scores, task.classes, task.positive, options.threshold)
     split_codes = np.full(len(ids), -1)
@@ -72,7 +80,7 @@ def users_table(graph: Graph, task: Task) -> pd.DataFrame:
     others = pd.DataFrame(columns, index=graph.users.index).drop(
         columns=[task.label, *task.sensitive], errors="ignore"
     )
-    others, is_taken = others.reset_index(drop=True), DEGREE in map(folded, columns)
+    others, is_taken = storable(others.reset_index(drop=True)), DEGREE in map(folded, columns)
     return others.assign(**{NODE_DEGREE if is_taken else DEGREE: user_degrees(graph)})
 
 
@@ -87,6 +95,7 @@ def evaluate(scores: NDArray, task: Task, options: TaskOptions) -> tuple[dict[st
             y_score=scores[test],
             sensitive=column.iloc[test],
             positive_class=positive_class,
+            positive_is=options.positive_is,
             classes=task.classes,
             missing_groups=options.missing_groups,
         )
