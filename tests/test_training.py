@@ -173,3 +173,9 @@ def test_a_model_gets_no_column_and_must_return_logits(clicks):
 
     with pytest.raises(InputError, match=r"must return shape \[480, 2\]"):
         gnnfair.train(clicks, model=Wrong)
+
+
+def test_the_last_level_of_an_ordered_label_is_positive(clicks):
+    level = pd.Categorical.from_codes(clicks.users.gender, ["low", "high"], ordered=True)
+    graph = replace(clicks, users=clicks.users.assign(gender=level))
+    assert gnnfair.train(graph, epochs=1).metrics["positive_class"] == "high"

@@ -60,7 +60,9 @@ def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
         log.warning("No training user has %s %s, so the model cannot learn it.", label, listing(unseen))
     for name in attributes:
         _check_attribute(attributes[name], labels, splits["test"], options)
-    return Task(label, classes, _positive(classes, options), labels, splits, attributes, options.threshold)
+    return Task(
+        label, classes, _positive(classes, target, options), labels, splits, attributes, options.threshold
+    )
 
 
 def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int) -> dict[str, NDArray]:
@@ -107,7 +109,7 @@ def _class_named(text: str, classes: list[Any], flag: str) -> Any:
     return found
 
 
-def _positive(classes: list[Any], options: TaskOptions) -> int | None:
+def _positive(classes: list[Any], label: pd.Series, options: TaskOptions) -> int | None:
     if len(classes) > 2:
         require(
             options.positive_class is None and options.threshold == TaskOptions.threshold,
@@ -115,7 +117,9 @@ def _positive(classes: list[Any], options: TaskOptions) -> int | None:
         )
         return None
     if options.positive_class is None:
-        return 1
+        return (
+            classes.index(label[label.isin(classes)].max()) if getattr(label.dtype, "ordered", False) else 1
+        )
     return classes.index(_class_named(options.positive_class, classes, "--positive-class"))
 
 
