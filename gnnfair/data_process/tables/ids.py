@@ -13,7 +13,8 @@ from gnnfair.data_process.tables.values import EXACT_FLOATS, NO_VALUE, as_names,
 from gnnfair.errors import InputError, listing, require
 
 UNKNOWN, MISSING = -1, -2
-_FLOAT_ENDING = r"^(-?\d+)[.,]0{1,2}$"  # left by a detour through floats
+# Left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
+_FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
 _SPREADSHEET_FLOAT = r"^\d[.,]\d{1,14}[eE]\+(1[1-9]|[2-9]\d)$"
 _SLOTS_AN_ID = 16
 
@@ -43,6 +44,8 @@ def _as_text(cells: pl.Series, place: object) -> pl.Series:
             cells.abs() >= (EXACT_FLOATS if cells.dtype == pl.Float64 else 2**24)
         ).drop_nans()
     text = cells.cast(pl.String).str.strip_chars()
+    if cells.dtype.is_decimal():
+        text = text.str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
     if not cells.dtype.is_float():
         rounded = text.filter(text.str.contains(_SPREADSHEET_FLOAT))
     require(

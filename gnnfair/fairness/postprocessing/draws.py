@@ -1,6 +1,7 @@
 """From chances to decisions: the one place where chance enters."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import in_rows, require_whole
 
 MAX_SEED = 2**63 - 1
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,19})(?:\.00?)?")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
+_FLOAT_ENDING = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$")  # as in files: 1.000 may be a thousand
 
 
 def by_class(chances: Floats) -> Floats:
@@ -39,7 +41,9 @@ def draw(chances: Floats, scores: Floats, *, seed: int, ids: Any = None) -> NDAr
         from xxhash import xxh3_64_intdigest
 
         # With the seed alone, the first row of every batch would get the same number.
-        batch = xxh3_64_intdigest(np.ascontiguousarray(scores).data)
+        # In single precision, scores are the same whether they were saved as float32 or as its text.
+        with np.errstate(over="ignore"):
+            batch = xxh3_64_intdigest(np.ascontiguousarray(scores, np.float32).data)
         numbers[rows] = np.random.default_rng([seed, batch]).random(len(rows))
     else:
         numbers[rows] = numbers_of(checked_ids(ids).iloc[rows], seed=seed, purpose="decision")
@@ -67,10 +71,27 @@ def numbers_of(ids: pd.Series, *, seed: int, purpose: str) -> Floats:
     if ids.dtype.kind in "iu":
         found = keys(ids.to_numpy(), seed=seed, purpose=purpose)
     else:
-        texts = [(one if type(one) is str else str(plain(one))).strip() for one in ids.tolist()]
+        texts = _spelled(ids)
         matches = list(map(_WHOLE_NUMBER.fullmatch, texts))
-        wholes = np.array([int(match[1]) % 2**64 for match in matches if match], np.uint64)
+        wholes = np.array([int(match[0]) % 2**64 for match in matches if match], np.uint64)
         is_whole, found = np.array(list(map(bool, matches)), bool), np.empty(len(ids), np.uint64)
         found[is_whole] = keys(wholes, seed=seed, purpose=purpose)
         found[~is_whole] = keys(np.array(texts, object)[~is_whole], seed=seed, purpose=purpose)
     return (found >> np.uint64(11)) * 2.0**-53
+
+
+def people_of(ids: pd.Series) -> NDArray:
+    """Number the different ids. The rows of one share a draw."""
+    return pd.factorize(ids if ids.dtype.kind in "iuf" else np.array(_spelled(ids), object))[0]
+
+
+def _spelled(ids: pd.Series) -> list[str]:
+    texts = (one.strip() if type(one) is str else _as_text(one) for one in ids.tolist())
+    return [_FLOAT_ENDING.sub(r"\1", text) if "." in text or "," in text else text for text in texts]
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, Decimal):
+        return str(plain(value)).strip()
+    text = f"{value:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
