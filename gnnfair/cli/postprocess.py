@@ -49,7 +49,7 @@ def postprocess(
     bins
         Choose a probability for each quantile bin of the score, in place of mixing thresholds.
     deterministic
-        One threshold a group, and no chance. The gap may then exceed the tolerance.
+        One threshold a group, and no chance. If none that are useful meet the tolerance, it is exceeded.
     objective
         accuracy or balanced-accuracy.
     false_positive_cost

@@ -10,10 +10,12 @@ from gnnfair.fairness.counts import tally
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.goal import Goal
 from gnnfair.fairness.postprocessing.programme import Programme, without_noise
+from gnnfair.fairness.postprocessing.roc import area, halfway
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Steps
 
 MAX_CELLS = 10_000
+_FLOAT32_ERROR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,15 @@ class BinSearch:
             n_groups * bins <= MAX_CELLS,
             f"{n_groups:,} groups × {bins:,} bins is over the limit of {MAX_CELLS:,}. Use fewer --bins.",
         )
-        edges = np.unique(np.quantile(np.sort(scores), np.arange(1, bins) / bins))
+        rising = np.sort(scores)
+        edges = np.unique(np.quantile(rising, np.arange(1, bins) / bins))
         codes = [rows.groups.codes, edges.searchsorted(scores, "right"), rows.labels]
-        return cls(goal, edges, tally(codes, (n_groups, len(edges) + 1, 2), rows.weights))
+        totals = tally(codes, (n_groups, len(edges) + 1, 2), rows.weights)
+        return cls(goal, _off_the_scores(edges, rising), totals)
+
+    def aucs(self) -> list[float]:
+        accepted = np.pad(self.totals[:, ::-1].cumsum(axis=1, dtype=float), ((0, 0), (1, 0), (0, 0)))
+        return [area(points.T) for points in accepted]
 
     def mixed(self, tolerance: float) -> tuple[Steps, Floats]:
         """Of the best rules take those that fall least as the score rises, and of these the one that
@@ -58,3 +66,11 @@ class BinSearch:
             for own, chances in zip(np.split(bins, firsts), np.split(shares[:, 1], firsts), strict=True)
         ]
         return Steps.of(steps), np.add.reduceat(cells[:, :, None] * shares[:, None], np.append(0, firsts))
+
+
+def _off_the_scores(edges: Floats, rising: Floats) -> Floats:
+    """A score on an edge would change bins when it is rounded. No fitting row changes bins by this move."""
+    places = rising.searchsorted(edges)
+    below, above = rising[np.maximum(places - 1, 0)], rising[places]
+    is_on_score = np.isclose(edges, [below, above], rtol=_FLOAT32_ERROR, atol=0).any(axis=0)
+    return np.where(is_on_score, halfway(below, above), edges)

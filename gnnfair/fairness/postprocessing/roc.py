@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
 
-_STRIDE = 8
+_STRIDE, _MARKS = 8, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,11 @@ class Roc:
     def every_threshold(self) -> Floats:
         return self._with_ends(np.union1d(self.negatives.scores, self.positives.scores))
 
+    def some_thresholds(self) -> Floats:
+        """Return enough of them to trace the curve, however many rows there are."""
+        marks = [one.scores[:: len(one.scores) // _MARKS + 1] for one in (self.negatives, self.positives)]
+        return self._with_ends(np.sort(np.concatenate(marks)))
+
     @cached_property
     def hull(self) -> Floats:
         """The thresholds at the corners. Only a positive's score can be one.
@@ -97,5 +102,16 @@ class Roc:
         for scores in (self.negatives.scores, self.positives.scores):
             count = scores.searchsorted(thresholds)
             below = np.maximum(below, np.where(count > 0, scores[count - 1], -np.inf))
-        middle = below / 2 + thresholds / 2
-        return np.where(middle > below, middle, thresholds)
+        return halfway(below, thresholds)
+
+
+def halfway(below: Floats, above: Floats) -> Floats:
+    """Return cuts that part these scores, even where they are neighbouring floats."""
+    middle = below / 2 + above / 2
+    return np.where(middle > below, middle, above)
+
+
+def area(points: Floats) -> float:
+    """Return the AUC of [false or true positives, threshold], from accepting nobody to everyone."""
+    false, true = points
+    return float((false[1:] - false[:-1]) @ (true[1:] + true[:-1]) / (2 * false[-1] * true[-1]))

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from gnnfair.fairness.estimates import Floats
+from gnnfair.fairness.postprocessing.bands import Options, best_useful, is_within
 from gnnfair.fairness.postprocessing.goal import Goal
 from gnnfair.fairness.postprocessing.programme import ROUNDING, Programme, shares_by_group, without_noise
-from gnnfair.fairness.postprocessing.roc import Roc
+from gnnfair.fairness.postprocessing.roc import Roc, area
 from gnnfair.fairness.postprocessing.rule import Steps
 
 # A rate may come near its target at two far apart thresholds. This much of the cost tells them apart.
@@ -33,20 +34,46 @@ class ThresholdSearch:
         ]
         return Steps.of(steps), tables
 
+    @cached_property
+    def _options(self) -> list[Options]:
+        return [Options.of(self.goal, group, curve) for group, curve in enumerate(self.curves)]
+
     def single(self, tolerance: float) -> tuple[Steps, Floats]:
-        """Give each group its best threshold within the mixed rule's band of rates, or else the nearest."""
-        rates = self.goal.by_group(self._best(tolerance)[1])
-        middle, steps, tables = (rates.min(axis=0) + rates.max(axis=0)) / 2, [], []
-        for group, curve in enumerate(self.curves):
-            thresholds = curve.every_threshold()
-            options = curve.tables(thresholds)
-            outside = np.abs(self.goal.rates_of(options, group) - middle).max(axis=1) - tolerance / 2
-            costs, is_inside = self.goal.cost(options), outside <= ROUNDING
-            nearness = outside + _COST_AGAINST_GAP * costs / (costs[0] + costs[-1])
-            best = np.argmin(np.where(is_inside, costs, np.inf) if is_inside.any() else nearness)
-            steps.append(_steps(curve, thresholds[[best]], np.ones(1)))
-            tables.append(options[best])
+        """Give each group one threshold: the best useful ones within the tolerance, or else the nearest."""
+        steps, tables = [], []
+        for curve, options, pick in zip(self.curves, self._options, self._picks(tolerance), strict=True):
+            steps.append(_steps(curve, options.thresholds[[pick]], np.ones(1)))
+            tables.append(curve.tables(options.thresholds[[pick]])[0])
         return Steps.of(steps), np.array(tables)
+
+    def aucs(self) -> list[float]:
+        return [area(curve.points(curve.some_thresholds())) for curve in self.curves]
+
+    def _picks(self, tolerance: float) -> list[int]:
+        if not tolerance:
+            return self._nearest(tolerance)
+        groups = self._options
+        if is_within(groups, free := [int(one.costs.argmin()) for one in groups], tolerance):
+            return free
+        # For more than two groups the search is on a grid, and the mixed rule's band may lie off it.
+        known = self._nearest(tolerance) if len(groups) > 2 else []
+        totals = np.sum([curve.points(np.array([-np.inf]))[:, 0] for curve in self.curves], axis=0)
+        found = best_useful(groups, tolerance, totals, known)
+        return (known or self._nearest(tolerance)) if found is None else found.tolist()
+
+    def _nearest(self, tolerance: float) -> list[int]:
+        """Return each group's best option within the mixed rule's band of rates, or else the nearest."""
+        rates = self.goal.by_group(self._best(tolerance)[1])
+        middle, picks = (rates.min(axis=0) + rates.max(axis=0)) / 2, []
+        for one in self._options:
+            outside = np.abs(one.rates - middle[:, None]).max(axis=0) - tolerance / 2
+            if (is_inside := outside <= ROUNDING).any():
+                picks.append(int(np.where(is_inside, one.costs, np.inf).argmin()))
+            else:
+                picks.append(
+                    int((outside + _COST_AGAINST_GAP * one.costs / one.constant_costs.sum()).argmin())
+                )
+        return picks
 
     def _best(self, tolerance: float) -> tuple[list[Floats], Floats]:
         shares = shares_by_group(Programme.of(self.goal, self._corners, tolerance).solve(), self._corners)
