@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gnnfair.errors import require
-from gnnfair.fairness.classes import are_probabilities
+import numpy as np
+
+from gnnfair.errors import listing, require
+from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.bins import BinSearch
@@ -12,7 +14,8 @@ from gnnfair.fairness.postprocessing.goal import Goal, Settings
 from gnnfair.fairness.postprocessing.offsets import OffsetSearch
 from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
-from gnnfair.fairness.postprocessing.rule import Rule
+from gnnfair.fairness.postprocessing.rule import Fit, Rule
+from gnnfair.fairness.postprocessing.scale import Scale
 from gnnfair.fairness.postprocessing.thresholds import ThresholdSearch
 
 SOLVER_SLACK = 1e-6
@@ -42,6 +45,28 @@ class Fitter:
             BinSearch.of(self.goal, self.rows, self.settings.bins) if self.settings.bins else self.thresholds
         )
 
+    @cached_property
+    def _scale(self) -> Scale:
+        return Scale.of(self.rows.scores)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What makes any rule on these rows doubtful."""
+        return [words for words in (self._wrong_way(), self.rows.caution()) if words]
+
+    def _wrong_way(self) -> str | None:
+        if isinstance(self._search, OffsetSearch):
+            return None
+        aucs = zip(self.rows.groups.levels, self._search.aucs(), strict=True)
+        wrong = [name_of(group) for group, auc in aucs if auc < 0.5 - SOLVER_SLACK]
+        if not wrong:
+            return None
+        where = "every group" if len(wrong) == self.rows.shape[0] else f"group {listing(wrong, 5)}"
+        return (
+            f"The score runs the wrong way in {where}: its AUC on the fitting rows is under 0.5. A higher "
+            f"score should mean class {self.rows.classes[1]}, so check --score and --positive-class."
+        )
+
     def fit(self, tolerance: float, *, deterministic: bool) -> tuple[Rule, Floats]:
         """Return the rule, and its expected [group, label, decision] table on these rows."""
         decider, tables = (self.thresholds.single if deterministic else self._search.mixed)(tolerance)
@@ -51,11 +76,15 @@ class Fitter:
         )
         bins, rows = None if deterministic else self.settings.bins, self.rows
         settings = replace(self.settings, tolerance=tolerance, deterministic=deterministic, bins=bins)
-        is_bounded, is_collapsed = (
-            are_probabilities(rows.scores),
-            Counts.of(tables, rows.classes).is_collapsed(),
-        )
         rule = Rule(
-            settings, rows.classes, self.attributes, rows.groups.levels, decider, is_bounded, is_collapsed
+            settings,
+            rows.classes,
+            self.attributes,
+            rows.groups.levels,
+            decider,
+            takes_probabilities=self._scale.share_from_0_to_1 == 1,
+            collapsed=Counts.of(tables, rows.classes).is_collapsed(),
+            scale=self._scale,
+            fit=Fit(float(np.einsum("gll->", tables) / tables.sum()), self.goal.gap(tables), rows.dropped),
         )
         return rule, tables

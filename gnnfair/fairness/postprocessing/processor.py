@@ -16,7 +16,7 @@ from gnnfair.fairness.postprocessing import storage
 from gnnfair.fairness.postprocessing.draws import draw
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import Labelled
-from gnnfair.fairness.postprocessing.rule import Rule
+from gnnfair.fairness.postprocessing.rule import UNNAMED, Fit, Rule
 
 if TYPE_CHECKING:
     from gnnfair.fairness.postprocessing.fitting import Fitter
@@ -26,6 +26,10 @@ COLLAPSED = (
     "Try --objective balanced-accuracy, or a larger --tolerance."
 )
 log = logging.getLogger(__name__)
+
+
+class _NotStoredError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and notebooks can look at any rule."""
 
 
 @dataclass(eq=False)
@@ -43,7 +47,8 @@ class RandomizedPostProcessor:
         Choose a probability for each group and quantile bin of the score. Without it each group mixes
         thresholds, so that a higher score is never treated worse.
     deterministic
-        Give each group one threshold. Nothing is left to chance, and the gap may exceed the tolerance.
+        Give each group one threshold. Nothing is left to chance, and the gap exceeds the tolerance if
+        no useful thresholds are found within it.
     objective, false_positive_cost, false_negative_cost
         Maximise accuracy or balanced_accuracy, with each kind of error weighted by its cost.
 
@@ -84,7 +89,7 @@ class RandomizedPostProcessor:
         """Fit on rows that the model was not trained on. The arguments are those of `audit`."""
         settings = Settings(**self.get_params())
         rows = Labelled.of(y_score, y_true, sensitive, sample_weight, positive_class, classes, missing_groups)
-        self.fit_rows(settings, rows, [str(name) for name in columns_of(sensitive, "sensitive")])
+        self.fit_rows(settings, rows, [str(name) for name in columns_of(sensitive, UNNAMED)])
         return self
 
     def fit_rows(self, settings: Settings, rows: Labelled, attributes: list[str]) -> "Fitter":
@@ -95,16 +100,14 @@ class RandomizedPostProcessor:
         )  # SciPy's solver is slow to import
 
         fitter = Fitter(settings, rows, attributes)
-        self.rule_, tables = fitter.fit(settings.tolerance, deterministic=settings.deterministic)
-        self.accuracy_ = float(np.einsum("gll->", tables) / tables.sum())
-        self.gap_, self.dropped_rows_ = fitter.goal.gap(tables), rows.dropped
+        self.rule_ = fitter.fit(settings.tolerance, deterministic=settings.deterministic)[0]
         if self.collapsed_:
             log.warning(COLLAPSED)
         if self.gap_ > settings.tolerance + SOLVER_SLACK:
             log.warning(
                 "These thresholds leave a gap of %.2g on the fitting rows, over the tolerance.", self.gap_
             )
-        if caution := rows.caution():
+        for caution in fitter.cautions:
             log.warning("%s", caution)
         return fitter
 
@@ -159,6 +162,26 @@ class RandomizedPostProcessor:
     @property
     def collapsed_(self) -> bool:
         return self.rule_.collapsed
+
+    @property
+    def accuracy_(self) -> float:
+        return self._fit.accuracy
+
+    @property
+    def gap_(self) -> float:
+        return self._fit.gap
+
+    @property
+    def dropped_rows_(self) -> int:
+        return self._fit.dropped_rows
+
+    @property
+    def _fit(self) -> Fit:
+        if self.rule_.fit is None:
+            raise _NotStoredError(
+                "This stored rule holds no figures of its fitting rows. Fit it again for them."
+            )
+        return self.rule_.fit
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}

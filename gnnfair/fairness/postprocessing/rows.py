@@ -71,7 +71,14 @@ class Labelled:
         )
         counted = Rows(slice(None), 0) if weights is None else Rows.of(rows(weights) > 0)
         groups = Column(counted(groups.codes), groups.levels)
-        return cls(counted(scores), counted(labels), names, groups, counted(rows(weights)), rows.dropped)
+        made = cls(counted(scores), counted(labels), names, groups, counted(rows(weights)), rows.dropped)
+        weightless = [name_of(groups.levels[code]) for code in np.flatnonzero(~made.sizes.any(axis=1))]
+        require(
+            not weightless,
+            f"Every fitting row of group {listing(weightless, 5)} has a weight of 0, so no rule can be "
+            "fitted for it. Give it weight, or leave its rows out.",
+        )
+        return made
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -88,6 +95,11 @@ class Labelled:
         if self.weights is None:
             return self.sizes
         return tally([self.groups.codes, self.labels], self.shape, self.weights)
+
+    @cached_property
+    def has_weight(self) -> NDArray:
+        """By group. Test rows may lack some of a rule's groups."""
+        return self.totals.sum(axis=1) > 0
 
     def caution(self) -> str | None:
         """Name the rarest class of any group, if it is too rare to fit a rule on well."""

@@ -1,6 +1,8 @@
 """A fitted rule, which is plain data: from a group and a score to the chance of each decision."""
 
+import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,10 +17,13 @@ from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, settle_missing
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import class_scores
-from gnnfair.names import folded
+from gnnfair.fairness.postprocessing.scale import Scale
+from gnnfair.names import find_name, folded
 
 _ROWS_AT_A_TIME = 1 << 15  # which stay in the cache
 _LEAST_PROBABILITY, _SAME_CHANCE = 1e-30, 1e-12
+UNNAMED = "sensitive"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +94,15 @@ def winners(scores: Floats, offsets: Floats) -> NDArray:
     return found
 
 
+@dataclass(frozen=True)
+class Fit:
+    """What a rule is expected to reach on the fitting rows, and how many rows had no group."""
+
+    accuracy: float
+    gap: float
+    dropped_rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     settings: Settings
@@ -105,6 +119,9 @@ class Rule:
     score_columns: tuple[str, ...] = ()
     id_column: str | None = None
     label_column: str | None = None
+    scale: Scale | None = None
+    fit: Fit | None = None
+    """A stored rule may lack these two."""
 
     def scores(self, y_score: Any) -> Floats:
         scores = class_scores(y_score, self.classes)
@@ -114,6 +131,8 @@ class Rule:
                 "The rule was fitted on scores from 0 to 1, and the score is outside that range "
                 f"{in_rows(is_outside)}. If it is the same model's, clip it."
             )
+        if self.scale and not self.takes_probabilities:
+            self.scale.check(scores)
         return scores
 
     def group_codes(self, sensitive: Any, needed: NDArray | bool = True) -> NDArray:
@@ -139,14 +158,38 @@ class Rule:
             )
         return codes
 
+    def paired(self, names: list[str]) -> list[str]:
+        """Return the name for each attribute: its own in any spelling, or else the next that is left."""
+        matched = self._matched(names)
+        left = (name for name in names if name not in matched.values())
+        guessed = {own: next(left) for own in self.attributes if own not in matched}
+        if guessed and _are_names(names) and _are_names(self.attributes):
+            pairs = listing(f"{name} is taken for {own}" for own, name in guessed.items())
+            log.warning(
+                "Sensitive columns with other names than the rule's are paired by position: %s.", pairs
+            )
+        return [(matched | guessed)[own] for own in self.attributes]
+
+    def _matched(self, names: list[str]) -> dict[str, str]:
+        matched = {own: own for own in self.attributes if own in names}
+        for own in self.attributes:
+            left = [name for name in names if name not in matched.values()]
+            if own not in matched and (found := find_name(own, left)):
+                matched[own] = found
+        return matched
+
     def _ordered(self, sensitive: Any) -> list[Any]:
-        """Pair columns by name, unless there is only one or either side has no names."""
-        given = {str(name): values for name, values in columns_of(sensitive, "sensitive").items()}
-        if given.keys() == set(self.attributes):
-            return [given[name] for name in self.attributes]
-        are_positions = list(map(str, range(len(given)))) in (list(given), self.attributes)
+        """A table's names must be the rule's, if both have any. A series' name is often an accident."""
+        given = {str(name): values for name, values in columns_of(sensitive, UNNAMED).items()}
+        names, is_table = list(given), hasattr(sensitive, "columns") or isinstance(sensitive, Mapping)
+        must_match = is_table and _are_names(names) and _are_names(self.attributes)
         require(
-            len(given) == len(self.attributes) and (len(given) == 1 or are_positions),
-            f"The rule's groups come from {listing(self.attributes)}, not from {listing(given)}.",
+            len(names) == len(self.attributes)
+            and (not must_match or len(self._matched(names)) == len(names)),
+            f"The rule's groups come from {listing(self.attributes)}, not from {listing(names)}.",
         )
-        return list(given.values())
+        return [given[name] for name in self.paired(names)]
+
+
+def _are_names(names: list[str]) -> bool:
+    return names not in ([UNNAMED], list(map(str, range(len(names)))))

@@ -13,7 +13,8 @@ from gnnfair.fairness.gaps import json_name
 from gnnfair.fairness.inputs import require_whole
 from gnnfair.fairness.postprocessing.draws import MAX_SEED
 from gnnfair.fairness.postprocessing.goal import Settings
-from gnnfair.fairness.postprocessing.rule import Offsets, Rule, Steps
+from gnnfair.fairness.postprocessing.rule import Fit, Offsets, Rule, Steps
+from gnnfair.fairness.postprocessing.scale import Scale
 
 FORMAT, KIND = 1, "gnnfair rule"
 _FIELDS = {Steps: ("cuts", "probabilities"), Offsets: ("offsets", "shares")}
@@ -35,6 +36,8 @@ def to_json(rule: Rule) -> str:
         "seed": rule.seed,
         "takes_probabilities": rule.takes_probabilities,
         "collapsed": rule.collapsed,
+        "scale": rule.scale and asdict(rule.scale),
+        "fit": rule.fit and asdict(rule.fit),
         "groups": [
             {"group": list(map(json_name, group if len(rule.attributes) > 1 else [group]))}
             | {name: part.tolist() for name, part in zip(fields, parts, strict=True)}
@@ -94,7 +97,25 @@ def _rule(content: dict[str, Any]) -> Rule:
         tuple(scores),
         columns["id"],
         columns["label"],
+        _scale(content.get("scale")),
+        _fit(content.get("fit")),
     )
+
+
+def _scale(entry: Any) -> Scale | None:
+    if entry is None:
+        return None
+    low, high = map(float, _numbers([entry["low"], entry["high"]]))
+    require(low <= high, "its range of scores must rise")
+    return Scale(low, high, float(_chances([entry["share_from_0_to_1"]])[0]))
+
+
+def _fit(entry: Any) -> Fit | None:
+    if entry is None:
+        return None
+    require_whole("Its count of dropped rows", entry["dropped_rows"], 0)
+    accuracy, gap = map(float, _numbers([entry["accuracy"], entry["gap"]]))
+    return Fit(accuracy, gap, entry["dropped_rows"])
 
 
 def _steps(entries: list[Any]) -> Steps:
