@@ -2,17 +2,29 @@
 
 import logging
 import os
-from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from gnnfair.api.samples import Names, as_names
-from gnnfair.api.scored import ID, TableSource, decide_rows, has_group, read_scored, require_free_names
+from gnnfair.api.scored import (
+    ID,
+    ORIGINAL,
+    ColumnName,
+    ColumnNames,
+    TableSource,
+    column_name,
+    column_names,
+    decide_rows,
+    has_group,
+    id_columns,
+    open_scored,
+    read_scored,
+    require_free_names,
+)
 from gnnfair.errors import listing, require
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING
-from gnnfair.fairness.inputs import MISSING_LEVEL, require_choice
+from gnnfair.fairness.inputs import require_choice
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.postprocessing.storage import from_json
@@ -21,6 +33,7 @@ from gnnfair.runs.repairs import RULE, Repair
 
 RuleSource = str | os.PathLike[str] | Repair | RandomizedPostProcessor
 _MAX_RULE_BYTES = 50_000_000
+_CSV_ENDINGS = ("", ".csv", ".txt")
 log = logging.getLogger(__name__)
 
 
@@ -29,9 +42,9 @@ def apply(
     table: TableSource,
     *,
     out: str | os.PathLike[str] | None = None,
-    score: Names = (),
-    sens_attr: Names = (),
-    id: str | None = None,
+    score: ColumnNames = (),
+    sens_attr: ColumnNames = (),
+    id: ColumnName | None = None,
     seed: int | None = None,
     missing_groups: str = "error",
 ) -> pd.DataFrame:
@@ -43,20 +56,25 @@ def apply(
     require_choice("--missing-groups", missing_groups, ("error", "drop"))
     file = None if out is None else Path(out).expanduser()
     require(not (file and file.exists()), f"{file} already exists. Choose another --out.")
+    require(
+        not file or file.suffix.lower() in _CSV_ENDINGS,
+        f"The decisions are written as plain CSV, so give --out a name that ends in .csv, not {file}.",
+    )
     fitted = _open_rule(rule)
     usual = ["score"] if len(fitted.classes) == 2 else [f"score_{name}" for name in fitted.classes]
-    scores, sensitive = (
-        as_names(score or fitted.score_columns or usual),
-        _sensitive_columns(fitted, sens_attr),
-    )
+    given, sensitive = column_names(score), _sensitive_columns(fitted, sens_attr)
+    scores = given or list(fitted.score_columns) or usual
+    id_column, label = column_name(id) or fitted.id_column or ID, fitted.label_column
+    opened = open_scored(table, [*scores, *sensitive, id_column, *column_names(label)])
+    if not given and {ORIGINAL, *usual} <= set(opened.names):
+        scores = usual  # a predictions.csv, where the scores' first name may mean something else
     values = zip(*fitted.groups, strict=True) if len(sensitive) > 1 else [fitted.groups]
-    id_column, label = id or fitted.id_column or ID, fitted.label_column
     rows, ids = read_scored(
-        table,
-        {"--score": scores, "--sens-attr": sensitive, "--id": as_names(id)},
-        optional=as_names(label),
+        opened,
+        {"--score": scores, "--sens-attr": sensitive, "--id": column_names(id)},
+        optional=column_names(label),
         id_column=id_column,
-        as_text=[name for name, own in zip(sensitive, values, strict=True) if _are_text(own)],
+        known=dict(zip(sensitive, values, strict=True)),
     )
     require(len(rows), "There are no rows.")
 
@@ -69,7 +87,7 @@ def apply(
     )
     if label in rows and label not in sensitive:
         columns = {"label": rows[label]} | columns
-    columns = columns if ids is None else {ID: ids} | columns
+    columns = id_columns(ids, id_column, columns) | columns
     require_free_names(sensitive, columns)
     result = pd.DataFrame(columns | dict(rows[sensitive].items()), copy=False)
 
@@ -81,6 +99,8 @@ def apply(
         log.warning(
             "There is no column %r (--id), so a person may get another draw in another batch.", id_column
         )
+    if ids is not None and not fitted.settings.deterministic and not ids.is_unique:
+        log.warning("Rows that repeat an id, and so share its draw: %s.", f"{ids.duplicated().sum():,}")
     if file:
         from gnnfair.runs.table_files import write_table
 
@@ -99,17 +119,13 @@ def _open_rule(source: RuleSource) -> Rule:
     return from_json(path.read_bytes(), path)
 
 
-def _sensitive_columns(rule: Rule, given: Names) -> list[str]:
+def _sensitive_columns(rule: Rule, given: ColumnNames) -> list[str]:
     """Return the table's name for each of the rule's attributes."""
-    names = as_names(given)
-    if not names or set(names) == set(rule.attributes):
+    names = column_names(given)
+    if not names:
         return rule.attributes
     require(
         len(names) == len(rule.attributes),
         f"Give one --sens-attr for each of the rule's, in this order: {listing(rule.attributes)}.",
     )
-    return names
-
-
-def _are_text(values: Iterable[Hashable]) -> bool:
-    return any(isinstance(value, str) and value != MISSING_LEVEL for value in values)
+    return rule.paired(names)

@@ -1,8 +1,10 @@
 """The people to post-process, from a run or a table, and which of them fit the rule and which judge it."""
 
 import logging
+import os
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api.scored import ID, TableSource, read_scored
+from gnnfair.api.scored import ID, TableSource, open_scored, read_scored
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import MISSING, as_column, position_of
@@ -56,6 +58,8 @@ class Cases:
     config: dict[str, Any]
     data: dict[str, Any]
     history: pd.DataFrame | None = None
+    rows_without_split: int = 0
+    """Of those with a label."""
 
 
 def of_run(source: Run | Path, sensitive: list[str], weight: str | None) -> Cases:
@@ -119,8 +123,9 @@ def of_table(
         "--score": score,
         "--sens-attr": sensitive,
     }
-    table, ids = read_scored(source, wanted, optional=["split"], id_column=id or ID)
-    title = "the table" if isinstance(source, pd.DataFrame) else str(source)
+    opened = open_scored(source, [*chain(*wanted.values()), "split", ID])
+    table, ids = read_scored(opened, wanted, optional=["split"], id_column=id or ID)
+    title = str(source) if isinstance(source, str | os.PathLike) else str(opened)
 
     is_labelled = _is_labelled(table[label], unlabelled)
     known = table if is_labelled.all() else table[is_labelled]
@@ -143,6 +148,8 @@ def of_table(
         splits = _drawn_splits(ids, len(table), TEST_SHARE if test_share is None else test_share, seed)
         if "split" in table:
             log.warning("With --test-share the split column is ignored, and every row is used.")
+    if unsplit := int((is_labelled & (splits == MISSING)).sum()):
+        log.warning("Rows with a blank split get a decision, and count in no figure: %s.", f"{unsplit:,}")
     options = {"label": label, "score": score, "prediction": prediction, "threshold": threshold}
     return Cases(
         title=title,
@@ -162,6 +169,7 @@ def of_table(
         config={"model": None, "missing_groups": "error", "unlabelled": unlabelled, "test_share": test_share}
         | options,
         data={"name": title, "users": len(table)},
+        rows_without_split=unsplit,
     )
 
 
@@ -193,8 +201,6 @@ def _given_splits(values: pd.Series, title: str) -> NDArray:
         f"The split column of {title} holds {listing(column.levels, 5) or 'nothing'}. It needs test, and "
         "val or train, and nothing else. To ignore it and split at random, give --test-share.",
     )
-    if VAL not in codes:
-        log.warning("With no val rows the rule is fitted on the train rows, whose scores may flatter it.")
     return column.renumbered(codes, SPLITS).codes
 
 

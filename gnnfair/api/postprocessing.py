@@ -15,15 +15,26 @@ from numpy.typing import NDArray
 
 from gnnfair.api import cases as opening
 from gnnfair.api.cases import SPLITS, TEST, TRAIN, VAL, Cases
-from gnnfair.api.samples import Names, as_names
-from gnnfair.api.scored import ID, TableSource, decide_rows, has_group, require_free_names
+from gnnfair.api.scored import (
+    ORIGINAL,
+    ColumnName,
+    ColumnNames,
+    TableSource,
+    column_name,
+    column_names,
+    decide_rows,
+    has_group,
+    id_columns,
+    require_free_names,
+)
 from gnnfair.checked import flag
-from gnnfair.errors import listing, require
+from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import Audit, RandomizedPostProcessor, audit
 from gnnfair.fairness.columns import MISSING, Column, as_column
-from gnnfair.fairness.inputs import MissingGroups, as_weights, require_whole, settle_missing
+from gnnfair.fairness.estimates import Floats
+from gnnfair.fairness.inputs import MissingGroups, as_weights, in_rows, require_whole, settle_missing
 from gnnfair.fairness.performance import performance
-from gnnfair.fairness.postprocessing.draws import MAX_SEED, by_class
+from gnnfair.fairness.postprocessing.draws import MAX_SEED, by_class, checked_ids, people_of
 from gnnfair.fairness.postprocessing.evaluation import evaluate
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import Labelled
@@ -36,20 +47,20 @@ log = logging.getLogger(__name__)
 
 
 def postprocess(
-    source: Run | TableSource,
+    source: "Run | TableSource",
     *,
     out: str | os.PathLike[str] | None = None,
-    sens_attr: Names = (),
-    weight: str | None = None,
+    sens_attr: ColumnNames = (),
+    weight: ColumnName | None = None,
     missing_groups: MissingGroups | None = None,
     seed: int = 0,
-    label: str | None = None,
-    score: Names = (),
-    prediction: str | None = None,
+    label: ColumnName | None = None,
+    score: ColumnNames = (),
+    prediction: ColumnName | None = None,
     threshold: float | None = None,
     positive_class: Hashable = None,
     unlabelled: str | None = None,
-    id: str | None = None,
+    id: ColumnName | None = None,
     test_share: float | None = None,
     **settings: Any,
 ) -> Repair:
@@ -64,18 +75,19 @@ def postprocess(
     folder = None if out is None else Path(out).expanduser()
     if folder:
         require_free(folder)
+    label, prediction, weight, id = map(column_name, (label, prediction, weight, id))
     columns: dict[str, Any] = {
-        **{"label": label, "score": as_names(score), "prediction": prediction, "threshold": threshold},
+        **{"label": label, "score": column_names(score), "prediction": prediction, "threshold": threshold},
         **{"positive_class": positive_class, "unlabelled": unlabelled, "id": id, "test_share": test_share},
     }
-    place = source if isinstance(source, Run | pd.DataFrame) else Path(source).expanduser()
+    place = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
     require(not isinstance(place, Path) or place.exists(), f"There is no run or file {place}.")
     if isinstance(place, Run) or (isinstance(place, Path) and place.is_dir()):
         given = [flag(name) for name, value in columns.items() if value not in (None, [])]
         require(not given, f"A run has its own labels, scores and split, so leave out {listing(given)}.")
-        cases = opening.of_run(place, as_names(sens_attr), weight)
+        cases = opening.of_run(place, column_names(sens_attr), weight)
     else:
-        cases = opening.of_table(place, as_names(sens_attr), weight, seed=seed, **columns)
+        cases = opening.of_table(place, column_names(sens_attr), weight, seed=seed, **columns)
     if missing_groups:
         cases = replace(cases, config=cases.config | {"missing_groups": missing_groups})
     with claim(folder, numbered=False) if folder else nullcontext() as workspace:
@@ -88,23 +100,31 @@ def postprocess(
 
 def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings, seed: int) -> Repair:
     sensitive, splits = cases.attributes[cases.sensitive], _splits_with_groups(cases)
-    weights = as_weights(cases.attributes[cases.weight] if cases.weight else None, are_counts=False)
     fitted_on = VAL if (cases.splits == VAL).any() else TRAIN
-    is_fitting, is_test = (splits == fitted_on) & (weights is None or weights > 0), splits == TEST
+    if fitted_on == TRAIN:
+        log.warning(
+            "With no labelled val rows the rule is fitted on the train rows, whose scores may flatter it."
+        )
+    is_offered, is_test = splits == fitted_on, splits == TEST
+    weights = _weights(cases, is_offered | is_test)
+    is_fitting = is_offered & (weights is None or weights > 0)
     require(
         is_fitting.any() and is_test.any() and (weights is None or weights[is_test].any()),
         f"A rule needs rows to be fitted on and rows to be judged on. There are {is_fitting.sum():,} "
         f"and {is_test.sum():,}.",
     )
+    people = None if cases.ids is None else _test_people(cases.ids, is_fitting, is_test)
     fitting = Labelled.of(
-        cases.scores[is_fitting],
-        pd.Categorical.from_codes(cases.labels[is_fitting], cases.classes),
-        sensitive[is_fitting],
-        None if weights is None else weights[is_fitting],
+        cases.scores[is_offered],
+        pd.Categorical.from_codes(cases.labels[is_offered], cases.classes),
+        sensitive[is_offered],
+        None if weights is None else weights[is_offered],
         _positive_class(cases),
         cases.classes,
         "keep",
     )
+    left_out = cases.splits[splits != cases.splits]
+    fitting = replace(fitting, dropped=int((left_out == fitted_on).sum()))
     fitter = processor.fit_rows(settings, fitting, cases.sensitive)
     rule = processor.rule_ = replace(
         processor.rule,
@@ -132,18 +152,22 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
         before=cases.decisions[is_test],
         after=decisions[is_test],
         fitting_before=cases.decisions[is_fitting],
+        people=people,
     )
 
     before, after = (_audits(cases, one, is_test) for one in (cases.decisions, decisions))
     options = asdict(settings) | {"sens_attr": cases.sensitive, "weight": cases.weight, "seed": seed}
-    metrics = _metrics(cases, splits, decisions, after)
+    metrics = _metrics(cases, splits, decisions, after, int((left_out == TEST).sum()))
     metrics[REPAIR] = {
         **options,
         "fitted_on": SPLITS[fitted_on],
         "fitting_rows": len(fitting.labels),
-        "rows_left_out": int((splits != cases.splits).sum()),
+        "rows_left_out": len(left_out),
+        "rows_without_split": cases.rows_without_split,
+        "rows_without_weight": int((is_offered & ~is_fitting).sum()),
+        "repeated_test_rows": 0 if people is None else len(people) - len(pd.unique(people)),
         "collapsed": rule.collapsed or metrics["test"]["collapsed"],
-        "caution": fitting.caution(),
+        "caution": " ".join(fitter.cautions) or None,
         **evaluation_json(evaluation),
         "fairness_before": {name: result.to_dict() for name, result in before.items()},
     }
@@ -162,6 +186,32 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
     )
 
 
+def _weights(cases: Cases, in_use: NDArray) -> Floats | None:
+    """A row that neither fits nor judges the rule needs no weight."""
+    if not cases.weight:
+        return None
+    values = cases.attributes[cases.weight]
+    if (is_spared := values.isna().to_numpy() & ~in_use).any():
+        values = (values if pd.api.types.is_numeric_dtype(values) else values.astype(object)).mask(
+            is_spared, 0
+        )
+    return as_weights(values, are_counts=False)
+
+
+def _test_people(ids: pd.Series, is_fitting: NDArray, is_test: NDArray) -> NDArray:
+    """Number the test rows' ids, none of which may have helped to fit the rule."""
+    people, is_fitted = people_of(checked_ids(ids)), np.zeros(len(ids), bool)
+    is_fitted[people[is_fitting]] = True
+    if (is_shared := is_test & is_fitted[people]).any():
+        examples = listing(ids[is_shared].unique(), 3)
+        raise InputError(
+            f"A test row has the id of a fitting row ({examples}) {in_rows(is_shared)}, which would flatter "
+            "the rule. Put all of a person's rows in one split, as --test-share does. If these are "
+            "different people, give them different ids."
+        )
+    return people[is_test]
+
+
 def _positive_class(cases: Cases) -> Hashable:
     return cases.classes[1] if len(cases.classes) == 2 else None
 
@@ -177,12 +227,12 @@ def _splits_with_groups(cases: Cases) -> NDArray:
 
 def _predictions(cases: Cases, splits: NDArray, decided: dict[str, Any]) -> pd.DataFrame:
     columns = {
-        ID: np.arange(1, len(splits) + 1) if cases.ids is None else cases.ids,
         "split": pd.Categorical.from_codes(splits, SPLITS),
         "label": pd.Categorical.from_codes(cases.labels, cases.classes),
         **decided,
-        "original_prediction": pd.Categorical.from_codes(cases.decisions, cases.classes),
+        ORIGINAL: pd.Categorical.from_codes(cases.decisions, cases.classes),
     }
+    columns = id_columns(cases.ids, cases.id_column, columns) | columns
     require_free_names(cases.audited, columns)
     return pd.DataFrame(columns | dict(cases.attributes[cases.audited].items()), copy=False)
 
@@ -206,7 +256,10 @@ def _audits(cases: Cases, decisions: NDArray, rows: NDArray) -> dict[str, Audit]
     }
 
 
-def _metrics(cases: Cases, splits: NDArray, decisions: NDArray, audits: dict[str, Audit]) -> dict[str, Any]:
+def _metrics(
+    cases: Cases, splits: NDArray, decisions: NDArray, audits: dict[str, Audit], dropped: int
+) -> dict[str, Any]:
+    """`dropped` counts the test rows without a group, which the audits never saw."""
     metrics: dict[str, Any] = {
         "format": FORMAT,
         "label": cases.label,
@@ -219,7 +272,7 @@ def _metrics(cases: Cases, splits: NDArray, decisions: NDArray, audits: dict[str
     return metrics | {
         "fairness": {name: result.to_dict() for name, result in audits.items()},
         "groups": {name: json_rows(result.by_group) for name, result in audits.items()},
-        "dropped_rows": {name: result.dropped_rows for name, result in audits.items()},
+        "dropped_rows": {name: dropped + result.dropped_rows for name, result in audits.items()},
     }
 
 

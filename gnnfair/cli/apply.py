@@ -34,13 +34,13 @@ def apply(
     score
         The columns of scores, if they have other names than in fitting.
     sens_attr
-        The columns of the groups, likewise.
+        The columns of the groups, likewise. Names that are not the rule's are paired by position.
     id
         The column that each person's draw is tied to, likewise.
     seed
         By default the rule's own, so that people keep the decisions that they had.
     missing_groups
-        Refuse rows without a group, or leave their decisions empty.
+        Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
     json
         Print the file's name and number of rows as JSON.
     """

@@ -39,6 +39,12 @@ pre {{ overflow-x: auto; }}
 """
 _GROUP_RATES = {"selection_rate": "selected", "tpr": "TPR", "fpr": "FPR", "accuracy": "accuracy"}
 _MAX_STEPS_SHOWN = 4
+_COUNTED_ROWS = {
+    "rows_left_out": "Rows left out for having no group",
+    "rows_without_split": "Rows left out for having no split",
+    "rows_without_weight": "Rows left out of the fit for having a weight of 0",
+    "repeated_test_rows": "Test rows that repeat an id, and make the intervals too narrow",
+}
 
 
 def repair_summary(repair: Repair) -> Group:
@@ -71,7 +77,10 @@ def repair_figures(repair: Repair) -> dict[str, Any]:
         f"{name} (test)": tuple(found.figures.loc[[settings.constraint, settings.objective], column])
         for column, name in shown.items()
     }
-    largest = found.by_group["rows"].sort_values(ascending=False, kind="stable").index
+    largest = [
+        *found.by_group["rows"].sort_values(ascending=False, kind="stable").index,
+        *found.absent_groups,
+    ]
     made = (
         {"roc": figures.roc_hulls({one: found.hulls[one] for one in largest}, found.points)}
         if found.hulls
@@ -104,6 +113,8 @@ def _findings(repair: Repair) -> Iterator[str]:
         yield COLLAPSED
     if facts["caution"]:
         yield facts["caution"]
+    if facts["absent_groups"]:
+        yield f"Groups without test rows, which are in no test figure: {listing(facts['absent_groups'])}."
     if math.isnan(gap["after"]):
         yield "The gap is undefined on the test rows, where a group has no row of some class."
     else:
@@ -129,8 +140,9 @@ def _findings(repair: Repair) -> Iterator[str]:
         f"by chance, and {found.between_draws:.1%} would get different decisions in two draws."
     )
     yield f"Worse than before: {listing(map(metric_title, found.worse)) or 'no metric'}."
-    if facts["rows_left_out"]:
-        yield f"Rows left out for having no group: {facts['rows_left_out']:,}."
+    for field, words in _COUNTED_ROWS.items():
+        if facts[field]:
+            yield f"{words}: {facts[field]:,}."
     if facts["weight"]:
         yield f"The figures are weighted by {facts['weight']}. Give `gnnfair audit` that --weight too."
 

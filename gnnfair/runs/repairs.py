@@ -62,6 +62,7 @@ def evaluation_json(evaluation: "Evaluation") -> dict[str, Any]:
         "worse": evaluation.worse,
         **{name: getattr(evaluation, name) for name in ("by_chance", "between_draws", "changed", "draws")},
         "by_group": {name: _strict(row) for name, row in groups.to_dict("index").items()},
+        "absent_groups": list(map(name_of, evaluation.absent_groups)),
         "curve": [_strict(row) for row in evaluation.curve.reset_index().to_dict("records")],
     }
 

@@ -1,12 +1,15 @@
 """What a rule does to rows that it was not fitted on, and what it costs."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.errors import listing, require
+from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
 from gnnfair.fairness.metrics import RATIO, metrics_of
@@ -40,6 +43,8 @@ class Evaluation:
     """
     by_group: pd.DataFrame
     """Each group's accuracy and, for two classes, its other rates, before and after."""
+    absent_groups: list[Any]
+    """The rule's groups without a test row of any weight, which are in no test figure."""
     accuracy_change: tuple[float, float, float]
     """The expected change, and its 95% limits from comparing each row with itself."""
     by_chance: float
@@ -64,9 +69,21 @@ class Evaluation:
 
 
 def evaluate(
-    fitter: Fitter, rule: Rule, test: Labelled, *, before: NDArray, after: NDArray, fitting_before: NDArray
+    fitter: Fitter,
+    rule: Rule,
+    test: Labelled,
+    *,
+    before: NDArray,
+    after: NDArray,
+    fitting_before: NDArray,
+    people: NDArray | None,
 ) -> Evaluation:
-    """The three arrays are decisions, coded as the labels are."""
+    """The first three arrays are decisions, coded as the labels are. `people` numbers the test rows' ids."""
+    present = list(compress(rule.groups, test.has_weight))
+    require(
+        len(present) > 1,
+        f"The test rows have only the group {listing(map(name_of, present))}: there is nothing to compare.",
+    )
     settings, fitting = rule.settings, fitter.rows
     chances = rule.decider.chances(test.scores, test.groups.codes)
     shares, fitted = by_class(chances), _expected(rule, fitting)
@@ -76,7 +93,7 @@ def evaluate(
         measured = _measured(table)
         for end, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
             columns[name + suffix] = {metric: getattr(one, end) for metric, one in measured.items()}
-    drawn = _redrawn(test, chances)
+    drawn = _redrawn(test, chances, people)
     columns["expected"] = _values(test.expected(shares), test)
     columns["spread"] = {name: one.std(ddof=1) for name, one in _values(drawn, test).items()}
     columns["fitting_before"] = {
@@ -109,8 +126,9 @@ def evaluate(
         figures=pd.DataFrame(columns).astype(float),
         by_group=pd.DataFrame(
             {f"{what}_{when}": one for when in counts for what, one in _group_rates(counts[when]).items()},
-            pd.Index(rule.groups, name="group", tupleize_cols=False),
-        ).assign(rows=test.sizes.sum(axis=1)),
+            pd.Index(present, name="group", tupleize_cols=False),
+        ).assign(rows=test.sizes.sum(axis=1)[test.has_weight]),
+        absent_groups=list(compress(rule.groups, ~test.has_weight)),
         accuracy_change=(mean(gains), mean(gains) - margin, mean(gains) + margin),
         by_chance=mean(is_by_chance(chances)),
         between_draws=mean(1 - (shares**2).sum(axis=1)),
@@ -128,8 +146,10 @@ def _expected(rule: Rule, rows: Labelled) -> Floats:
 
 def _counted(rows: Labelled, decisions: NDArray) -> Counts:
     codes, shape = [rows.groups.codes, rows.labels, decisions], (*rows.shape, len(rows.classes))
-    squares = None if rows.weights is None else tally(codes, shape, rows.weights, squared=True)
-    return Counts.of(tally(codes, shape, rows.weights), rows.classes, squares)
+    squares = (
+        None if rows.weights is None else tally(codes, shape, rows.weights, squared=True)[rows.has_weight]
+    )
+    return Counts.of(tally(codes, shape, rows.weights)[rows.has_weight], rows.classes, squares)
 
 
 def _pooled(counts: Counts) -> Counts:
@@ -150,7 +170,8 @@ def _measured(counts: Counts) -> dict[str, Estimate]:
 
 
 def _values(tables: Floats, rows: Labelled) -> dict[str, Floats]:
-    return {name: one.value for name, one in _measured(Counts.of(tables, rows.classes)).items()}
+    counts = Counts.of(tables[..., rows.has_weight, :, :], rows.classes)
+    return {name: one.value for name, one in _measured(counts).items()}
 
 
 def _group_rates(counts: Counts) -> dict[str, Floats]:
@@ -158,14 +179,15 @@ def _group_rates(counts: Counts) -> dict[str, Floats]:
     return {name: rate(name, counts).value[1] for name in names} | {"accuracy": accuracy(counts).value[0]}
 
 
-def _redrawn(rows: Labelled, chances: Floats) -> Floats:
+def _redrawn(rows: Labelled, chances: Floats, people: NDArray | None) -> Floats:
     """Return [draw, group, label, decision]. Where many rows are left to chance, there are fewer draws."""
     is_open, shape = is_by_chance(chances), (*rows.shape, len(rows.classes))
     certain = rows.expected(by_class(chances) * ~is_open[:, None])
     cells, chances = [rows.groups.codes[is_open], rows.labels[is_open]], chances[is_open]
     weights, rng = None if rows.weights is None else rows.weights[is_open], np.random.default_rng(0)
     n_draws = np.clip(_NUMBERS_TO_DRAW // max(len(chances), 1), _FEWEST_DRAWS, _DRAWS)
-    draws = (decide(chances, rng.random(len(chances))) for _ in range(n_draws))
+    owners = slice(None) if people is None else pd.factorize(people[is_open])[0]
+    draws = (decide(chances, rng.random(len(chances))[owners]) for _ in range(n_draws))
     return certain + np.array([tally([*cells, decisions], shape, weights) for decisions in draws])
 
 
@@ -181,13 +203,12 @@ def _curve(
         for tolerance in {*tolerances.tolist()} - {settings.tolerance}
     }
     rules |= {widest: free, settings.tolerance: chosen}
-    rows = {}
-    for tolerance, (one, tables) in sorted(rules.items()):
-        values = _values(np.stack([tables, _expected(one, test)]), test)
-        named = {"gap": values[settings.constraint]} | {name: values[name] for name in ACCURACIES}
-        rows[tolerance] = {
-            prefix + name: pair[side]
-            for side, prefix in enumerate(("fitting_", ""))
-            for name, pair in named.items()
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("tolerance")
+    rules, columns = dict(sorted(rules.items())), {}
+    for prefix, rows, tables in (
+        ("fitting_", fitter.rows, [tables for _, tables in rules.values()]),
+        ("", test, [_expected(one, test) for one, _ in rules.values()]),
+    ):
+        values = _values(np.stack(tables), rows)
+        columns[f"{prefix}gap"] = values[settings.constraint]
+        columns |= {prefix + name: values[name] for name in ACCURACIES}
+    return pd.DataFrame(columns, pd.Index(list(rules), name="tolerance"))
