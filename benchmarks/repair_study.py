@@ -3,7 +3,7 @@
     python -m benchmarks.repair_study FOLDER RESULTS.jsonl [DATA...]
 
 FOLDER holds nba, german, bail, credit and pokec_catgcn. Each run's figures are added to RESULTS.jsonl, and
-no run that is there is repeated. All of it takes about an hour on one core.
+no run that is there is repeated. All of it takes over an hour on one core.
 """
 
 import json

@@ -248,3 +248,9 @@ def test_from_the_command_line(tmp_path, capsys):
     assert "val_gap" in pd.read_csv(tmp_path / "run/history.csv")
     assert run_cli("train", "--config", tmp_path / "run/config.json", "--out", tmp_path / "again") == 0
     assert (tmp_path / "again/predictions.csv").read_text() == (tmp_path / "run/predictions.csv").read_text()
+
+
+def test_a_repaired_run_keeps_its_direction(biased):
+    repair = gnnfair.postprocess(gnnfair.train(biased, **TASK, model="mlp", epochs=20, positive_is="bad"))
+    audited = repair.metrics["fairness"]["g"]["disparate_impact"]["gap"]
+    assert repair.figures.after["disparate_impact"] == pytest.approx(audited)

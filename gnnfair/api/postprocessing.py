@@ -153,6 +153,7 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
         after=decisions[is_test],
         fitting_before=cases.decisions[is_fitting],
         people=people,
+        positive_is_bad=cases.config.get("positive_is") == "bad",
     )
 
     before, after = (_audits(cases, one, is_test) for one in (cases.decisions, decisions))

@@ -1,6 +1,7 @@
 """What a rule does to rows that it was not fitted on, and what it costs."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -77,6 +78,7 @@ def evaluate(
     after: NDArray,
     fitting_before: NDArray,
     people: NDArray | None,
+    positive_is_bad: bool = False,
 ) -> Evaluation:
     """The first three arrays are decisions, coded as the labels are. `people` numbers the test rows' ids."""
     present = list(compress(rule.groups, test.has_weight))
@@ -84,40 +86,42 @@ def evaluate(
         len(present) > 1,
         f"The test rows have only the group {listing(map(name_of, present))}: there is nothing to compare.",
     )
+    values = partial(_values, positive_is_bad=positive_is_bad)
+    measure = partial(_measured, positive_is_bad=positive_is_bad)
     settings, fitting = rule.settings, fitter.rows
     chances = rule.decider.chances(test.scores, test.groups.codes)
     shares, fitted = by_class(chances), _expected(rule, fitting)
     counts = {"before": _counted(test, before), "after": _counted(test, after)}
     columns: dict[str, dict[str, Any]] = {}
     for name, table in counts.items():
-        measured = _measured(table)
+        measured = measure(table)
         for end, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
             columns[name + suffix] = {metric: getattr(one, end) for metric, one in measured.items()}
     drawn = _redrawn(test, chances, people)
-    columns["expected"] = _values(test.expected(shares), test)
-    columns["spread"] = {name: one.std(ddof=1) for name, one in _values(drawn, test).items()}
+    columns["expected"] = values(test.expected(shares), test)
+    columns["spread"] = {name: one.std(ddof=1) for name, one in values(drawn, test).items()}
     columns["fitting_before"] = {
-        name: one.value for name, one in _measured(_counted(fitting, fitting_before)).items()
+        name: one.value for name, one in measure(_counted(fitting, fitting_before)).items()
     }
-    columns["fitting"] = _values(fitted, fitting)
+    columns["fitting"] = values(fitted, fitting)
     free = fitter.fit(MAX_TOLERANCE, deterministic=settings.deterministic)
-    columns["unconstrained"] = _values(_expected(free[0], test), test)
-    columns["fitting_unconstrained"] = _values(free[1], fitting)
+    columns["unconstrained"] = values(_expected(free[0], test), test)
+    columns["fitting_unconstrained"] = values(free[1], fitting)
     hulls, points = {}, {}
     if len(rule.classes) == 2:
         own, other = ("thresholds", "mixed") if settings.deterministic else ("mixed", "thresholds")
         rival, tables = fitter.fit(settings.tolerance, deterministic=not settings.deterministic)
         columns |= {own: columns["expected"], f"fitting_{own}": columns["fitting"]}
         columns |= {
-            other: _values(_expected(rival, test), test),
-            f"fitting_{other}": _values(tables, fitting),
+            other: values(_expected(rival, test), test),
+            f"fitting_{other}": values(tables, fitting),
         }
         for group, curve, table in zip(rule.groups, fitter.thresholds.curves, fitted, strict=True):
             hulls[group] = curve.points(curve.hull) / table.sum(axis=1, keepdims=True)
             points[group] = table[:, 1] / table.sum(axis=1)
 
-    def mean(values: NDArray) -> float:
-        return float(np.average(values, weights=test.weights))
+    def mean(by_row: NDArray) -> float:
+        return float(np.average(by_row, weights=test.weights))
 
     gains = np.take_along_axis(shares, test.labels[:, None], 1)[:, 0] - (before == test.labels)
     weights = np.ones(len(gains)) if test.weights is None else test.weights
@@ -159,19 +163,21 @@ def _pooled(counts: Counts) -> Counts:
     return Counts(tp, fp, fn, tn, counts.classes, counts.squares and _pooled(counts.squares))
 
 
-def _measured(counts: Counts) -> dict[str, Estimate]:
+def _measured(counts: Counts, positive_is_bad: bool) -> dict[str, Estimate]:
     """Return the accuracies and the audit's gaps, for each table along the leading axes."""
     everyone, n_classes = _pooled(counts), len(counts.classes)
     overall = (accuracy(everyone), mixture(rate("tpr", everyone), 1 / n_classes))
-    metrics = metrics_of(counts, [1] if n_classes == 2 else list(range(n_classes)))
+    metrics = metrics_of(
+        counts, [1] if n_classes == 2 else list(range(n_classes)), positive_is_bad=positive_is_bad
+    )
     return {name: one.at(_Z)[..., 0, 0] for name, one in zip(ACCURACIES, overall, strict=True)} | {
         name: metric.worst(metric.spreads()) for name, metric in metrics.items()
     }
 
 
-def _values(tables: Floats, rows: Labelled) -> dict[str, Floats]:
+def _values(tables: Floats, rows: Labelled, positive_is_bad: bool = False) -> dict[str, Floats]:
     counts = Counts.of(tables[..., rows.has_weight, :, :], rows.classes)
-    return {name: one.value for name, one in _measured(counts).items()}
+    return {name: one.value for name, one in _measured(counts, positive_is_bad).items()}
 
 
 def _group_rates(counts: Counts) -> dict[str, Floats]:
