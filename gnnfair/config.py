@@ -1,6 +1,6 @@
 """All the options of one run, under one flat set of names."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,11 @@ def names_of(kind: type) -> list[str]:
 def take(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the options that the dataclass `kind` has."""
     return {name: options[name] for name in names_of(kind) if name in options}
+
+
+def require_known(job: str, options: Mapping[str, Any], known: Collection[str]) -> None:
+    unknown = options.keys() - known
+    require(not unknown, f"{job} takes no option {listing(unknown)}.")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 Name = TypeVar("Name")
+# An id's ending left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
+FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
 
 
 def folded(name: object) -> str:

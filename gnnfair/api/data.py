@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from gnnfair.config import Config, option_name, take
+from gnnfair.config import Config, names_of, option_name, require_known, take
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.objects import from_object
 from gnnfair.data_process.options import Source
 from gnnfair.data_process.prepared import Prepared
-from gnnfair.errors import listing, require
+from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.training.columns import named_column
 from gnnfair.training.encoding import Encoding
@@ -31,8 +31,7 @@ def split_data(data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], A
 def load(data: Any = None, **options: Any) -> Graph:
     """Return the graph that `gnnfair.train` would read. The `options` are its flags for the data."""
     options, in_memory = split_data(data, options)
-    unknown = options.keys() - take(Source, options) - {"label"}
-    require(not unknown, f"load takes no option {listing(unknown)}.")
+    require_known("load", options, [*names_of(Source), "label"])
     return graph_for(
         Source(**take(Source, options)).absolute(), TaskOptions(label=options.get("label")), in_memory
     )

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.api.data import graph_for, split_data
-from gnnfair.config import take
+from gnnfair.config import names_of, require_known, take
 from gnnfair.data_process.options import Source
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, require
 from gnnfair.fairness.inputs import encode
 from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
@@ -63,8 +63,7 @@ class Description:
 def describe(data: Any = None, **options: Any) -> Description:
     """Describe what `gnnfair.train` takes as `data`. The `options` are the flags of `gnnfair describe`."""
     options, in_memory = split_data(data, options)
-    unknown = options.keys() - take(Source, options) - set(_OPTIONS)
-    require(not unknown, f"describe takes no option {listing(unknown)}.")
+    require_known("describe", options, [*names_of(Source), *_OPTIONS])
     task = TaskOptions(**take(TaskOptions, options))
     graph = graph_for(Source(**take(Source, options)).absolute(), task, in_memory)
     task = with_usual_task(task, graph)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair.api.data import graph_for, model_graph, split_data
-from gnnfair.config import Config, take
+from gnnfair.config import Config, names_of, require_known
 from gnnfair.data_process.options import PATHS, Source
-from gnnfair.errors import listing, require
+from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.runs import results
@@ -42,8 +42,7 @@ def predict(
         f"predictions.csv. For others, get the model's scores and run `gnnfair apply {run / RULE} FILE`.",
     )
     options, in_memory = split_data(data, options)
-    unknown = options.keys() - take(Source, options) - take(Hardware, options).keys()
-    require(not unknown, f"predict takes no option {listing(unknown)}.")
+    require_known("predict", options, names_of(Source) + names_of(Hardware))
     is_elsewhere = in_memory is not None or any(options.get(name) for name in ("data", *PATHS))
     require(
         is_elsewhere or not facts["data"]["in_memory"],
@@ -58,8 +57,9 @@ def predict(
         is_same or is_elsewhere,
         f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
     )
+    structure = graph.structure()
     for name, trained in facts["data"]["structure"].items():
-        found = graph.structure()[name]
+        found = structure[name]
         require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
     encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
     scores = _scores(run, config, model_graph(graph, config, encoding), len(facts["classes"]))

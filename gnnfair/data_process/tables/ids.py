@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from gnnfair.data_process.tables.values import EXACT_FLOATS, NO_VALUE, as_names, as_values
 from gnnfair.errors import InputError, listing, require
+from gnnfair.names import FLOAT_ENDING
 
 UNKNOWN, MISSING = -1, -2
-# Left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
-_FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
 _SPREADSHEET_FLOAT = r"^\d[.,]\d{1,14}[eE]\+(1[1-9]|[2-9]\d)$"
 _SLOTS_AN_ID = 16
 
@@ -52,7 +51,7 @@ def _as_text(cells: pl.Series, place: object) -> pl.Series:
         rounded.is_empty(),
         f"{place} has ids saved as rounded numbers, such as {listing(rounded, 1)}. Save them as text.",
     )
-    text = text.str.replace(_FLOAT_ENDING, "$1")
+    text = text.str.replace(FLOAT_ENDING, "$1")
     return text.set(text.is_in(NO_VALUE).fill_null(False), None)
 
 

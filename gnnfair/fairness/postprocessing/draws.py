@@ -12,10 +12,11 @@ from gnnfair.errors import InputError
 from gnnfair.fairness.columns import as_series, plain
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import in_rows, require_whole
+from gnnfair.names import FLOAT_ENDING
 
 MAX_SEED = 2**63 - 1
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
-_FLOAT_ENDING = re.compile(r"^(-?\d+)[.,](?:00?|0{4,})$")  # as in files: 1.000 may be a thousand
+_FLOAT_ENDING = re.compile(FLOAT_ENDING)  # as in files: 1.000 may be a thousand
 
 
 def by_class(chances: Floats) -> Floats:
