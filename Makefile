@@ -29,5 +29,5 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable ".[dev,dgl]"
+	$(BIN)/pip install --quiet --editable ".[dev,dgl,lightgbm,mlflow,neptune,ray]"
 	touch $@
