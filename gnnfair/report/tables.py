@@ -1,39 +1,71 @@
-"""Tables and sentences in which users' text is never read as markup or as terminal codes."""
+"""Tables and sentences, for the terminal and the page. Users' text is never read as markup or as codes."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
-from rich import box
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
+
+if TYPE_CHECKING:
+    import rich.table
+    import rich.text
 
 MAX_ROWS = 40
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# The last few reverse the text around them, or may not stand in XML.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def text(words: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], words), style)
+@dataclass(frozen=True)
+class Sentence:
+    plain: str
+    style: str = ""
+    """A style of rich's. The page knows bold (a heading), dim (a note), yellow and bold red (warnings)."""
+
+    def __rich__(self) -> "rich.text.Text":
+        from rich.text import Text
+
+        return Text(self.plain, self.style)
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: list[str]
+    rows: list[list[str]]
+    words: tuple[int, ...] = (0,)
+
+    def __rich__(self) -> "rich.table.Table":
+        from rich import box, table
+
+        made = table.Table(box=box.SIMPLE_HEAD, collapse_padding=True, padding=(0, 0, 0, 1), pad_edge=False)
+        for position, header in enumerate(self.headers):
+            side: Literal["left", "right"] = "left" if position in self.words else "right"
+            made.add_column(Sentence(header).__rich__(), justify=side, overflow="fold")
+        for row in self.rows:
+            made.add_row(*(Sentence(words).__rich__() for words in row))
+        return made
+
+
+def printable(words: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], words)
+
+
+def text(words: str, style: str = "") -> Sentence:
+    return Sentence(printable(words), style)
 
 
 def table(headers: list[str], rows: Iterable[list[Any]], words: tuple[int, ...] = (0,)) -> Table:
-    """The columns at `words` are set to the left, and give way where the terminal is narrow."""
-    made = Table(box=box.SIMPLE_HEAD, collapse_padding=True, padding=(0, 0, 0, 1), pad_edge=False)
-    for position, header in enumerate(headers):
-        made.add_column(text(header), justify="left" if position in words else "right", overflow="fold")
-    for row in rows:
-        made.add_row(*(text(cell(value)) for value in row))
-    return made
+    """The columns at `words` are set to the left, and give way where there is little room."""
+    cells = [[printable(cell(value)) for value in row] for row in rows]
+    return Table(list(map(printable, headers)), cells, words)
 
 
-def rest(n_rows: int, what: str) -> Iterator[RenderableType]:
+def rest(n_rows: int, what: str) -> Iterator[Sentence]:
     if n_rows > MAX_ROWS:
         yield text(f"These are the {MAX_ROWS} largest of {n_rows:,} {what}. The JSON has them all.\n")
 
 
-def legend(names: Mapping[str, Mapping[str, str]]) -> Iterator[RenderableType]:
+def legend(names: Mapping[str, Mapping[str, str]]) -> Iterator[Sentence]:
     for column, meanings in names.items():
         yield text(f"{column}: " + "; ".join(f"{code} is {meaning}" for code, meaning in meanings.items()))
 

@@ -1,0 +1,112 @@
+"""How figures look. They are matplotlib's objects, made without pyplot and so without a window or state.
+
+Sizes are fixed in inches, since a layout engine would draw each figure twice.
+"""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from gnnfair.report.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, less the yellow. Markers and dashes differ too, so colour is never the only sign.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^DvPX<>*"
+DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1.5)), (0, (3, 1, 1, 1, 1, 1)))
+GREY, INK = "#A8AFB8", "#30363D"
+WIDTH, FONT_SIZE, LONGEST_NAME = 4.6, 9, 26
+_RIGHT, _TOP, _BELOW, _LEGEND_ROW = 0.18, 0.12, 0.5, 0.19
+
+
+def look(position: int) -> dict[str, Any]:
+    """Return the colour, marker and dashes of a series, as `Axes.plot` takes them. 70 series differ."""
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "marker": MARKERS[position % len(MARKERS)],
+        "linestyle": DASHES[position % len(DASHES)],
+    }
+
+
+def label(words: object, longest: int = LONGEST_NAME) -> str:
+    """Return a user's text as matplotlib must be given it: on one line, short, and not as mathematics."""
+    shown = printable(str(words)).replace("\n", " ")
+    if len(shown) > longest:
+        # Long names often differ only at their end.
+        shown = f"{shown[: longest - longest // 3 - 1]}…{shown[-(longest // 3) :]}"
+    return shown.replace("$", r"\$")
+
+
+def new_axes(
+    x: str, y: str, *, height: float = 2.5, left: float = 0.65, names: Sequence[object] = ()
+) -> "Axes":
+    """Return the axes of a new figure, `height` inches high, with room for a `legend` of `names` below."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    bottom = _BELOW + _LEGEND_ROW * math.ceil(len(names) / _legend_columns(names)) + 0.08 * bool(names)
+    whole = bottom + height + _TOP
+    place = (left / WIDTH, bottom / whole, (WIDTH - left - _RIGHT) / WIDTH, height / whole)
+    axes = Figure(figsize=(WIDTH, whole)).add_axes(place)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(length=0, labelsize=FONT_SIZE, labelcolor=INK, grid_color="#E8EBEF", gridOn=True)
+    axes.set_axisbelow(True)
+    words: dict[str, Any] = {"fontsize": FONT_SIZE, "color": INK}
+    axes.set_xlabel(label(x, 64), **words)
+    axes.set_ylabel(label(y, 44), **words)
+    # Placing these spares matplotlib measuring every tick.
+    axes.xaxis.set_label_coords(0.5, -0.26 / height)
+    axes.yaxis.set_label_coords((0.18 - left) / (WIDTH - left - _RIGHT), 0.5)
+    axes.set_title("", y=1.0)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
+    return axes
+
+
+def legend(axes: "Axes", handles: Sequence[Any], names: Sequence[object]) -> None:
+    """Name the `handles` under axes that `new_axes` made for the same `names`."""
+    made = axes.figure.legend(
+        handles,
+        ["-"] * len(names),
+        loc="lower center",
+        ncols=_legend_columns(names),
+        fontsize=FONT_SIZE - 0.5,
+        labelcolor=INK,
+        frameon=False,
+        borderaxespad=0,
+        columnspacing=1.2,
+        handlelength=2.4,
+        handletextpad=0.5,
+    )
+    # Set afterwards, since matplotlib would hide a name that starts with _.
+    for shown, name in zip(made.get_texts(), names, strict=True):
+        shown.set_text(label(name))
+
+
+def figure_of(axes: "Axes") -> "Figure":
+    return axes.figure  # type: ignore[return-value]
+
+
+def svg(figure: "Figure") -> str:
+    """Return an element for an HTML page. Its text stays text, in the browser's fonts."""
+    import matplotlib
+
+    file = io.StringIO()
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gnnfair"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return file.getvalue()[file.getvalue().index("<svg") :]
+
+
+def _legend_columns(names: Sequence[object]) -> int:
+    longest = max((len(label(name)) for name in names), default=0)
+    return max(1, min(len(names), int(WIDTH / (0.55 + 0.065 * longest))))
