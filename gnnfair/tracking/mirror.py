@@ -40,13 +40,16 @@ def mirroring(tracking: Tracking) -> Iterator[Mirror]:
 
     No fault of a tracker is raised, be it a dead server, a bad token or a missing extra.
     """
-    couriers: list[Courier] = []
-    with ExitStack() as stack:
-        stack.callback(lambda: [_tell_unsent(tracking, courier) for courier in couriers])
-        for name in tracking.trackers:
-            from gnnfair.tracking.courier import Courier
+    if not tracking.trackers:
+        yield Mirror([])
+        return
+    from gnnfair.tracking.courier import Courier
 
-            couriers.append(stack.enter_context(Courier(name, tracking)))
+    couriers = [Courier(name, tracking) for name in tracking.trackers]
+    with ExitStack() as stack:
+        for courier in couriers:
+            stack.callback(_tell_unsent, tracking, courier)
+            stack.enter_context(courier)
         yield Mirror(couriers)
 
 
