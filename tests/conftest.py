@@ -1,5 +1,6 @@
 import os
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 from gnnfair.data_process.synthetic import Shape, click_graph
 from gnnfair.models.ops import use_kernels
+from tests import ray_cluster
 from tests.helpers import write_catgcn_files
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
@@ -61,3 +63,15 @@ def own_cache(tmp_path_factory, monkeypatch):
     """No test touches the user's cache."""
     monkeypatch.setenv("GNNFAIR_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.delenv("GNNFAIR_MIRROR", raising=False)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A head with one CPU, at `cluster.address`."""
+    if not find_spec("ray"):
+        pytest.skip("the extra ray is not installed")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ray_cluster.ENVIRONMENT.items():
+            patch.setenv(name, value)
+        with ray_cluster.running() as started:
+            yield started

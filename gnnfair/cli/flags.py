@@ -1,27 +1,17 @@
 """What must be read from the command line before cyclopts can parse it: the model decides the flags."""
 
-import json
-import tomllib
 from argparse import ArgumentError, ArgumentParser
-from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from cyclopts import Parameter
 
 from gnnfair.checked import flag
 from gnnfair.config import option_name
+from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
 
 Switch = Annotated[bool, Parameter(negative=())]
 """A flag that is off unless given."""
-
-_CONFIG_READERS: dict[str, Any] = {
-    ".toml": tomllib.loads,
-    ".json": json.loads,
-    ".yaml": yaml.safe_load,
-    ".yml": yaml.safe_load,
-}
 
 
 def normalise(tokens: list[str]) -> list[str]:
@@ -60,16 +50,7 @@ def model_and_config(tokens: list[str]) -> tuple[str | None, str | None]:
 
 
 def read_config(path: str) -> dict[str, Any]:
-    file = Path(path).expanduser()
-    require(file.is_file(), f"--config: there is no file {path}.")
-    require(
-        file.suffix.lower() in _CONFIG_READERS, f"--config takes a .toml, .yaml or .json file, not {path}."
-    )
-    try:
-        options = _CONFIG_READERS[file.suffix.lower()](file.read_text(encoding="utf-8-sig"))
-    except (ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    require(isinstance(options, dict), f"{path} must hold options as name and value.")
+    options = read_options(path)
     sections = [name for name, value in options.items() if isinstance(value, dict)]
     require(not sections, f"{path} must hold its options at the top level, not under {listing(sections)}.")
     return {

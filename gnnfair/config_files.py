@@ -1,0 +1,30 @@
+"""Reading options from a TOML, YAML or JSON file."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gnnfair.errors import InputError, require
+
+_READERS: dict[str, Any] = {
+    ".toml": tomllib.loads,
+    ".json": json.loads,
+    ".yaml": yaml.safe_load,
+    ".yml": yaml.safe_load,
+}
+
+
+def read_options(path: str | os.PathLike[str]) -> dict[str, Any]:
+    file = Path(path).expanduser()
+    require(file.is_file(), f"There is no config file {path}.")
+    require(file.suffix.lower() in _READERS, f"A config is a .toml, .yaml or .json file, not {path}.")
+    try:
+        options = _READERS[file.suffix.lower()](file.read_text(encoding="utf-8-sig"))
+    except (ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    require(isinstance(options, dict), f"{path} must hold options as name and value.")
+    return options
