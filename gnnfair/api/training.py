@@ -1,9 +1,7 @@
 """From options to a finished run."""
 
-import hashlib
 import os
 import platform
-import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -17,12 +15,12 @@ from gnnfair import report
 from gnnfair.api.data import graph_for, model_graph, split_data
 from gnnfair.config import DEFAULT_MODEL, Config
 from gnnfair.data_process.options import PATHS
-from gnnfair.graph import Graph
+from gnnfair.graph import Graph, keyed
 from gnnfair.models.registry import model_class
 from gnnfair.runs import results
-from gnnfair.runs.directory import Workspace, claim, require_free
+from gnnfair.runs.directory import Workspace, claim, require_free, run_name
 from gnnfair.runs.encoding import write_encoding
-from gnnfair.runs.record import FORMAT, Run, to_json, write_run
+from gnnfair.runs.record import FORMAT, Run, write_run
 from gnnfair.training.columns import choose_features, with_usual_task
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.giveaways import find_giveaways
@@ -70,6 +68,19 @@ def execute(
         out = out.expanduser()
         require_free(out)
     graph = graph_for(config.source, config.task, in_memory, prefers_items=config.settings.prefers_items)
+    return train_on(graph, config, in_memory=in_memory is not None, out=out, under=under, on_epoch=on_epoch)
+
+
+def train_on(
+    graph: Graph,
+    config: Config,
+    *,
+    in_memory: bool = False,
+    out: Path | None,
+    under: Path | None = None,
+    on_epoch: OnEpoch | None = None,
+) -> Run:
+    """Unless it is `in_memory`, the graph is the one that the config names, already loaded."""
     config = replace(config, task=with_usual_task(config.task, graph))
     task = define_task(graph, config.task, config.settings.seed)
     results.require_free_names(task)
@@ -88,11 +99,12 @@ def execute(
             name: graph.legend[name] for name in (task.label, *task.sensitive) if name in graph.legend
         },
         "determined_by_a_feature": find_giveaways(graph, features, task),
-        "in_memory": in_memory is not None,
+        "test_users": _split_key(graph, task),
+        "in_memory": in_memory,
     }
     # The same data may have moved.
     identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data["sha256"]}
-    place = out or (under and under / _name(identity))
+    place = out or (under and under / run_name(identity))
     with claim(place, numbered=out is None) if place else nullcontext() as workspace:
         run = _fit(config, graph, encoding, task, data, workspace, identity, on_epoch)
         if workspace is not None:
@@ -176,7 +188,6 @@ def _write(run: Run, encoding: Encoding, folder: Path) -> None:
     (folder / "report.html").write_text(report.html(run), encoding="utf-8")
 
 
-def _name(identity: dict[str, Any]) -> str:
-    """The same command gets the same name, and so finds its interrupted run."""
-    digest = hashlib.sha256(to_json(identity).encode()).hexdigest()
-    return re.sub(r"\W+", "-", f"{identity['model']}-seed{identity['seed']}-{digest[:8]}")
+def _split_key(graph: Graph, task: Task) -> str:
+    """Equal for runs that test on the same users, in whatever order their graphs hold them."""
+    return f"{keyed.keys(graph.users.index[task.splits['test']], seed=0, purpose='test users').sum():016x}"

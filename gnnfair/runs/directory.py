@@ -1,16 +1,20 @@
 """Writing a run all at once, never over another, and picking an interrupted one up."""
 
+import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from gnnfair.errors import InputError, require
+from gnnfair.runs.record import to_json
 
 _LOCK, _STAGE, _CHECKPOINT = "lock", "staged", "checkpoint.safetensors"
 
@@ -45,6 +49,12 @@ class Workspace:
             self.out.rmdir()
         stage.rename(self.out)
         self.checkpoint.unlink(missing_ok=True)
+
+
+def run_name(identity: dict[str, Any]) -> str:
+    """The same command gets the same name, and so finds its interrupted run."""
+    digest = hashlib.sha256(to_json(identity).encode()).hexdigest()
+    return re.sub(r"\W+", "-", f"{identity['model']}-seed{identity['seed']}-{digest[:8]}")
 
 
 def require_free(out: Path) -> None:

@@ -1,5 +1,6 @@
 """Which mitigations a run uses, and how strongly."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,6 +54,10 @@ class Mitigation(Checked):
                 self.uses(*methods) or getattr(self, name) == getattr(Mitigation, name),
                 f"{flag(name)} has no effect without --mitigation {' or '.join(methods)}.",
             )
+
+    @staticmethod
+    def would_ignore(setting: str, methods: Collection[str]) -> bool:
+        return set(_READERS[setting]).isdisjoint(methods) if setting in _READERS else False
 
     def uses(self, *methods: str) -> bool:
         return any(method in self.mitigation for method in methods)
