@@ -1,0 +1,75 @@
+"""The fair decision tree as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from gnnfair.models.trees.binning import BinnedRows
+from gnnfair.models.trees.estimator import FairClassifier, require_groups
+from gnnfair.models.trees.growing import grow
+from gnnfair.models.trees.settings import Criterion, FairCriterion, FairSign, TreeSettings
+from gnnfair.models.trees.tree import Tree
+
+
+class TreeClassifier(FairClassifier):
+    """An estimator whose fit ends in one `Tree`."""
+
+    _model_attribute = "tree_"
+    _model_type = Tree
+    tree_: Tree
+
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """Return each row's leaf."""
+        check_is_fitted(self)
+        return self.tree_.apply(self._read_features(X))
+
+    def get_depth(self) -> int:
+        check_is_fitted(self)
+        return self.tree_.depth
+
+    def get_n_leaves(self) -> int:
+        check_is_fitted(self)
+        return self.tree_.n_leaves
+
+
+class FairDecisionTree(TreeClassifier):
+    """CART on the impurity (1 − λ)·H + λ·F, where λ is `fair_param` and F the gap between groups in a node.
+
+    `fair_sign="minus"` subtracts the gap, as Villar Martos's thesis does. The other settings are
+    scikit-learn's, and at λ = 0 so is the tree, ties aside.
+    """
+
+    def __init__(
+        self,
+        *,
+        fair_param: float = 0.0,
+        fair_criterion: FairCriterion = "fpr_diff",
+        fair_sign: FairSign = "plus",
+        criterion: Criterion = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        max_leaf_nodes: int | None = None,
+        class_weight: Any = None,
+    ) -> None:
+        self.fair_param = fair_param
+        self.fair_criterion = fair_criterion
+        self.fair_sign = fair_sign
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, *, sensitive: Any = None) -> Self:
+        """`sensitive` is one column, or a frame of several. Only fitting needs it."""
+        rows = self._read_training(X, y, sensitive)
+        params = self.get_params()
+        weight = self._positive_weight(params.pop("class_weight"), rows.labels)
+        settings = TreeSettings(**params, positive_weight=weight)
+        require_groups(settings.fair_param, sensitive)
+        self.tree_ = grow(BinnedRows.of(*rows, is_category=self.columns_.is_category), settings)
+        return self
