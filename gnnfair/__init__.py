@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gnnfair.api.auditing import audit
     from gnnfair.api.data import load
     from gnnfair.api.description import describe
+    from gnnfair.api.experiments import experiment
     from gnnfair.api.postprocessing import postprocess
     from gnnfair.api.prediction import predict
     from gnnfair.api.preparation import prepare
@@ -21,6 +22,7 @@ __all__ = [
     "apply",
     "audit",
     "describe",
+    "experiment",
     "load",
     "postprocess",
     "predict",
@@ -34,6 +36,7 @@ _HOMES = {
     "apply": "applying",
     "audit": "auditing",
     "describe": "description",
+    "experiment": "experiments",
     "load": "data",
     "postprocess": "postprocessing",
     "predict": "prediction",

@@ -39,6 +39,10 @@ def require_known(job: str, options: Mapping[str, Any], known: Collection[str]) 
     require(not unknown, f"{job} takes no option {listing(unknown)}.")
 
 
+def option_kinds(model: "str | type[Model]") -> tuple[type, ...]:
+    return Source, TaskOptions, Mitigation, Hardware, settings_class(model)
+
+
 @dataclass(frozen=True)
 class Config:
     model: "str | type[Model]"
@@ -53,13 +57,13 @@ class Config:
     @classmethod
     def of(cls, model: "str | type[Model]", options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
-        kinds = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
+        kinds = option_kinds(model)
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
         unknown = [flag(name) for name in options if name not in known]
         require(not unknown, f"The model {canonical_name(model)} has no option {listing(unknown)}.")
         source, task, mitigation, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
-        return cls(model, source.absolute(), task, mitigation, hardware, settings, take(kinds[-1], options))  # type: ignore[arg-type, union-attr]
+        return cls(model, source.absolute(), task, mitigation, hardware, settings, take(kinds[-1], options))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what decides the result, as `--config` takes it. The hardware is no part of that."""

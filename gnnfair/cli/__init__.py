@@ -19,6 +19,7 @@ COMMANDS = {
     "scan": "Find the subgroup that a model over- or under-predicts most.",
     "postprocess": "Close a gap by fitting a decision rule to a run's scores, or to any table of them.",
     "apply": "Decide new rows with a rule from postprocess.",
+    "experiment": "Run a whole study from a config, and get its table.",
 }
 
 
@@ -51,5 +52,6 @@ def main(arguments: list[str] | None = None) -> None:
         complain(f"error: {error}")
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
-        complain("Interrupted." + (" The same command goes on from here." if is_train else ""))
+        resumes = tokens[:1] in (["train"], ["experiment"], ["pareto"])
+        complain("Interrupted." + (" The same command goes on from here." if resumes else ""))
         sys.exit(INTERRUPTED)

@@ -51,10 +51,10 @@ class Workspace:
         self.checkpoint.unlink(missing_ok=True)
 
 
-def run_name(identity: dict[str, Any]) -> str:
+def run_name(identity: dict[str, Any], digits: int = 8) -> str:
     """The same command gets the same name, and so finds its interrupted run."""
     digest = hashlib.sha256(to_json(identity).encode()).hexdigest()
-    return re.sub(r"\W+", "-", f"{identity['model']}-seed{identity['seed']}-{digest[:8]}")
+    return re.sub(r"\W+", "-", f"{identity['model']}-seed{identity['seed']}-{digest[:digits]}")
 
 
 def require_free(out: Path) -> None:

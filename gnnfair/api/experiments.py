@@ -1,0 +1,151 @@
+"""From a study's config to its runs, tables and report."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from gnnfair.api.study_runs import Agenda
+from gnnfair.config import names_of, take
+from gnnfair.config_files import read_options
+from gnnfair.errors import InputError, require
+from gnnfair.extras import require_extra
+from gnnfair.report import markup, studies
+from gnnfair.runs.directory import replace_file
+from gnnfair.runs.table_files import write_table
+from gnnfair.studies.axes import named_options
+from gnnfair.studies.plan import Plan, plan_of
+from gnnfair.studies.record import RUNS, STUDY, Record, read_record
+from gnnfair.studies.study import Study
+from gnnfair.tracking.mirror import mirroring
+from gnnfair.tracking.options import Tracking
+from gnnfair.workers.jobs import Failure
+from gnnfair.workers.options import Placement
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+OnRun = Callable[[int, int, str], object]
+"""Takes how many runs are settled, how many there are, and a sentence if one has just failed."""
+
+_LOCK, _ERRORS = ".lock", "errors.log"
+_SAME_THING = ({"seeds", "seed"}, {"device", "gpu"}, {"models", "model"}, {"mitigations", "mitigation"})
+
+
+def experiment(
+    config: ConfigSource,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    data: Mapping[str, Any] | None = None,
+    on_run: OnRun | None = None,
+    **options: Any,
+) -> Study:
+    """Train a study's models on its data with each setting, mitigation and seed, and compare them.
+
+    `config` is a file or its content, and `options` replace those at its top level. `data` keeps only the
+    config's data of these names, each at its new place unless that is None. Runs that `out` already holds
+    are not repeated. Without `out` nothing is kept.
+    """
+    plan, placement, tracking = read_study_config(config, data, options)
+    if out is None:
+        with TemporaryDirectory() as scratch:
+            return replace(_carry_out(plan, placement, tracking, Path(scratch), on_run), directory=None)
+    folder = Path(out).expanduser().resolve()
+    with _holding(folder):
+        study = _carry_out(plan, placement, tracking, folder, on_run)
+        _write_tables(study, folder)
+    return study
+
+
+def read_study_config(
+    config: ConfigSource, data: Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> tuple[Plan, Placement, Tracking]:
+    if not isinstance(config, Mapping):
+        config = {"title": Path(config).stem} | named_options(read_options(config), str(config))
+    given, options = named_options(config, "The config"), named_options(options, "The options")
+    require(data is None or isinstance(data, Mapping), "data must map names in the config to their places.")
+    replaced = {name for names in _SAME_THING if names & options.keys() for name in names}
+    given = {name: value for name, value in given.items() if name not in replaced} | options
+    placement, tracking = Placement(**take(Placement, given)), Tracking(**take(Tracking, given))
+    if placement.cluster:
+        require_extra("ray", extra="ray", needed_by="--cluster")
+    elsewhere = {*names_of(Placement), *names_of(Tracking)}
+    plan = plan_of({name: value for name, value in given.items() if name not in elsewhere}, data)
+    return plan, placement, tracking
+
+
+def open_study(folder: Path) -> Study:
+    return Study.of(read_record(folder), folder)
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    if (folder / STUDY).exists():
+        read_record(folder)
+    else:
+        require(
+            not folder.exists()
+            or (folder.is_dir() and all(entry.name[0] == "." for entry in folder.iterdir())),
+            f"{folder} holds files that are no part of a study. Choose another --out.",
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another process is running the study in {folder}.") from error
+    with held:
+        yield
+
+
+def _carry_out(
+    plan: Plan, placement: Placement, tracking: Tracking, folder: Path, on_run: OnRun | None
+) -> Study:
+    agenda = Agenda(plan, folder / RUNS)
+    require(agenda.names, f"No data of the study can be read. {agenda.entries[0].error}")
+    record = Record(plan.title, plan.metrics, [recipe.variant for recipe in plan.recipes], agenda.entries)
+    _write_text(folder / STUDY, record.to_json())
+    total, missing = len(agenda.names), set(agenda.missing())
+    entries, tell = {entry.run: entry for entry in agenda.entries}, on_run or (lambda *_: None)
+    tell(total - len(missing), total, "")
+    with mirroring(tracking) as mirror:
+
+        def settle(name: str, failure: Failure | None) -> None:
+            missing.remove(name)
+            words = ""
+            if entry := entries.get(name):
+                variant = record.variants[entry.variant]
+                if failure:
+                    words = f"{variant.name} on {variant.data}, seed {entry.seed}, failed: {failure.message}"
+                else:
+                    mirror.send(agenda.folder / name, tags=[plan.title, variant.data, variant.name])
+            tell(total - len(missing), total, words)
+
+        agenda.work(placement, settle)
+    record = replace(record, entries=agenda.settled_entries())
+    _write_text(folder / STUDY, record.to_json())
+    (folder / _ERRORS).unlink(missing_ok=True)
+    if traces := [f"{name}\n{failure.trace}" for name, failure in agenda.errors.items() if failure.trace]:
+        _write_text(folder / _ERRORS, "\n".join(traces))
+    return Study.of(record, folder)
+
+
+def _write_tables(study: Study, folder: Path) -> None:
+    for name, frame in (("results", study.table), ("comparisons", study.comparisons), ("runs", study.runs)):
+        replace_file(
+            folder / f"{name}.csv", partial(write_table, frame.drop(columns="variant", errors="ignore"))
+        )
+    for name, table, caption in (
+        ("results", studies.results_table(study), studies.results_caption(study)),
+        ("comparisons", studies.comparisons_table(study), studies.DIFFERENCES),
+    ):
+        _write_text(folder / f"{name}.md", markup.markdown(table, caption))
+        _write_text(folder / f"{name}.tex", markup.latex(table, caption))
+    _write_text(folder / "report.html", studies.study_page(study).html())
+
+
+def _write_text(path: Path, content: str) -> None:
+    replace_file(path, lambda draft: draft.write_text(content, encoding="utf-8"))

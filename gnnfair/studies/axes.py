@@ -1,0 +1,100 @@
+"""The data, models, mitigations and seeds of a study, in each way that a config may list them."""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, get_args
+
+from gnnfair.config import option_name
+from gnnfair.data_process.options import PATHS
+from gnnfair.errors import listing, require
+from gnnfair.models.registry import canonical_name
+from gnnfair.training.mitigation.options import Method
+
+POSTPROCESS = "postprocess"
+MAX_SEEDS = 10_000
+Options = dict[str, Any]
+Axis = dict[str, Options]
+"""By its name in the table, the options of each entry."""
+
+
+def named_options(table: Any, where: str) -> Options:
+    """Give each option one spelling, and leave out the empty ones."""
+    require(isinstance(table, Mapping), f"{where} must hold options as name and value.")
+    options = {option_name(str(name).lower()): value for name, value in table.items() if value is not None}
+    require(len(options) == sum(value is not None for value in table.values()), f"{where} repeats an option.")
+    return options
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def data_axis(given: Any) -> Axis:
+    axis = _axis(given, "data", "data")
+    for name, options in axis.items():
+        if options.keys().isdisjoint(PATHS):
+            options.setdefault("data", name)
+    return axis
+
+
+def model_axis(given: Any) -> Axis:
+    return {name: {"model": name} | options for name, options in _axis(given, "models", "model").items()}
+
+
+def mitigation_axis(given: Any) -> Axis:
+    axis = _axis(given, "mitigations", "mitigation")
+    for name, options in axis.items():
+        is_only_a_name = POSTPROCESS in options and not set(_methods(name)) <= {
+            *get_args(Method),
+            POSTPROCESS,
+        }
+        methods = _methods(options.get("mitigation", () if is_only_a_name else name))
+        options["mitigation"] = tuple(method for method in methods if method != POSTPROCESS)
+        repair = options.pop(POSTPROCESS, POSTPROCESS in methods)
+        if repair is not False:
+            options[POSTPROCESS] = {} if repair is True else named_options(repair, f"{name}'s {POSTPROCESS}")
+    return axis
+
+
+def seeds_of(given: Any) -> list[int]:
+    """A number is a count."""
+    seeds = range(given) if isinstance(given, Integral) and given is not True else given
+    require(
+        isinstance(seeds, list | tuple | range)
+        and 1 <= len(seeds) <= MAX_SEEDS
+        and all(isinstance(seed, Integral) and 0 <= int(seed) < 2**63 for seed in seeds),
+        f"seeds must be a count from 1 to {MAX_SEEDS:,} or a list of whole numbers from 0, not {given!r}.",
+    )
+    require(len(set(seeds)) == len(seeds), f"A seed repeats, and would count twice: {listing(seeds)}.")
+    return list(map(int, seeds))
+
+
+def _axis(given: Any, key: str, option: str) -> Axis:
+    if isinstance(given, Mapping):
+        entries = [(str(name), entry) for name, entry in given.items()]
+    else:
+        entries = [(_name_of(entry, key), entry) for entry in as_list(given)]
+    names = [name for name, _ in entries]
+    require(names, f"{key} is empty.")
+    require(len(set(names)) == len(names), f"{key} repeats a name: {listing(names)}.")
+    return {
+        name: named_options(entry or {}, f"{key}.{name}")
+        if entry is None or isinstance(entry, Mapping)
+        else {option: os.fspath(entry) if isinstance(entry, os.PathLike) else entry}
+        for name, entry in entries
+    }
+
+
+def _name_of(entry: Any, key: str) -> str:
+    if isinstance(entry, type):
+        return entry.__name__
+    if key == "mitigations" and not isinstance(entry, Mapping):
+        return "+".join(_methods(entry)) or "none"
+    require(isinstance(entry, str | os.PathLike), f"Give each of {key} a name, as in [{key}.NAME].")
+    return canonical_name(entry) if key == "models" else os.fspath(entry)
+
+
+def _methods(given: Any) -> list[str]:
+    words = (word for part in as_list(given) if part is not None for word in str(part).split("+"))
+    return [word.strip().lower().replace("_", "-") for word in words]

@@ -1,0 +1,69 @@
+"""The test figures of a study's runs, read from their directories."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gnnfair.errors import InputError
+from gnnfair.runs.record import read_run
+from gnnfair.studies.record import METRICS, PERFORMANCE, RUNS, Entry, Record, Variant
+
+NAMES = ["data", "model", "mitigation", "settings"]
+GAPS = [name for name in METRICS if name not in PERFORMANCE]
+_FACTS = ["collapsed", "label", "positive_class", "test_users", "test_size", "graph", "device", "versions"]
+
+
+def names_of(variant: Variant) -> dict[str, str]:
+    return dict(
+        zip(NAMES, (variant.data, variant.model, variant.mitigation, variant.settings_text), strict=True)
+    )
+
+
+def run_figures(record: Record, folder: Path) -> pd.DataFrame:
+    """Return a row for each run and sensitive attribute, or one with the error of a run that failed."""
+    rows = [
+        {"variant": entry.variant, **names_of(record.variants[entry.variant]), "seed": entry.seed}
+        | {"run": entry.run and f"{RUNS}/{entry.run}"}
+        | figures
+        for entry in record.entries
+        for figures in _figures(entry, folder)
+    ]
+    columns = ["variant", *NAMES, "seed", "attribute", *METRICS, *(f"{name}_worse_off" for name in GAPS)]
+    # As objects, so that a group 1 does not become 1.0 beside a run that names none.
+    table = pd.DataFrame(rows, columns=[*columns, *_FACTS, "run", "error"], dtype=object)
+    return table.astype(dict.fromkeys(METRICS, float) | {"variant": int, "seed": int})
+
+
+def _figures(entry: Entry, folder: Path) -> list[dict[str, Any]]:
+    if entry.error or entry.run is None:
+        return [{"error": entry.error}]
+    run = folder / RUNS / entry.run
+    if not run.exists():
+        return [{"error": "It has not run yet."}]
+    try:
+        return list(_of_attributes(read_run(run)[1], json.loads((run / "metrics.json").read_bytes())))
+    except (InputError, OSError, ValueError, KeyError, TypeError) as error:
+        return [{"error": f"{run} is damaged, so delete it to have it run again: {error}"}]
+
+
+def _of_attributes(facts: dict[str, Any], metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    test = metrics["test"] | {"val_accuracy": metrics["val"]["accuracy"]}
+    shared = {name: test[name] for name in (*PERFORMANCE, "collapsed")} | {
+        "label": metrics["label"],
+        "positive_class": metrics["positive_class"],
+        "test_users": facts["data"]["test_users"],
+        "test_size": test["size"],
+        "graph": facts["data"]["name"],
+        "device": facts.get("device"),
+        "versions": ", ".join(f"{name} {number}" for name, number in facts["versions"].items()),
+    }
+    for attribute, gaps in metrics["fairness"].items():
+        row = shared | {"attribute": attribute}
+        for name, gap in gaps.items():
+            row[name] = math.nan if gap["gap"] is None else gap["gap"]
+            row[f"{name}_worse_off"] = gap.get("worse_off")
+        yield row

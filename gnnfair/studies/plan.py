@@ -1,0 +1,213 @@
+"""From a study's config to the rows of its table, each with the options of its runs."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from gnnfair.config import DEFAULT_MODEL, Config, names_of, option_kinds
+from gnnfair.data_process.options import PATHS, SYNTHETIC
+from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness import RandomizedPostProcessor
+from gnnfair.fairness.postprocessing import goal
+from gnnfair.names import find_name
+from gnnfair.studies import axes
+from gnnfair.studies.axes import POSTPROCESS, Options, as_list, named_options
+from gnnfair.studies.record import USUAL_METRICS, Variant, metric_named
+from gnnfair.training.mitigation.options import Mitigation
+from gnnfair.training.options import Hardware
+
+USUAL_SEEDS, MAX_VARIANTS, MAX_RUNS = 10, 5_000, 100_000
+_AXES = ("data", "model", "mitigation")
+# Where each of these may stand, so that a row's name always says what was run.
+_HOMES = {
+    "model": "models",
+    "data": "data",
+    "mitigation": "mitigations",
+    POSTPROCESS: "mitigations",
+    "seed": "seeds",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How a variant's runs are made."""
+
+    variant: Variant
+    model: Any
+    options: Options
+    in_memory: Any
+    repair: Options | None
+    """The settings of the post-processing that follows, if any does."""
+
+    def config(self, **more: Any) -> Config:
+        return Config.of(self.model, self.options | more)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    title: str
+    metrics: list[str]
+    seeds: list[int]
+    recipes: list[Recipe]
+
+
+@dataclass(eq=False)
+class _Layer:
+    """One table of the config. A later layer's option replaces an earlier one's."""
+
+    where: str
+    fixed: Options
+    swept: dict[str, list[Any]]
+    published: dict[str, float]
+    used: set[str] = field(default_factory=set)
+    published_for: set[tuple[str, ...]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, options: Options, where: str, home: str = "") -> "_Layer":
+        fixed = dict(options)
+        sweeps = named_options(fixed.pop("settings", {}), f"The settings of {where}")
+        swept = {name: as_list(values) for name, values in sweeps.items()}
+        for name, values in swept.items():
+            require(
+                name not in names_of(Hardware), f"{name} says where runs go, so it is no setting to sweep."
+            )
+            require(name not in fixed, f"{where} has {name} both by itself and among its settings.")
+            require(len(set(map(str, values))) == len(values) > 0, f"{name} needs values that differ.")
+        for name in [*swept, *(name for name in fixed if _HOMES.get(name) != home)]:
+            require(name not in _HOMES, f"{name} cannot stand in {where}. List it under {_HOMES.get(name)}.")
+        published = named_options(fixed.pop("published", {}), f"published in {where}")
+        require(
+            all(isinstance(v, int | float) and math.isfinite(v) for v in published.values()),
+            "published takes numbers.",
+        )
+        return cls(where, fixed, swept, {metric_named(name): float(v) for name, v in published.items()})
+
+    def take_published(self, names: tuple[str, ...]) -> dict[str, float]:
+        """They stand once for a model on a data set, beside its first row."""
+        is_first = names[:2] not in self.published_for
+        self.published_for.add(names[:2])
+        return self.published if is_first else {}
+
+
+def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = None) -> Plan:
+    """`chosen_data` keeps only the data of these names, each at its new place unless that is None."""
+    top = named_options(config, "The config")
+    title = str(top.pop("title", "Study"))
+    metrics = list(dict.fromkeys(map(metric_named, as_list(top.pop("metrics", USUAL_METRICS)))))
+    require(metrics, "metrics is empty.")
+    if "seed" in top:
+        top["seed"] = as_list(top["seed"])
+    require(
+        len(as_list(top.get("mitigation"))) < 2,
+        'Write mitigations = ["a", "b"] for each in turn, or mitigations = ["a+b"] for both at once.',
+    )
+    seeds = axes.seeds_of(_either(top, "seeds", "seed", USUAL_SEEDS))
+    has_files = not top.keys().isdisjoint(PATHS)
+    data = axes.data_axis(top.pop("data", SYNTHETIC[0])) if "data" in top or not has_files else {"data": {}}
+    entries = (
+        data,
+        axes.model_axis(_either(top, "models", "model", DEFAULT_MODEL)),
+        axes.mitigation_axis(_either(top, "mitigations", "mitigation", "none")),
+    )
+    overrides = [_override(table, entries) for table in as_list(top.pop("override", []))]
+    layers = [
+        {name: _Layer.of(options, f"{_HOMES[axis]}.{name}", _HOMES[axis]) for name, options in entry.items()}
+        for axis, entry in zip(_AXES, entries, strict=True)
+    ]
+    shared, places = _Layer.of(top, "the config"), _places(chosen_data, list(data))
+    recipes: list[Recipe] = []
+    for names in product(*entries):
+        stack = [shared, *(of_axis[name] for of_axis, name in zip(layers, names, strict=True))]
+        stack += [layer for wanted, layer in overrides if all(map(list.__contains__, wanted, names))]
+        made = list(_recipes(names, stack, places.get(names[0])))
+        recipes += made if names[0] in places else []
+        require(len(recipes) <= MAX_VARIANTS, f"A study may have {MAX_VARIANTS:,} rows at most.")
+    for layer in [
+        shared,
+        *(one for of_axis in layers for one in of_axis.values()),
+        *(one for _, one in overrides),
+    ]:
+        unused = (layer.fixed.keys() | layer.swept.keys()) - layer.used
+        require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.")
+    require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
+    return Plan(title, metrics, seeds, recipes)
+
+
+def _either(top: Options, plural: str, singular: str, default: Any) -> Any:
+    require(plural not in top or singular not in top, f"Give {plural} or {singular}, not both.")
+    return top.pop(plural, top.pop(singular, default))
+
+
+def _entry_named(name: Any, known: list[str], axis: str) -> str:
+    found = find_name(str(name), known)
+    require(found is not None, f"The study has no {axis} {name!r}. Choose from: {listing(known)}.")
+    return str(found)
+
+
+def _places(chosen: Mapping[str, Any] | None, known: list[str]) -> dict[str, Any]:
+    if not chosen:
+        return dict.fromkeys(known)
+    return {_entry_named(name, known, "data"): place for name, place in chosen.items()}
+
+
+def _override(table: Any, entries: tuple[axes.Axis, ...]) -> tuple[list[list[str]], _Layer]:
+    """Return the names that it holds for on each axis, and its options."""
+    options = named_options(table, "Each override")
+    when = named_options(options.pop("when", None), "An override's when")
+    require(when.keys() <= set(_AXES), f"An override's when takes {listing(_AXES)}.")
+    wanted = [
+        [_entry_named(name, list(entry), axis) for name in as_list(when.get(axis, list(entry)))]
+        for axis, entry in zip(_AXES, entries, strict=True)
+    ]
+    return wanted, _Layer.of(options, f"the override for {listing(when.values())}", "data")
+
+
+def _recipes(names: tuple[str, ...], stack: list[_Layer], place: Any) -> Iterator[Recipe]:
+    own = {name: value for layer in stack for name, value in layer.fixed.items() if name in _HOMES}
+    known = {*_HOMES, *(name for kind in option_kinds(own["model"]) for name in names_of(kind))}
+    fixed: Options = {}
+    swept: dict[str, list[Any]] = {}
+    for layer in stack:
+        for name in [*layer.fixed, *layer.swept]:
+            if name in known and not Mitigation.would_ignore(name, own["mitigation"]):
+                layer.used.add(name)
+                fixed.pop(name, None)
+                swept.pop(name, None)
+                source, target = (layer.fixed, fixed) if name in layer.fixed else (layer.swept, swept)
+                target[name] = source[name]
+    require(
+        math.prod(map(len, swept.values())) <= MAX_VARIANTS,
+        f"A study may have {MAX_VARIANTS:,} rows at most.",
+    )
+    model, repair = fixed.pop("model"), fixed.pop(POSTPROCESS, None)
+    in_memory = None
+    data = fixed.pop("data", None)
+    data = data if place is None else place
+    if isinstance(data, str | os.PathLike):
+        fixed["data"] = os.fspath(data)
+    else:
+        in_memory = data
+    published = {name: value for layer in stack for name, value in layer.take_published(names).items()}
+    for values in product(*swept.values()):
+        settings = dict(zip(swept, values, strict=True))
+        shown = {name: ",".join(map(str, as_list(value))) for name, value in settings.items()}
+        variant = Variant(names[0], names[1], names[2], shown, published)
+        yield _checked(Recipe(variant, model, fixed | settings, in_memory, repair))
+        published = {}
+
+
+def _checked(recipe: Recipe) -> Recipe:
+    """A slip in the last row should not wait for the hours that the others take."""
+    try:
+        recipe.config()
+        if recipe.repair is not None:
+            goal.Settings(**RandomizedPostProcessor().set_params(**recipe.repair).get_params())
+    except InputError as error:
+        hint = (
+            " To try each of several values, list them under [settings]." if ", not [" in str(error) else ""
+        )
+        raise InputError(f"{recipe.variant.name} on {recipe.variant.data}: {error}{hint}") from error
+    return recipe

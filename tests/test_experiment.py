@@ -1,0 +1,254 @@
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from scipy import stats
+
+import gnnfair
+from gnnfair import InputError
+from gnnfair.api.experiments import open_study
+from tests.helpers import write_catgcn_files
+
+ROOT = Path(__file__).parent.parent
+PLUG_INS = """
+import errno, os, pathlib, time
+from gnnfair.models.baselines.layered import MLP
+
+class Broken(MLP):
+    def forward(self, users):
+        raise ZeroDivisionError("a bug")
+
+class Waiting(MLP):
+    def __init__(self, graph, n_classes, settings):
+        super().__init__(graph, n_classes, settings)
+        self.seed, self.steps = settings.seed, 0
+
+    def batches(self, users):
+        self.steps += 1
+        order = pathlib.Path("order")
+        if (self.seed, self.steps) == (1, 3) and order.exists():
+            if order.read_text() == "full":
+                raise OSError(errno.ENOSPC, "No space left on device")
+            pathlib.Path("waiting").touch()
+            time.sleep(600)
+        return super().batches(users)
+"""
+
+
+def stamps(out):
+    return {file.parent.name: file.stat().st_mtime_ns for file in out.glob("runs/*/run.json")}
+
+
+def start(folder, *arguments):
+    return subprocess.Popen(
+        [sys.executable, "-m", "gnnfair", "experiment", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def files(clicks, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    write_catgcn_files(clicks, folder / "data")
+    (folder / "study_plug_ins.py").write_text(PLUG_INS)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def config(files):
+    return {
+        "title": "<script>alert(1)</script>",
+        "data": {"=1+1": str(files / "data")},
+        "models": {"catgcn": {"published": {"accuracy": 0.787}}, "mlp": {}},
+        "mitigations": ["none", "postprocess"],
+        "seeds": 3,
+        "epochs": 8,
+        "learning_rate": 0.03,
+    }
+
+
+@pytest.fixture(scope="module")
+def study(config, files):
+    return gnnfair.experiment(config, out=files / "out", jobs=2)
+
+
+def test_the_table_is_the_mean_of_the_runs_own_files(study):
+    assert study.failures.empty
+    assert len(study.table) == 4
+    for row in study.table.itertuples():
+        runs = study.runs[study.runs.variant == row.variant].run
+        stored = [json.loads((study.directory / run / "metrics.json").read_text()) for run in runs]
+        gaps = [one["fairness"]["bin_age"]["equal_opportunity"]["gap"] for one in stored]
+        assert row.accuracy == pytest.approx(sum(one["test"]["accuracy"] for one in stored) / 3)
+        limits = stats.ttest_1samp(gaps, 0).confidence_interval()
+        assert (row.equal_opportunity_low, row.equal_opportunity_high) == pytest.approx(limits)
+        assert ("repair" in stored[0]) == (row.mitigation == "postprocess")
+
+
+def test_a_run_is_the_one_that_train_makes(study, files):
+    row = study.runs.query("model == 'mlp' and mitigation == 'none' and seed == 2").iloc[0]
+    alone = gnnfair.train(files / "data", model="mlp", seed=2, epochs=8, learning_rate=0.03)
+    again = gnnfair.predict(study.directory / row.run)
+    assert again.score.to_numpy() == pytest.approx(alone.predictions.score.to_numpy(), abs=1e-5)
+
+
+def test_variants_that_differ_in_one_thing_are_compared(study):
+    pairs = study.comparisons.query("metric == 'auc'").set_index(["first", "second"])
+    assert set(pairs.index) == {
+        ("catgcn", "catgcn + postprocess"),
+        ("catgcn", "mlp"),
+        ("catgcn + postprocess", "mlp + postprocess"),
+        ("mlp", "mlp + postprocess"),
+    }
+    plain = study.runs.query("mitigation == 'none'").pivot(index="seed", columns="model", values="auc")
+    expected = stats.ttest_rel(plain.mlp, plain.catgcn)
+    assert pairs.p["catgcn", "mlp"] == pytest.approx(expected.pvalue)
+    assert pairs.difference["catgcn", "mlp"] == pytest.approx((plain.mlp - plain.catgcn).mean())
+    smallest = study.comparisons.sort_values("p").iloc[0]
+    assert smallest.p_holm == pytest.approx(min(1, smallest.p * len(study.comparisons)))
+
+
+def test_the_files_keep_names_as_text(study):
+    out = study.directory
+    assert set(pd.read_csv(out / "results.csv").data) == {"'=1+1"}
+    assert "<script>" not in (out / "report.html").read_text()
+    assert (out / "results.md").read_text().count("catgcn, published |  | 0.787 |") == 1
+    assert r"\textless{}script" in (out / "results.tex").read_text()
+
+
+def test_running_it_again_repeats_nothing(study, config, monkeypatch):
+    before = stamps(study.directory)
+    monkeypatch.setattr("gnnfair.api.study_runs.open_pool", None)
+    again = gnnfair.experiment(config, out=study.directory)
+    assert stamps(study.directory) == before
+    pd.testing.assert_frame_equal(again.table, study.table)
+
+
+def test_other_data_or_settings_are_not_taken_for_finished_runs(study, config, clicks):
+    from gnnfair.api.experiments import read_study_config
+    from gnnfair.api.study_runs import Agenda
+
+    def missing(data=None, **options):
+        return len(Agenda(read_study_config(config, data, options)[0], study.directory / "runs").missing())
+
+    assert [missing(), missing(seeds=4), missing(epochs=9), missing({"=1+1": clicks})] == [0, 4, 12, 12]
+
+
+def test_a_folder_of_other_files_is_left_alone(config, files):
+    with pytest.raises(InputError, match="no part of a study"):
+        gnnfair.experiment(config, out=files / "data")
+
+
+def test_failures_are_reported_and_stop_nothing(files):
+    (files / "failing.toml").write_text("""
+        data = ["data", "nowhere"]
+        seeds = 2
+        epochs = 2
+        models = {broken = "study_plug_ins:Broken", mlp = {settings = {train_ratio = [0.8, 0.6]}}}
+        settings.learning_rate = [0.01, 1e30]
+    """)
+    process = start(files, "failing.toml", "--json", "--jobs=1", "--mlflow-uri", files / "runs.db")
+    printed, said = process.communicate()
+    assert process.returncode == 1, said
+    result = json.loads(printed)
+    assert [row["seeds"] for row in result["table"]] == [0, 0, 2, 2, 0, 0] + [0] * 6
+    assert result["comparisons"] == []  # the two that finished were tested on other users
+    errors = " ".join(row["error"] for row in result["failures"])
+    assert all(cause in errors for cause in ("a bug", "diverged", "no folder"))
+    assert "Traceback" not in said
+    assert "Traceback" in (files / "runs/failing/errors.log").read_text()
+    if find_spec("mlflow"):
+        with closing(sqlite3.connect(files / "runs.db")) as store:
+            assert store.execute("select count(*) from runs").fetchone() == (4,)
+
+
+def test_interruptions_lose_and_repeat_nothing(files):
+    (files / "long.yaml").write_text(
+        "{data: data, model: 'study_plug_ins:Waiting', seeds: 3, epochs: 6, jobs: 1}"
+    )
+    out, order, waiting = files / "runs/long", files / "order", files / "waiting"
+    order.write_text("wait")
+    for stop, code in (
+        (lambda pid: os.kill(pid, signal.SIGKILL), -9),
+        (lambda pid: os.killpg(pid, signal.SIGINT), 130),
+    ):
+        process = start(files, "long.yaml")
+        while not waiting.exists():
+            assert process.poll() is None, process.communicate()
+            time.sleep(0.05)
+        with pytest.raises(InputError, match="Another process"):
+            gnnfair.experiment({}, out=out)
+        workers = psutil.Process(process.pid).children()
+        stop(process.pid)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+        assert process.returncode == code
+        assert not any(
+            one.is_running() and one.status() != "zombie" for one in psutil.wait_procs(workers, 1)[1]
+        )
+        waiting.unlink()
+    first = stamps(out)
+    order.write_text("full")
+    process = start(files, "long.yaml")
+    assert "The disk is full" in process.communicate()[1]
+    order.unlink()
+    process = start(files, "long.yaml")
+    said = process.communicate()[1]
+    assert (process.returncode, len(first), len(stamps(out))) == (0, 1, 3), said
+    assert "Resuming after epoch" in said
+    assert first.items() <= stamps(out).items()
+    unbroken = gnnfair.train(files / "data", model="mlp", seed=1, epochs=6)
+    assert open_study(out).runs.auc[1] == pytest.approx(unbroken.metrics["test"]["auc"])
+
+
+def test_the_synthetic_twin_of_the_cikm_study(tmp_path):
+    process = start(tmp_path, ROOT / "configs/cikm2022_synthetic.toml", "--seeds=2")
+    printed, said = process.communicate()
+    assert process.returncode == 0, said
+    assert "synthetic." in printed
+    table = pd.read_csv(tmp_path / "runs/cikm2022_synthetic/results.csv")
+    assert list(table.model) == ["catgcn", "rhgn"]
+    assert (table.accuracy > 0.7).all()
+
+
+def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
+    study, config, cluster, clicks, tmp_path, caplog
+):
+    write_catgcn_files(clicks, tmp_path / "data")
+    node = cluster.add_worker()
+
+    def on_run(done, *_):
+        if done == 0:
+            (tmp_path / "data").rename(tmp_path / "gone")  # so no node can read it
+        if done == 2:
+            cluster.kill(node)
+
+    remote = gnnfair.experiment(
+        config, out=tmp_path / "out", data={"=1+1": tmp_path / "data"}, cluster=cluster.address, on_run=on_run
+    )
+    assert "A worker died" in caplog.text
+    pd.testing.assert_frame_equal(remote.table, study.table, check_exact=True)
+    for run in study.runs.run:
+        ours, theirs = (one.directory / run / "predictions.csv" for one in (study, remote))
+        assert ours.read_bytes() == theirs.read_bytes()
+
+
+def test_a_stored_study_opens():
+    stored = open_study(ROOT / "tests/stored/study-format-1")
+    assert stored.failures.empty
+    assert list(stored.table.seeds) == [2, 2]
+    assert len(stored.comparisons) > 0

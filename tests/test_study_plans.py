@@ -1,0 +1,150 @@
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from gnnfair import InputError
+from gnnfair.config import Config
+from gnnfair.config_files import read_options
+from gnnfair.report import markup
+from gnnfair.report.tables import table
+from gnnfair.studies import statistics
+from gnnfair.studies.plan import plan_of
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+
+
+def rows(text, data=None):
+    return {
+        f"{one.variant.data}: {one.variant.name}": one for one in plan_of(tomllib.loads(text), data).recipes
+    }
+
+
+def test_a_setting_multiplies_only_the_rows_that_read_it():
+    found = rows("""
+        models = ["MLP", "rhgn"]
+        mitigations = ["none", "Penalty + select", "postprocess"]
+        n-epoch = 7
+        [settings]
+        penalty_weight = [0.1, 1]
+        n_inp = [8]
+    """)
+    assert [name.removeprefix("synthetic: ") for name in found] == [
+        "mlp",
+        "mlp + penalty+select (penalty_weight=0.1)",
+        "mlp + penalty+select (penalty_weight=1)",
+        "mlp + postprocess",
+        "rhgn (n_inp=8)",
+        *[
+            f"rhgn + penalty+select ({text})"
+            for text in ("penalty_weight=0.1, n_inp=8", "penalty_weight=1, n_inp=8")
+        ],
+        "rhgn + postprocess (n_inp=8)",
+    ]
+    config = found["synthetic: mlp + penalty+select (penalty_weight=1)"].config()
+    assert (config.settings.epochs, config.mitigation.penalty_weight) == (7, 1)
+    assert config.mitigation.mitigation == ("penalty", "select")
+    assert [one.repair for one in found.values()][2:4] == [None, {}]
+
+
+def test_a_later_table_replaces_a_sweep_and_its_name():
+    found = rows(
+        """
+        data = {a = "first", b = "second"}
+        settings = {epochs = [1, 2]}
+        [models.catgcn]
+        [models.wide]
+        model = "catgcn"
+        epochs = 5
+        [[override]]
+        when = {data = "B", model = "wide"}
+        epochs = 9
+        """,
+        {"b": "elsewhere"},
+    )
+    assert {name: one.config().settings.epochs for name, one in found.items()} == {
+        "b: catgcn (epochs=1)": 1,
+        "b: catgcn (epochs=2)": 2,
+        "b: wide": 9,
+    }
+    assert {one.options["data"] for one in found.values()} == {"elsewhere"}
+
+
+def test_the_cikm_study_has_the_published_commands():
+    plan = plan_of(read_options(CONFIGS / "cikm2022.toml"))
+    assert (len(plan.recipes), len(plan.seeds)) == (4, 10)
+    for recipe in plan.recipes:
+        options = read_options(CONFIGS / f"{recipe.variant.model}_{recipe.variant.data}.toml")
+        published, ours = Config.of(options.pop("model"), options), recipe.config(seed=options["seed"])
+        assert ours.settings.choose(dict(ours.given), 10**5) == published.settings.choose(
+            dict(published.given), 10**5
+        )
+        assert list(recipe.variant.published) == plan.metrics
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("learning_rat = 1", "No model or mitigation takes learning_rat"),
+        ("penalty_weight = 1", "No model or mitigation takes penalty_weight"),
+        ("models.mlp.diag_probe = 1\nmodels.catgcn = {}", "diag_probe in models.mlp"),
+        ("learning_rate = [0.1, 0.2]", r"under \[settings\]"),
+        ("models = ['catgnc']", "no model 'catgnc'"),
+        ("models = ['mlp', 'MLP']", "repeats a name"),
+        ("models = []", "models is empty"),
+        ("mitigation = ['reweight', 'penalty']", "each in turn"),
+        ("mitigations = ['rewight']", "rewight"),
+        ("mitigations.x.postprocess.tolerance = 7", "tolerance"),
+        ("seeds = [1, 1]", "count twice"),
+        ("seeds = 0", "seeds must be"),
+        ("seeds = 1000000000000", "seeds must be"),
+        ("settings.seed = [1, 2]", "under seeds"),
+        ("settings.fused = [true, false]", "no setting to sweep"),
+        ("settings.dropout = [0.1, 0.1]", "values that differ"),
+        ("settings.dropout = [0.1, 7]", r"catgcn \(dropout=7\) on synthetic"),
+        ("models.mlp.mitigation = 'penalty'", "under mitigations"),
+        ("metrics = ['f1']", "no metric 'f1'"),
+        ("[[override]]\nwhen = {model = 'rhgn'}", "has no model 'rhgn'"),
+        (f"settings = {{epochs = {[*range(1, 99)]}, patience = {[*range(99)]}}}", "rows at most"),
+    ],
+)
+def test_a_bad_config_is_refused_with_its_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        rows(text)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_statistics_agree_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.normal(size=(2, rng.integers(2, 30)))
+    expected = stats.ttest_rel(second, first)
+    assert statistics.paired_p(second - first) == pytest.approx(expected.pvalue)
+    _, low, high, _, count = statistics.mean_and_interval(np.append(second - first, np.nan))
+    assert (low, high, count) == pytest.approx((*expected.confidence_interval(), len(first)))
+
+
+def test_equal_differences_prove_no_more_than_their_signs():
+    assert statistics.paired_p(np.zeros(5)) == 1
+    assert statistics.paired_p(np.full(3, 1 / 32)) == stats.binomtest(3, 3).pvalue
+
+
+def test_holm_rejects_what_its_stepwise_rule_does():
+    for p in np.random.default_rng(0).random((200, 6)) ** 4:
+        rejected = set()
+        for rank, position in enumerate(np.argsort(p)):
+            if p[position] > 0.05 / (len(p) - rank):
+                break
+            rejected.add(position)
+        assert set(np.flatnonzero(statistics.holm(p) <= 0.05)) == rejected
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    made = table(["name"], [["a|b"], ["<script>"], ["[x](y) _z_ bin_age"], ["\\input{x} 5% $&"]])
+    assert markup.markdown(made, "").splitlines()[2:5] == [
+        r"| a\|b |",
+        r"| \<script\> |",
+        r"| \[x\](y) \_z\_ bin_age |",
+    ]
+    assert r"\textbackslash{}input\{x\} 5\% \$\& \\" in markup.latex(made, "")
