@@ -12,6 +12,7 @@ from tests import ray_cluster
 from tests.helpers import write_catgcn_files
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
+os.environ.update(ray_cluster.ENVIRONMENT)
 
 
 def pytest_runtest_setup(item):
@@ -70,8 +71,5 @@ def cluster():
     """A head with one CPU, at `cluster.address`."""
     if not find_spec("ray"):
         pytest.skip("the extra ray is not installed")
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in ray_cluster.ENVIRONMENT.items():
-            patch.setenv(name, value)
-        with ray_cluster.running() as started:
-            yield started
+    with ray_cluster.running() as started:
+        yield started

@@ -1,77 +1,35 @@
-"""A real Ray cluster on loopback: a head, and workers that can be killed."""
+"""A real Ray cluster on loopback: a head, and worker nodes that can be killed."""
 
 import os
-import socket
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
-import psutil
-
+# Ray reads these when it is imported.
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback alone
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "none",  # a head reports even that statistics are off
     "RAY_AUTH_MODE": "disabled",
+    "RAY_health_check_initial_delay_ms": "0",
+    "RAY_health_check_period_ms": "500",
 }
-NO_ACCELERATORS = ["--num-gpus=0", '--resources={"TPU": 0}']
-
-
-class Cluster:
-    def __init__(self, folder):
-        self.folder, self.nodes = folder, []
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.address = f"127.0.0.1:{self.port}"
-        # Without this file a head asks the clouds' metadata servers where it runs.
-        (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-
-    def start_head(self):
-        self._start("--head", f"--port={self.port}", "--include-dashboard=false", f"--temp-dir={self.folder}")
-
-    def add_worker(self):
-        return self._start(f"--address={self.address}")
-
-    def _start(self, *flags):
-        own = self.folder / f"node{len(self.nodes)}"
-        own.mkdir()
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", *flags]
-        command += ["--node-ip-address=127.0.0.1", "--num-cpus=1", "--object-store-memory=100000000"]
-        command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        environment = os.environ | ENVIRONMENT | {"HOME": str(self.folder), "PYTHONUNBUFFERED": "1"}
-        with (own / "log").open("w") as log:
-            node = subprocess.Popen(
-                command + NO_ACCELERATORS, cwd=own, env=environment, stdout=log, stderr=log
-            )
-        self.nodes.append(node)
-        deadline = time.monotonic() + 120
-        while "Ray runtime started" not in (said := (own / "log").read_text()):
-            assert node.poll() is None, said
-            assert time.monotonic() < deadline, said
-            time.sleep(0.1)
-        return node
-
-    @staticmethod
-    def kill(node):
-        if node.poll() is None:
-            root = psutil.Process(node.pid)
-            for process in [root, *root.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            node.wait()
 
 
 @contextmanager
 def running():
+    from ray.cluster_utils import Cluster
+
     # pytest's folders have names too long for Ray's sockets.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
-        cluster = Cluster(Path(folder))
-        try:
-            cluster.start_head()
-            yield cluster
-        finally:
-            for node in cluster.nodes:
-                cluster.kill(node)
+        # Without this file in its home, a head asks the clouds' metadata servers where it runs.
+        (Path(folder) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        head = {"include_dashboard": False}
+        with patch.dict(os.environ, HOME=folder, RAY_TMPDIR=folder):
+            cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=False)
+        with patch.dict(os.environ, RAY_TMPDIR=folder):
+            try:
+                yield cluster
+            finally:
+                cluster.shutdown()

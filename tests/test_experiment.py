@@ -229,13 +229,13 @@ def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
     study, config, cluster, clicks, tmp_path, caplog
 ):
     write_catgcn_files(clicks, tmp_path / "data")
-    node = cluster.add_worker()
+    node = cluster.add_node()
 
     def on_run(done, *_):
         if done == 0:
             (tmp_path / "data").rename(tmp_path / "gone")  # so no node can read it
         if done == 2:
-            cluster.kill(node)
+            cluster.remove_node(node, allow_graceful=False)
 
     remote = gnnfair.experiment(
         config, out=tmp_path / "out", data={"=1+1": tmp_path / "data"}, cluster=cluster.address, on_run=on_run

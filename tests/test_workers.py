@@ -69,6 +69,17 @@ def test_each_local_worker_sees_one_of_the_visible_gpus(monkeypatch):
         assert room <= 2
 
 
+def test_a_cluster_with_gpus_gives_each_worker_one(cluster):
+    node = cluster.add_node(num_cpus=3, num_gpus=2)  # Ray takes the count on trust
+    try:
+        with open_pool(Placement(cluster=cluster.address), most=9, use_gpus=True) as pool:
+            seen = dict(pool.map(lambda *_: os.environ["CUDA_VISIBLE_DEVICES"], [(None, None)] * 4))
+    finally:
+        cluster.remove_node(node, allow_graceful=False)
+    assert pool.size == 2
+    assert set(seen.values()) <= {"0", "1"}
+
+
 def test_a_cluster_that_is_down_is_refused():
     pytest.importorskip("ray")
     with socket.socket() as closed:
