@@ -1,5 +1,7 @@
 """Each fused operation against its plain form, on seeded random shapes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -89,18 +91,25 @@ def test_gelu():
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 5, 131])
-def test_linear(case, n_rows):
+@pytest.mark.parametrize("gelu", [False, True])
+def test_linear(case, n_rows, gelu):
     width, n_inputs, _ = case
     table, rows = torch.randn(40, n_inputs), torch.randint(40, (n_rows,))
     assert_paths_agree(
-        lambda w, b: ops.linear(table, w, b, rows), torch.randn(width, n_inputs), torch.randn(width)
+        lambda w, b: ops.linear(table, w, b, rows, gelu=gelu),
+        torch.randn(width, n_inputs),
+        torch.randn(width),
     )
 
 
-def test_linear_passes_a_gradient_to_its_input(case):
+@pytest.mark.parametrize("gelu", [False, True])
+def test_linear_passes_a_gradient_to_its_input(case, gelu):
     width, rows, n_inputs = case
     assert_paths_agree(
-        ops.linear, torch.randn(rows, 7 * n_inputs), torch.randn(width, 7 * n_inputs), torch.randn(width)
+        partial(ops.linear, gelu=gelu),
+        torch.randn(rows, 7 * n_inputs),
+        torch.randn(width, 7 * n_inputs),
+        torch.randn(width),
     )
 
 
@@ -123,6 +132,57 @@ def test_attend(case, heads):
     assert_paths_agree(lambda q, s: ops.attend(q, s, starts, edges), queries, torch.randn(50, width))
     keys, values = torch.randn(50, width), torch.randn(50, 40)
     assert_paths_agree(lambda k, v: ops.attend(queries, k, starts, edges, v), keys, values)
+
+
+@pytest.mark.parametrize(("width", "heads"), [(32, 4), (64, 8), (96, 3), (32, 1)])
+@pytest.mark.parametrize("n_nodes", [0, 1, 77])
+def test_receive(width, heads, n_nodes):
+    torch.manual_seed(n_nodes)
+    starts, d = F.pad(torch.randint(5, (n_nodes,)).cumsum(0), (1, 0)), width // heads
+    edges = torch.randint(50, (int(starts[-1]),), dtype=torch.int32)
+    square, by_head = (width, width), (heads, d, d)
+    shapes = square, (width,), square, by_head, square, (width,), by_head, square
+    inputs = torch.randn(n_nodes, width), torch.randn(50, width), *(torch.randn(s) / 6 for s in shapes)
+
+    def receive(own, sources, *maps):
+        return ops.receive(own, sources, starts, edges, ops.Maps(*maps))
+
+    assert "Receive" in outputs_and_gradients(receive, inputs, True)[0].grad_fn.name()
+    assert_paths_agree(receive, *inputs)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+@pytest.mark.parametrize(("rows", "width"), [(1, 32), (45, 96), (0, 32)])
+def test_gated_norm(rows, width, rate, monkeypatch):
+    def gated_norm(own, update, bias, share, gain, shift):
+        norm = torch.nn.LayerNorm(width, elementwise_affine=False)
+        norm._parameters.update(weight=gain, bias=shift)
+        return ops.gated_norm(own, update, bias, share=share, rate=rate, norm=norm)
+
+    use_fused_mask(monkeypatch, rows, width, rate)
+    (own, update), (bias, gain, shift) = torch.randn(2, rows, width) + 3, torch.randn(3, width)
+    assert_paths_agree(gated_norm, own, update, bias, torch.tensor(0.7), gain, shift)
+
+
+@pytest.mark.parametrize("count", [0, 3, 9])
+def test_with_first_rows(count):
+    def both(x):
+        whole, first = ops.with_first_rows(x, count)
+        return torch.cat([whole.sin(), first])
+
+    assert_paths_agree(both, torch.randn(9, 4))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_taking_rows_and_numbering_what_they_reach(either_path, seed):
+    rng = np.random.default_rng(seed)
+    dense, known = rng.random((40, 40)) < 0.1, rng.permutation(40)[: 3 * seed]
+    starts, reached = ops.SparseRows(sparse.csr_array(dense)).take(torch.from_numpy(known))
+    assert starts.diff().tolist() == dense[known].sum(1).tolist()
+    assert reached.tolist() == dense[known].nonzero()[1].tolist()
+    rows, places = ops.extend(torch.from_numpy(known), reached, 40)
+    assert rows.tolist() == [*known, *np.setdiff1d(reached, known)]
+    assert rows[places].tolist() == reached.tolist()
 
 
 def test_attend_survives_huge_scores_and_no_edges(either_path):
@@ -161,6 +221,8 @@ def test_kernels_let_nan_through():
         lambda x, stray: ops.linear(x, x.double(), x[:, 0]),
         lambda x, stray: ops.read_out(x, x[:, :2], x[:, 0]),
         lambda x, stray: ops.attend(x[None, :1], x, torch.tensor([0, 1]), stray),
+        lambda x, stray: ops.extend(stray[:0], stray, 4),
+        lambda x, stray: ops.SparseRows(sparse.eye_array(4, format="csr")).take(stray),
         lambda x, stray: ops.sum_rows(ops.SparseRows(sparse.eye_array(4, format="csr")), x, stray),
         lambda x, stray: ops.sum_rows(ops.SparseRows(sparse.eye_array(9, format="csr")), x),
     ],

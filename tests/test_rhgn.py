@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import sparse, stats
 
 import gnnfair
 from gnnfair import InputError
 from gnnfair.graph import Graph, Items, undirected
+from gnnfair.graph.capping import capped
+from gnnfair.models.ops import use_kernels
 from gnnfair.models.rhgn.model import RHGN
 from gnnfair.models.rhgn.settings import RHGNSettings
 
@@ -26,10 +29,10 @@ def random_graph(n_relations, n_attributes, seed=0):
 
 def build(graph, **settings):
     torch.manual_seed(0)
-    model = RHGN(graph, 2, RHGNSettings(n_inp=12, n_hid=8, **settings)).eval()
+    model = RHGN(graph, 2, RHGNSettings(**{"n_inp": 12, "n_hid": 8} | settings)).eval()
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter.add_(0.3 * torch.randn_like(parameter))
+            parameter.add_(2.4 / model.head.in_features * torch.randn_like(parameter))
     return model
 
 
@@ -46,7 +49,7 @@ def dgl_twin(model, graph):
         },
         torch.from_numpy(np.column_stack(list(items.attributes.values()))),
         [torch.from_numpy(table) for table in items.tables.values()],
-        width=8,
+        width=model.head.in_features,
     )
     twin.query, twin.value, twin.gate = attribute_input.query, attribute_input.value, attribute_input.gate
     twin.key.weight, twin.head = attribute_input.key.weight, model.head
@@ -63,10 +66,10 @@ def dgl_twin(model, graph):
     return twin.eval()
 
 
-@pytest.mark.parametrize(("n_relations", "n_attributes"), [(1, 1), (3, 5)])
-def test_a_batch_equals_dgls_sampled_one(dgl, either_path, n_relations, n_attributes):
+@pytest.mark.parametrize(("n_relations", "n_attributes", "width"), [(1, 1, 8), (3, 5, 8), (2, 3, 32)])
+def test_a_batch_equals_dgls_sampled_one(dgl, either_path, n_relations, n_attributes, width):
     graph, users = random_graph(n_relations, n_attributes), torch.tensor([49, 3, 17, 8, 30])
-    model = build(graph)
+    model = build(graph, n_hid=width)
     results = [model(users), dgl_twin(model, graph)(users)]
     torch.testing.assert_close(*results, atol=1e-5, rtol=0)
     shared = [*model.inputs.parameters(), model.layers[0].K[0].weight, model.layers[1].V[1].bias]
@@ -90,6 +93,45 @@ def test_a_batch_equals_its_rows_of_the_whole_graph(either_path, kind, n_layers)
         torch.testing.assert_close(batch, whole[users], atol=1e-5, rtol=0)
         batch.sum().backward()
         assert model.head.weight.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("n_layers", [1, 3])
+def test_the_fused_layers_give_the_plain_ones_gradients(n_layers):
+    graph = replace(random_graph(2, 2), links=undirected(np.arange(20), np.arange(20) * 2, n_users=50))
+    model, results = build(graph, n_hid=32, n_layers=n_layers), []
+    for fused in (True, False):
+        with use_kernels(fused):
+            loss = model(torch.tensor([49, 3, 17, 3])).sin().sum()
+        results.append(torch.autograd.grad(loss, list(model.parameters()), allow_unused=True))
+    torch.testing.assert_close(*results, atol=2e-5, rtol=1e-4)
+
+
+def test_a_cap_keeps_a_uniform_sample_whatever_the_order_of_the_rows():
+    rng, names = np.random.default_rng(0), np.array([f"n{i}" for i in range(40)])
+    dense = (rng.random((40, 40)) < np.linspace(0, 1, 40)[:, None]) | np.eye(40, dtype=bool)
+
+    def kept(order, seed):
+        matrix, ids = sparse.csr_array(dense[order][:, order]), names[order]
+        return capped(matrix, 6, ids=(ids, ids), seed=seed).toarray()
+
+    order, draws = rng.permutation(40), np.array([kept(np.arange(40), seed) for seed in range(200)])
+    assert (kept(order, 0) == draws[0][order][:, order]).all()
+    assert (draws <= dense).all()
+    assert (draws.sum(2) == dense.sum(1).clip(max=6)).all()
+    assert draws.diagonal(axis1=1, axis2=2).all()
+    assert stats.chisquare(draws[:, -1, :-1].sum(0)).pvalue > 0.001
+
+
+def test_a_capped_run_repeats_and_reloads(clicks, tmp_path):
+    def run(**options):
+        return gnnfair.train(clicks, model="rhgn", epochs=2, device="cpu", **options)
+
+    first, whole = run(max_neighbours=3, out=tmp_path / "run"), run()
+    assert [int(matrix.starts.diff().max()) for matrix in first.model.sampler.relations] == [3, 3]
+    assert first.predictions.equals(run(max_neighbours=3).predictions)
+    assert first.predictions.equals(gnnfair.predict(tmp_path / "run", clicks, device="cpu"))
+    assert not first.predictions.equals(whole.predictions)
+    assert run(max_neighbours=600).predictions.equals(whole.predictions)
 
 
 @pytest.mark.parametrize("name", ["a0", "a1", "a2"])

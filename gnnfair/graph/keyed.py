@@ -14,7 +14,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 1 << 15  # values mixed at a time, which stay in cache
 
 
-def _mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Apply SplitMix64's finaliser in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> np.uint64(shift)
@@ -32,7 +32,7 @@ def keys(ids: pd.Index | NDArray, *, seed: int, purpose: str) -> NDArray[np.uint
     values = np.asarray(ids)
     if values.dtype.kind not in "iu":
         values = np.array([_text_key(str(value)) for value in values], np.uint64)
-    return _mix(values.astype(np.uint64) * _GOLDEN_RATIO + np.uint64(_text_key(f"{purpose} {seed}")))
+    return mix(values.astype(np.uint64) * _GOLDEN_RATIO + np.uint64(_text_key(f"{purpose} {seed}")))
 
 
 def uniform(ids: pd.Index | NDArray, width: int, *, seed: int, purpose: str) -> NDArray[np.float32]:
@@ -42,7 +42,7 @@ def uniform(ids: pd.Index | NDArray, width: int, *, seed: int, purpose: str) -> 
     draws = np.empty((len(starts), width), np.float32)
     rows = max(1, _BLOCK // len(steps))
     for first in range(0, len(starts), rows):
-        halves = _mix(starts[first : first + rows, None] + steps).view(np.int32)[:, :width]
+        halves = mix(starts[first : first + rows, None] + steps).view(np.int32)[:, :width]
         draws[first : first + rows] = halves & 0xFFFFFF
     draws *= 2.0**-24
     return draws

@@ -140,4 +140,5 @@ class Trainer:
             loss.backward()
             self.optimizer.step(step, self.settings.epochs * len(batches))
             total += loss.detach() * len(users)
+            del loss  # with what the kernels kept for its gradient
         return total.item() / sum(map(len, batches))

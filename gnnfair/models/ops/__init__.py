@@ -5,19 +5,27 @@ from gnnfair.models.ops.attention import attend
 from gnnfair.models.ops.dense import linear
 from gnnfair.models.ops.dispatch import pad_rows, use_kernels
 from gnnfair.models.ops.fields import bi_interaction, refine_fields
+from gnnfair.models.ops.frontier import extend, with_first_rows
+from gnnfair.models.ops.messages import Maps, receive
 from gnnfair.models.ops.readout import read_out
+from gnnfair.models.ops.residual import gated_norm
 from gnnfair.models.ops.sparse import SparseRows, sum_rows
 
 __all__ = [
+    "Maps",
     "SparseRows",
     "attend",
     "bi_interaction",
     "dropout",
+    "extend",
+    "gated_norm",
     "gelu",
     "linear",
     "pad_rows",
     "read_out",
+    "receive",
     "refine_fields",
     "sum_rows",
     "use_kernels",
+    "with_first_rows",
 ]

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import arrays, draw_mask, is_fused, kernel, pad_rows, trim_rows
+from gnnfair.models.ops.dispatch import arrays, draw_mask, inlined, is_fused, kernel, pad_rows, trim_rows
 from gnnfair.models.ops.scalars import exp, f32
 from gnnfair.models.ops.simd import LANES, drop, load, splat, store, where_positive
 
@@ -66,11 +67,16 @@ def _drop(sign: NDArray, x: NDArray, out: NDArray, relu: bool, seed: int, level:
 
 @kernel
 def _gelu(x: NDArray, out: NDArray, slope: NDArray) -> None:
-    """Φ is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8."""
     for i in prange(len(x)):
-        density = exp(f32(-0.5) * x[i] * x[i]) * f32(0.3989422804014327)
-        t = f32(1) / (f32(1) + f32(0.2316419) * abs(x[i]))
-        series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
-        tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * series))
-        below = tail if x[i] < 0 else f32(1) - tail
-        out[i], slope[i] = x[i] * below, below + x[i] * density
+        out[i], slope[i] = gelu_and_slope(x[i])
+
+
+@inlined
+def gelu_and_slope(x: np.float32) -> tuple[np.float32, np.float32]:
+    """Φ is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8."""
+    density = exp(f32(-0.5) * x * x) * f32(0.3989422804014327)
+    t = f32(1) / (f32(1) + f32(0.2316419) * abs(x))
+    series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
+    tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * series))
+    below = tail if x < 0 else f32(1) - tail
+    return x * below, below + x * density

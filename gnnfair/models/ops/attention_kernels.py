@@ -3,6 +3,8 @@
 Heads go four at a time, to share each load of a source, and any that remain go singly.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
 from numpy.typing import NDArray
@@ -21,7 +23,7 @@ from gnnfair.models.ops.simd import (
     store,
 )
 
-_AHEAD = np.uint64(8)  # edges between fetching a source and using it
+_AHEAD = np.uint64(16)  # edges between fetching a source and using it
 
 
 @kernel
@@ -88,18 +90,28 @@ def source_gradients(
     grad: NDArray,
     grad_values: NDArray,
     parts: int,
+    is_shared: bool,
 ) -> None:
     """Each thread owns a range of sources and picks out their edges, so no two write one row."""
     for part in prange(parts):
         low, high = len(grad_keys) * part // parts, len(grad_keys) * (part + 1) // parts
-        own = np.empty(len(edges) + 1, np.uint32)
+        for row in range(low, high):
+            for k in range(0, grad_keys.shape[1], LANES):
+                store(grad_keys, row, k, splat(0))
+            for k in range(0, 0 if is_shared else grad_values.shape[1], LANES):
+                store(grad_values, row, k, splat(0))
+        own, own_starts, count = np.zeros(len(edges) + np.int64(_AHEAD), np.uint32), np.zeros_like(starts), 0
         for node in range(len(starts) - 1):
-            count = 0
             for edge in _edges_of(node, starts):
-                own[count] = edge
+                own[np.uint64(count)] = edge
                 count += (low <= edges[edge]) & (edges[edge] < high)
-            _spread(queries, node, own, count, edges, grad_keys, grad_scores)
-            _spread(grad, node, own, count, edges, grad_values, weights)
+            own_starts[node + 1] = count
+        for node in range(len(starts) - 1):
+            if is_shared and len(weights) % 4 == 0:
+                _spread_both(queries, grad, node, own_starts, own, edges, grad_keys, grad_scores, weights)
+            else:
+                _spread(queries, node, own_starts, own, edges, grad_keys, grad_scores)
+                _spread(grad, node, own_starts, own, edges, grad_values, weights)
 
 
 @inlined
@@ -164,21 +176,59 @@ def _sum_edges(
 
 @inlined
 def _spread(
-    vectors: NDArray, node: int, own: NDArray, count: int, edges: NDArray, sums: NDArray, weights: NDArray
+    vectors: NDArray,
+    node: int,
+    starts: NDArray,
+    own: NDArray,
+    edges: NDArray,
+    sums: NDArray,
+    weights: NDArray,
 ) -> None:
-    """For the first `count` edges e of `own`, add Σ_head weights[head, e] · the node's vector to sums[e]."""
+    """For the node's edges e in `own`, add Σ_head weights[head, e] · the node's vector to sums[e]."""
     heads = len(weights)
     for k in range(0, sums.shape[1], LANES):
-        for h in range(0, heads - 3, 4):
-            row = node * heads + h
-            a, b = load(vectors, row, k), load(vectors, row + 1, k)
-            c, d = load(vectors, row + 2, k), load(vectors, row + 3, k)
-            for i in range(count):
-                edge = own[i]
-                first = splat(weights[h, edge]) * a + splat(weights[h + 1, edge]) * b
-                second = splat(weights[h + 2, edge]) * c + splat(weights[h + 3, edge]) * d
-                add_to(sums, edges[edge], k, first + second)
-        for h in range(heads - heads % 4, heads):
+        for h in range(heads):
             a = load(vectors, node * heads + h, k)
-            for i in range(count):
+            for i in _edges_of(node, starts):
                 add_to(sums, edges[own[i]], k, splat(weights[h, own[i]]) * a)
+
+
+@inlined
+def _spread_both(
+    first: NDArray,
+    second: NDArray,
+    node: int,
+    starts: NDArray,
+    own: NDArray,
+    edges: NDArray,
+    sums: NDArray,
+    first_weights: NDArray,
+    second_weights: NDArray,
+) -> None:
+    """`_spread` two sets of vectors into the same sums, four heads at a time."""
+    heads = len(first_weights)
+    for k in range(0, sums.shape[1], LANES):
+        for h in range(0, heads, 4):
+            a, b = _four_heads(first, node * heads + h, k), _four_heads(second, node * heads + h, k)
+            for i in _edges_of(node, starts):
+                edge, ahead = own[i], edges[own[i + _AHEAD]]
+                prefetch(sums, ahead, k)
+                prefetch(sums, ahead, k + CACHE_LINE)
+                both = _weighted(a, first_weights, h, edge) + _weighted(b, second_weights, h, edge)
+                add_to(sums, edges[edge], k, both)
+
+
+@inlined
+def _four_heads(vectors: NDArray, row: int, k: int) -> tuple:
+    return (
+        load(vectors, row, k),
+        load(vectors, row + 1, k),
+        load(vectors, row + 2, k),
+        load(vectors, row + 3, k),
+    )
+
+
+@inlined
+def _weighted(vectors: tuple, weights: NDArray, h: int, edge: int) -> Any:
+    total = splat(weights[h, edge]) * vectors[0] + splat(weights[h + 1, edge]) * vectors[1]
+    return total + splat(weights[h + 2, edge]) * vectors[2] + splat(weights[h + 3, edge]) * vectors[3]

@@ -1,21 +1,24 @@
 """When an operation takes its fused form, and how tensors reach a kernel."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numba
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.simd import DROPOUT_LEVELS, LANES
+from gnnfair.models.ops.simd import CACHE_LINE, DROPOUT_LEVELS, LANES
 
 # Sums may be reordered, but NaN and infinity keep their meaning, so that divergence shows.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 kernel = numba.njit(parallel=True, cache=True, **_OPTIONS)
+serial = numba.njit(cache=True, **_OPTIONS)
 inlined = numba.njit(forceinline=True, **_OPTIONS)
 
 _enabled = ContextVar("use_kernels", default=True)
@@ -79,6 +82,14 @@ def trim_rows(x: Tensor, width: int) -> Tensor:
 def arrays(*tensors: Tensor) -> list[NDArray]:
     """Return views for a kernel. Call it where gradients are off, as they are in an autograd function."""
     return [tensor.contiguous().numpy() for tensor in tensors]
+
+
+def blank(*shape: int) -> NDArray:
+    """Return floats for a kernel to fill. They start on a cache line and, unlike torch's, get huge pages."""
+    size = math.prod(shape)
+    spare = np.empty(size + CACHE_LINE, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % CACHE_LINE
+    return spare[start : start + size].reshape(shape)
 
 
 def draw_mask(rate: float) -> tuple[int, int, float]:

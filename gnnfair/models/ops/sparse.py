@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from gnnfair.models.ops.dispatch import are_rows, arrays, is_fused, kernel
+from gnnfair.models.ops.dispatch import are_rows, arrays, is_fused, kernel, serial
 
 # From this width on, torch's own kernel is the faster.
 _WIDE = 6
@@ -33,6 +33,9 @@ class SparseRows(nn.Module):
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the starts and the columns of these rows alone."""
+        if is_fused() and self.starts.is_cpu and rows.is_cpu and are_rows(rows, 1, self.shape[0]):
+            starts, columns = map(torch.from_numpy, _take(*arrays(self.starts, self.columns, rows)))
+            return starts, columns
         first = self.starts.index_select(0, rows)
         counts = self.starts.index_select(0, rows + 1) - first
         starts = F.pad(counts.cumsum(0), (1, 0))
@@ -80,3 +83,16 @@ def _sum_rows(
                 for edge in range(first, last):
                     total += x[k, columns[edge]]
             out[i, k] = total
+
+
+@serial
+def _take(starts: NDArray, columns: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
+    ends = np.zeros(len(rows) + 1, np.int64)
+    for i, row in enumerate(rows):
+        ends[i + 1] = ends[i] + starts[row + 1] - starts[row]
+    taken = np.empty(ends[-1], np.int32)
+    for i, row in enumerate(rows):
+        first, place = np.uint64(starts[row]), np.uint64(ends[i])
+        for step in range(np.uint64(ends[i + 1] - ends[i])):
+            taken[place + step] = columns[first + step]
+    return ends, taken

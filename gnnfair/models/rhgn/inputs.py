@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph, keyed
-from gnnfair.models.ops import attend, linear, pad_rows
+from gnnfair.models.ops import attend, extend, gelu, linear, pad_rows
+from gnnfair.models.rhgn.sampler import item_ids
 from gnnfair.models.rhgn.settings import RHGNSettings
 
 TABLE_WIDTH = 200
@@ -34,8 +35,8 @@ class RandomInput(nn.Module):
         self.register_buffer("bound", torch.tensor((6 / (len(ids) + settings.n_inp)) ** 0.5))
         self.linear = nn.Linear(settings.n_inp, settings.n_hid)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return linear(self.draws, self.linear.weight * self.bound, self.linear.bias, rows)
+    def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
+        return linear(self.draws, self.linear.weight * self.bound, self.linear.bias, rows, gelu=activate)
 
 
 class AttributeInput(RandomInput):
@@ -72,9 +73,9 @@ class AttributeInput(RandomInput):
         self.linear.weight.mul_(gain)
         self.value.bias.zero_()
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
         m, (n_inp, width) = self.codes.shape[1], self.key.weight.shape
-        used, edges = self._used_rows(self.codes.index_select(0, rows).flatten())
+        used, edges = extend(rows[:0], self.codes.index_select(0, rows).flatten(), len(self.table))
         # key(t) · query(x) is (t times these weights) · (x, 1).
         query = torch.cat([self.query.weight * self.bound, self.query.bias[:, None]], dim=1) * width**-0.5
         to_keys = pad_rows(query).T @ self.key.weight
@@ -87,20 +88,12 @@ class AttributeInput(RandomInput):
             self.table, weight @ self.value.weight, weight @ self.value.bias + self.linear.bias, used
         )
         attended = attend(x, keys, torch.arange(len(rows) + 1, device=rows.device) * m, edges, values)
-        return torch.lerp(super().forward(rows), attended.squeeze(1), self.gate.sigmoid())
-
-    def _used_rows(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the distinct codes, and each code's place among them."""
-        is_used = codes.new_zeros(len(self.table), dtype=torch.bool).index_fill_(0, codes.long(), True)
-        return is_used.nonzero().squeeze(1), is_used.cumsum(0, dtype=torch.int32).index_select(0, codes) - 1
+        mixed = torch.lerp(super().forward(rows), attended.squeeze(1), self.gate.sigmoid())
+        return gelu(mixed) if activate else mixed
 
 
 def item_input(graph: Graph, settings: RHGNSettings) -> RandomInput:
-    items = graph.items
-    if items is None or items.are_users:
-        ids = graph.users.index
-    else:
-        ids = np.arange(items.count) if items.ids is None else items.ids
+    items, ids = graph.items, item_ids(graph)
     if items is None and graph.fields is not None:
         table = _random_table(graph.fields, TABLE_WIDTH, settings.seed, "fields")
         return AttributeInput(ids, graph.fields, table, settings)

@@ -18,7 +18,7 @@ class RHGN(Model):
 
     def __init__(self, graph: Graph, n_classes: int, settings: RHGNSettings) -> None:
         super().__init__(graph, n_classes, settings)
-        self.sampler = Sampler(graph)
+        self.sampler = Sampler(graph, max_neighbours=settings.max_neighbours, seed=settings.seed)
         self.inputs = nn.ModuleList(
             [RandomInput(graph.users.index, "user input", settings), item_input(graph, settings)]
         )
@@ -39,13 +39,12 @@ class RHGN(Model):
 
     def represent(self, users: Tensor) -> tuple[Tensor, Tensor]:
         nodes, blocks = self.sampler(users, len(self.layers))
-        h = {kind: gelu(self._input(kind, nodes[kind])) for kind in NODE_TYPES}
+        h = {kind: self._input(kind, nodes[kind]) for kind in NODE_TYPES}
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
         return self.head(h[USER]), h[USER]
 
     def _input(self, kind: int, rows: Tensor) -> Tensor:
-        x = self.inputs[kind](rows)
-        if str(kind) in self.numeric:
-            return x + self.numeric[str(kind)](self.features.index_select(0, rows))
-        return x
+        if str(kind) not in self.numeric:
+            return self.inputs[kind](rows, activate=True)
+        return gelu(self.inputs[kind](rows) + self.numeric[str(kind)](self.features.index_select(0, rows)))

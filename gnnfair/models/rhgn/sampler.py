@@ -1,22 +1,25 @@
-"""The whole neighbourhood of a batch of users, hop by hop, on the model's device."""
+"""The neighbourhood of a batch of users, hop by hop, on the model's device."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
 from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.graph.adjacency import incidence
-from gnnfair.models.ops import SparseRows
+from gnnfair.graph.capping import capped
+from gnnfair.models.ops import SparseRows, extend
 
 USER, ITEM = 0, 1
 NODE_TYPES = (USER, ITEM)
 
 
-@dataclass(frozen=True)
-class Edges:
+class Edges(NamedTuple):
     """One relation's edges into a block's targets: sources[starts[i]:starts[i + 1]] go into target i."""
 
     relation: int
@@ -29,6 +32,13 @@ Block = dict[int, list[Edges]]
 """By target type, the edges of every relation into it. The targets are the first nodes of their type."""
 
 
+def item_ids(graph: Graph) -> pd.Index | NDArray:
+    items = graph.items
+    if items is None or items.are_users:
+        return graph.users.index
+    return np.arange(items.count) if items.ids is None else items.ids
+
+
 class Sampler(nn.Module):
     """Relations are numbered: each behaviour from users to items, each one back, then user-user links.
 
@@ -36,7 +46,7 @@ class Sampler(nn.Module):
     items, and the self-loop lets a user see their own attributes.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, max_neighbours: int | None = None, seed: int = 0) -> None:
         super().__init__()
         self.counts = (graph.n_users, graph.n_users if graph.items is None else graph.items.count)
         by_user: list[sparse.csr_array] = []
@@ -53,6 +63,12 @@ class Sampler(nn.Module):
         if graph.items is not None and graph.links is not None:
             matrices.append(graph.links)
             self.ends.append((USER, USER))
+        if max_neighbours is not None:
+            ids = graph.users.index, item_ids(graph)
+            matrices = [
+                capped(matrix, max_neighbours, ids=(ids[target], ids[source]), seed=seed)
+                for matrix, (source, target) in zip(matrices, self.ends, strict=True)
+            ]
         self.relations = nn.ModuleList(SparseRows(matrix) for matrix in matrices)
 
     def forward(self, users: Tensor, hops: int) -> tuple[list[Tensor], list[Block]]:
@@ -70,23 +86,14 @@ class Sampler(nn.Module):
                 leaving = {
                     relation: edges for relation, edges in taken.items() if self.ends[relation][0] == kind
                 }
-                nodes[kind], positions = self._extend(
-                    kind, nodes[kind], [rows for _, rows in leaving.values()]
-                )
-                for relation, (starts, rows) in leaving.items():
-                    edges = Edges(relation, kind, starts, positions.index_select(0, rows))
-                    block.setdefault(self.ends[relation][1], []).append(edges)
+                if not leaving:
+                    continue
+                reached = [rows for _, rows in leaving.values()]
+                nodes[kind], places = extend(nodes[kind], torch.cat(reached), self.counts[kind])
+                by_relation = places.split([len(rows) for rows in reached])
+                for (relation, (starts, _)), sources in zip(leaving.items(), by_relation, strict=True):
+                    block.setdefault(self.ends[relation][1], []).append(
+                        Edges(relation, kind, starts, sources)
+                    )
             blocks.append(block)
         return nodes, blocks[::-1]
-
-    def _extend(self, kind: int, known: Tensor, reached: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Return `known` followed by the newly reached rows in order, and each row's position in that."""
-        if reached:
-            is_new = known.new_zeros(self.counts[kind], dtype=torch.bool)
-            for rows in reached:
-                is_new.scatter_(0, rows.long(), True)
-            known = torch.cat([known, is_new.index_fill_(0, known, False).nonzero().squeeze(1)])
-        positions = known.new_empty(self.counts[kind], dtype=torch.int32)
-        return known, positions.index_copy_(
-            0, known, torch.arange(len(known), dtype=torch.int32, device=known.device)
-        )

@@ -39,6 +39,8 @@ class RHGNSettings(Settings):
     """Attention heads; they must divide --n-hid."""
     n_layers: int = 2
     """Layers, and so hops."""
+    max_neighbours: int | None = None
+    """The most neighbours that a node hears in each relation, drawn once from the seed; by default all."""
     dropout: float = 0.2
     """The share of each layer's update dropped in training."""
     unit_start: bool = False
@@ -48,6 +50,7 @@ class RHGNSettings(Settings):
         super().__post_init__()
         self.require_range("n_inp n_hid n_heads", 1, 4096)
         self.require_range("n_layers", 1, 64)
+        self.require_range("max_neighbours", 1)
         self.require_range("dropout", 0, 1, open_high=True)
         require(
             self.n_hid % self.n_heads == 0, f"--n-heads {self.n_heads} does not divide --n-hid {self.n_hid}."
