@@ -42,6 +42,12 @@ class Metric:
     is_ratio: bool = False
     """Take the smallest over the largest group's value."""
 
+    def value(self) -> np.ndarray:
+        """Return the gap alone, which is far quicker than with its limits."""
+        ends = ((measure.value.min(axis=-1), measure.value.max(axis=-1)) for measure, _ in self.forms)
+        each = np.stack([share(low, high) if self.is_ratio else high - low for low, high in ends], axis=-1)
+        return (np.min if self.is_ratio else np.max)(self.by_class(each), axis=-1)
+
     def spreads(self) -> Estimate:
         """Return [..., class, form]. The limits hold for the metric as a whole, not for each of these."""
         measures = [measure for measure, _ in self.forms]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gnnfair.models.trees.decision_tree import FairDecisionTree as FairDecisionTree
     from gnnfair.models.trees.growing import grow as grow
     from gnnfair.models.trees.lgbm import FairLGBM as FairLGBM
+    from gnnfair.models.trees.pruning import FairGeneticPruning as FairGeneticPruning
     from gnnfair.models.trees.settings import BoostingSettings as BoostingSettings
     from gnnfair.models.trees.settings import TreeSettings as TreeSettings
     from gnnfair.models.trees.tree import Tree as Tree
@@ -33,6 +34,7 @@ _HOMES = {
     "Columns": "columns",
     "Ensemble": "boosting",
     "FairDecisionTree": "decision_tree",
+    "FairGeneticPruning": "pruning",
     "FairLGBM": "lgbm",
     "Tree": "tree",
     "TreeSettings": "settings",

@@ -1,0 +1,147 @@
+"""What a search minimises, from the same counts and metrics as an audit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.errors import listing, require
+from gnnfair.fairness.columns import Column
+from gnnfair.fairness.counts import Counts, tally
+from gnnfair.fairness.metrics import (
+    FROM_SCORES,
+    LESS_ACCURATE,
+    RATIO,
+    Metric,
+    metric_names,
+    metrics_of,
+    simple,
+)
+from gnnfair.fairness.rates import share
+from gnnfair.fairness.scores import Scored, auc
+from gnnfair.names import folded
+
+USUAL = ("gmean_inv", "fpr_diff")
+_AUC = "auc_inv"
+# From each class's right answers, rows and predictions, [..., class]. Each objective is 1 minus this.
+_QUALITIES: dict[str, Callable[[NDArray, NDArray, NDArray], NDArray]] = {
+    "gmean_inv": lambda right, rows, _: share(right, rows).prod(axis=-1) ** (1 / right.shape[-1]),
+    "accuracy_inv": lambda right, rows, _: right.sum(axis=-1) / rows.sum(axis=-1),
+    "balanced_accuracy_inv": lambda right, rows, _: share(right, rows).mean(axis=-1),
+    "macro_f1_inv": lambda right, rows, predicted: share(2 * right, rows + predicted).mean(axis=-1),
+}
+ERRORS = (*_QUALITIES, _AUC)
+_METRICS = {"fpr_diff": "fpr_parity", "tpr_diff": "equal_opportunity", "ppv_diff": "predictive_parity"} | {
+    f"{name}_inv" if name == RATIO else name: name for name in metric_names()
+}
+
+
+def objective_names(given: Sequence[str]) -> tuple[str, ...]:
+    """What is better when larger, such as accuracy, becomes 1 minus it, and its name ends in _inv."""
+    known, names = [*ERRORS, *_METRICS], []
+    for word in (word for text in given for word in text.split(",")):
+        name = folded(word).replace("-", "_")
+        names.append(name if name in known else f"{name}_inv")
+        require(names[-1] in known, f"There is no objective {word!r}. Choose from: {listing(known, 40)}.")
+    distinct = {_METRICS.get(name, name) for name in names}
+    require(2 <= len(distinct) == len(names) <= 5, "--objectives takes two to five different objectives.")
+    return tuple(names)
+
+
+def needs_scores(names: Sequence[str]) -> bool:
+    return any(name == _AUC or _METRICS.get(name) in FROM_SCORES for name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """The labels and groups of the rows that models are scored on."""
+
+    labels: NDArray
+    groups: NDArray
+    """A row without a group has the code after the last. It counts in the errors, and in no gap."""
+    classes: list
+    group_names: list
+    positive: int | None
+    positive_is_bad: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(len(self.group_names), int(self.groups.max()) + 1), len(self.classes)
+
+    @property
+    def compared(self) -> list[int]:
+        return list(range(len(self.classes))) if self.positive is None else [self.positive]
+
+    def confusion(self, predictions: NDArray) -> NDArray:
+        return tally([self.groups, self.labels, predictions], (*self.shape, len(self.classes)))
+
+    def of_counts(self, confusion: NDArray) -> "Verdict":
+        """Take [..., group, label, prediction], for one model or many."""
+        return Verdict(self, confusion)
+
+    def of_rows(self, predictions: NDArray, scores: NDArray) -> "Verdict":
+        return Verdict(self, self.confusion(predictions), scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    judge: Judge
+    confusion: NDArray
+    scores: NDArray | None = None
+    """[row, class]."""
+
+    def values(self, names: Sequence[str]) -> NDArray:
+        """Return [..., objective], with NaN where one is undefined."""
+        return np.stack([self._value(name) for name in names], axis=-1)
+
+    def interval(self, name: str) -> tuple[float, float]:
+        """Return a gap's 95% interval."""
+        metric = self._metric(name)
+        found = metric.worst(metric.spreads())
+        low, high = (1 - found.high, 1 - found.low) if metric.is_ratio else (found.low, found.high)
+        return (np.nan, np.nan) if np.isnan(found.value) else (float(low), float(high))
+
+    def lack(self, name: str) -> str:
+        """Say why an objective is undefined."""
+        if name in ERRORS:
+            return "a class has no row"
+        reasons = (measure.lack(self.judge.group_names) for measure, _ in self._metric(name).forms)
+        return next(filter(None, reasons), "nobody gets the class that is compared")
+
+    @property
+    def is_collapsed(self) -> bool:
+        return Counts.of(self.confusion, self.judge.classes).is_collapsed()
+
+    def _value(self, name: str) -> NDArray:
+        if name in _QUALITIES:
+            table = self.confusion.sum(axis=-3)
+            right = table.diagonal(axis1=-2, axis2=-1)
+            return 1 - _QUALITIES[name](right, table.sum(axis=-1), table.sum(axis=-2))
+        if name == _AUC:
+            assert self.scores is not None
+            judge = self.judge
+            return 1 - np.mean([auc(judge.labels == code, self.scores[:, code]) for code in judge.compared])
+        metric = self._metric(name)
+        return 1 - metric.value() if metric.is_ratio else metric.value()
+
+    def _metric(self, name: str) -> Metric:
+        if _METRICS[name] not in FROM_SCORES:
+            return self._metrics[_METRICS[name]]
+        assert self.scores is not None
+        judge = self.judge
+        rows, compared = judge.groups < len(judge.group_names), judge.compared
+        scored = Scored(
+            judge.labels[rows, None] == compared,
+            self.scores[rows][:, compared],
+            [judge.classes[code] for code in compared],
+            Column(judge.groups[rows], judge.group_names),
+        )
+        return simple(scored.auc() if name == "auc_parity" else scored.calibration(), LESS_ACCURATE)
+
+    @cached_property
+    def _metrics(self) -> dict[str, Metric]:
+        judge = self.judge
+        counts = Counts.of(self.confusion[..., : len(judge.group_names), :, :], judge.classes)
+        return metrics_of(counts, judge.compared, positive_is_bad=judge.positive_is_bad)
