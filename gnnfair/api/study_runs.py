@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from gnnfair.workers.pool import open_pool
 log = logging.getLogger(__name__)
 
 _DIGITS = 16  # of a run's hash. Two that met would silently stand for each other.
-_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]  # polars gives only the words
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,8 @@ class Agenda:
             try:
                 for name, outcome in outcomes:
                     failure = outcome if isinstance(outcome, Failure) else None
-                    if failure and failure.errno in _NO_SPACE:
-                        advice = "The disk is full. Make room, and the same command goes on from here"
-                        raise OSError(failure.errno, advice, str(self.folder))
+                    if failure and any(words in failure.message for words in _NO_SPACE):
+                        raise OSError("The disk is full. Make room, and the same command goes on from here.")
                     if failure:
                         self.errors[name] = failure
                     on_run(name, failure)

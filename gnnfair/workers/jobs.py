@@ -22,12 +22,11 @@ class Failure:
     message: str
     trace: str = ""
     """Empty where the message says it all: for bad input, or a worker that died."""
-    errno: int | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         if isinstance(error, InputError | OSError):
-            return cls(str(error), errno=getattr(error, "errno", None))
+            return cls(str(error))
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
