@@ -104,7 +104,7 @@ def boost(
 
     The result does not depend on `threads`, where 0 is OpenMP's default.
     """
-    loss = FairLoss(rows.cells, settings.positive_weight, settings.fair_param)
+    loss = FairLoss(rows.cells, settings)
     require(
         not settings.fair_param or np.count_nonzero(loss.negatives) > 1,
         "A fair_param above 0 needs at least two groups that have negative rows.",
@@ -113,7 +113,7 @@ def boost(
     held_out = None
     if validation and settings.patience:
         booster.add_valid(validation.dataset, "validation")
-        held_out = FairLoss(validation.cells, settings.positive_weight, settings.fair_param)
+        held_out = FairLoss(validation.cells, settings)
     losses: list[float] = []
     kept = 0
     for _ in range(settings.n_estimators):

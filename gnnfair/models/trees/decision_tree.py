@@ -35,10 +35,11 @@ class TreeClassifier(FairClassifier):
 
 
 class FairDecisionTree(TreeClassifier):
-    """CART on the impurity (1 − λ)·H + λ·F, where λ is `fair_param` and F the gap between groups in a node.
+    """CART whose impurity has a term for the gap between groups, and whose leaves narrow the tree's gap.
 
-    `fair_sign="minus"` subtracts the gap, as Villar Martos's thesis does. The other settings are
-    scikit-learn's, and at λ = 0 so is the tree, ties aside.
+    `fair_param` runs from 0 to 1. `relabel=False` leaves each leaf to its majority, and `fair_sign="minus"`
+    is the tree of Villar Martos's thesis. The other settings are scikit-learn's, and at 0 so is the tree,
+    ties aside.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class FairDecisionTree(TreeClassifier):
         fair_param: float = 0.0,
         fair_criterion: FairCriterion = "fpr_diff",
         fair_sign: FairSign = "plus",
+        relabel: bool | None = None,
         criterion: Criterion = "gini",
         max_depth: int | None = None,
         min_samples_split: int = 2,
@@ -57,6 +59,7 @@ class FairDecisionTree(TreeClassifier):
         self.fair_param = fair_param
         self.fair_criterion = fair_criterion
         self.fair_sign = fair_sign
+        self.relabel = relabel
         self.criterion = criterion
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split

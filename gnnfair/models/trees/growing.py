@@ -4,14 +4,19 @@ H is entropy or twice Gini. F is the gap between the groups' rates if a node cal
 positive with the probability that the group has in it. Every such rate comes down to that probability.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from gnnfair.errors import require
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.kernel import NODE, Rule, Work, grow_nodes
+from gnnfair.models.trees.relabelling import relabel
 from gnnfair.models.trees.settings import TreeSettings
 from gnnfair.models.trees.tree import LEAF, Tree
 
+# Where leaves are relabelled, they do most of the work. Past a third, F mostly makes the splits worse.
+SPLIT_SHARE, LEAF_PRICE = 1 / 3, 3.0
 # Whether a group needs negatives or positives in a node to have a rate, and its probability if it has none.
 _UNDEFINED = {
     "fpr_diff": (True, False, 0.0),
@@ -30,17 +35,21 @@ def grow(rows: BinnedRows, settings: TreeSettings) -> Tree:
     rule = _rule(rows, settings)
     work = _work(rows, rule)
     count = grow_nodes(rows.ranks, rule, work, None if rows.counts.size <= 4 else rows.counts.size)
-    return _tree(rows, work, count, settings.positive_weight)
+    tree = _tree(rows, work, count, settings.positive_weight)
+    if settings.relabels and settings.fair_param:
+        return relabel(tree, settings.fair_criterion, LEAF_PRICE * settings.fair_param)
+    return tree
 
 
 def _rule(rows: BinnedRows, settings: TreeSettings) -> Rule:
     n_rows, (n_distinct, n_narrow) = int(rows.counts.sum()), rows.ranks.narrow.shape
     needs_negatives, needs_positives, stand_in = _UNDEFINED[settings.fair_criterion]
+    fair_weight = settings.fair_param * (SPLIT_SHARE if settings.relabels else 1)
     return Rule(
         is_entropy=settings.criterion == "entropy",
         positive_weight=settings.positive_weight,
-        purity_weight=1 - settings.fair_param,
-        fair_weight=settings.fair_param if settings.fair_sign == "plus" else -settings.fair_param,
+        purity_weight=1 - fair_weight,
+        fair_weight=fair_weight if settings.fair_sign == "plus" else -fair_weight,
         needs_negatives=needs_negatives,
         needs_positives=needs_positives,
         stand_in=stand_in,
@@ -59,19 +68,20 @@ def _work(rows: BinnedRows, rule: Rule) -> Work:
     n_nodes, n_cells = 2 * rule.max_leaves, max(rows.counts.size, 4)
     n_slots = min(n_rows // rule.min_kept, rule.max_leaves) + 2
     work = Work(
-        nodes=np.zeros(n_nodes, NODE),
-        counts=np.zeros((n_nodes, n_cells), np.int32),
+        nodes=np.empty(n_nodes, NODE),
+        counts=np.empty((n_nodes, n_cells), np.int32),
         best_left=np.empty((n_nodes, n_cells), np.int32),
         order=np.arange(n_rows, dtype=np.uint32),
         wide=rows.ranks.wide.copy(),
         goes_left=np.empty(n_rows, np.uint8),
         spare=np.empty(n_rows, np.int64),
-        histograms=np.zeros((n_slots, n_bins * n_cells), np.int32),
-        free=np.append(n_slots, np.arange(n_slots)),
+        histograms=np.empty((n_slots, n_bins * n_cells), np.int32),
+        free=np.zeros(n_slots + 2, np.int64),
         marks=np.zeros(n_bins // 64 + 1, np.uint64),
         occupied=np.empty(n_bins + 1, np.uint32),
         left=np.empty(n_cells, np.int32),
     )
+    work.nodes[0] = work.counts[0] = 0
     work.nodes["end"][0] = n_rows
     work.counts[0, : rows.counts.size] = rows.counts.ravel()
     return work
@@ -89,7 +99,7 @@ def _tree(rows: BinnedRows, work: Work, count: int, positive_weight: float) -> T
     cut = np.where(middle < high, middle, low)  # adjacent floats have nothing between them
     cut[np.isnan(high)] = np.inf
     cut[np.isnan(low)] = -np.inf
-    sizes = counts.reshape(count, -1) @ np.ones(rows.counts.size, np.int64)
+    sizes = reduce(np.add, work.counts[:count].T)
     # If no training row here lacked the value, one that does joins the larger side, as in scikit-learn.
     joins_left = ~np.isnan(top) & (sizes[left[inner]] > sizes[left[inner] + 1])
     ranks_missing_first = np.isnan(rows.values[rows.ranks.first_bin[column]])
@@ -104,6 +114,7 @@ def _tree(rows: BinnedRows, work: Work, count: int, positive_weight: float) -> T
         feature=feature,
         threshold=threshold,
         missing_left=missing_left,
+        flipped=np.zeros(count, bool),
         counts=counts,
         is_category=rows.is_category,
         positive_weight=positive_weight,

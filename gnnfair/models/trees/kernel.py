@@ -58,7 +58,7 @@ class Work(NamedTuple):
     goes_left: NDArray[np.uint8]  # [row]
     spare: NDArray[np.int64]  # [row]
     histograms: NDArray[np.int32]  # [slot, bin × cell]; a free slot holds zeros
-    free: NDArray[np.int64]  # a stack of slots, with its height in place 0
+    free: NDArray[np.int64]  # the height of a stack of slots, the stack, and last how many were ever used
     marks: NDArray[np.uint64]  # a bit for each narrow bin
     occupied: NDArray[np.uint32]
     left: NDArray[np.int32]  # [cell]
@@ -122,8 +122,7 @@ def _examine(
         return -1.0
 
     if slot < 0:
-        slot = work.free[work.free[0]]
-        work.free[0] -= 1
+        slot = _take_slot(work)
         n_bins = _fill(ranks, work, width, record, slot, record.end - record.start < rule.min_kept)
     else:
         n_bins = _list_occupied(ranks, work, width, slot)
@@ -148,6 +147,18 @@ def _examine(
         work.free[0] += 1
         work.free[work.free[0]] = slot
     return gain
+
+
+@_inlined
+def _take_slot(work: Work) -> int:
+    if work.free[0]:
+        work.free[0] -= 1
+        return work.free[work.free[0] + 1]
+    slot = work.free[-1]
+    work.free[-1] += 1
+    for index in range(work.histograms.shape[1]):
+        work.histograms[slot, index] = 0
+    return slot
 
 
 @_inlined

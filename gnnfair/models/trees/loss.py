@@ -1,31 +1,117 @@
-"""Fair LightGBM's loss and its derivatives."""
+"""Fair LightGBM's loss: the weighted log-loss, plus a price on the spread of the false positive rates.
+
+With π the groups' shares of the N negatives, r their rates and ‖x‖² = Σ π·x², a round descends
+
+    Σ weight·logloss + N·(3λ/k)·huber_δ(‖r − Σ π·r + δ·m‖).
+
+Three things keep it from overshooting:
+- r is the true rate, and only its slope comes from sigmoid(k·z). The gap between mean scores would
+  reach 0 at another place than the gap between decisions.
+- Within δ of no gap the pull fades, so that one round cannot jump across.
+- m remembers the recent pull, as the multiplier of an augmented Lagrangian does, so the fade leaves no gap.
+"""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
-SHARPNESS = 4
+from gnnfair.models.trees.rows import count_groups
+from gnnfair.models.trees.settings import BoostingSettings
+
+STRENGTH = 3.0
+SHARPNESS = 2.0
+_MEMORY_RATE = 0.15
+_LARGEST_EXPONENT = 40  # its power's square is still a float32
 
 
 class FairLoss:
-    def __init__(self, cells: NDArray[np.uint8], positive_weight: float, fair_param: float) -> None:
-        self.cells, self.fair_param = cells, fair_param
-        self.labels = cells & 1
-        self.weights = np.where(self.labels, positive_weight, 1.0)
-        self.weights /= self.weights.mean()
-        self.negatives = np.bincount(cells[self.labels == 0] >> 1, minlength=cells.max() // 2 + 1)
+    """Of one fit: `derivatives` is called once a round."""
 
-    def _gaps(self, raw: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        soft = (1 - self.labels) / (1 + np.exp(-SHARPNESS * np.clip(raw, -50, 50)))
-        rates = np.bincount(self.cells >> 1, soft) / np.maximum(self.negatives, 1)
-        has = self.negatives > 0
-        return soft, (rates - rates[has].mean()) * has
+    def __init__(self, cells: NDArray[np.uint8], settings: BoostingSettings) -> None:
+        self.settings, self.cells = settings, cells
+        self.labels = (cells & 1).astype(np.float32)
+        self.weights = np.where(cells & 1, settings.positive_weight, 1).astype(np.float32)
+        self.negatives = np.bincount(cells, minlength=2 * count_groups(cells))[::2]
+        self.shares = self.negatives / max(self.negatives.sum(), 1)
+        self.rounds, self.sharpness, self.width = 0, SHARPNESS, 1.0
+        self.memory = np.zeros(len(self.negatives))
 
     def value(self, raw: NDArray[np.float64]) -> float:
-        fit = self.weights * np.logaddexp(0, np.where(self.labels, -raw, raw))
-        return float(fit.mean() + 10 * self.fair_param * (self._gaps(raw)[1] ** 2).sum())
+        """The loss for each unit of weight, with nothing smoothed: what early stopping watches."""
+        margins = raw * (1 - 2 * self.labels)
+        fit = self.weights @ (np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins))))
+        price = self.negatives.sum() * STRENGTH * self.settings.fair_param / SHARPNESS
+        return float((fit + price * self._norm(self._gaps(raw))) / self.weights.sum(dtype=np.float64))
 
-    def derivatives(self, raw: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        score, (soft, gaps) = 1 / (1 + np.exp(-raw)), self._gaps(raw)
-        pull = (20 * self.fair_param * len(raw) * gaps / np.maximum(self.negatives, 1))[self.cells >> 1]
-        push = pull * SHARPNESS * soft * (1 - soft)
-        return self.weights * (score - self.labels) + push, self.weights * score * (1 - score) + abs(push)
+    def derivatives(self, raw: NDArray[np.float64]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Return the gradient, and the log-loss's curvature plus the size of the fairness gradient."""
+        fair_param, rate = self.settings.fair_param, self.settings.learning_rate
+        scores = raw.astype(np.float32)
+        gradient, curvature = _log_loss(_powers(scores, 1.0), self.labels, self.weights)
+        if fair_param and self.rounds:
+            # Early on, or with little to learn, all scores lie where a plain sigmoid is straight.
+            self.sharpness = SHARPNESS / min(max(float(scores.std()), 1e-3), 1)
+            slopes = _slopes(_powers(scores, self.sharpness), self.labels)
+            rate_per_logit = self.sharpness * float(slopes.sum()) / self.negatives.sum()
+            self.width = max(STRENGTH * fair_param * rate, 0.03) * rate_per_logit + 1e-4
+            gaps = self._gaps(raw) + self.width * self.memory
+            pull = gaps / max(self._norm(gaps), self.width)
+            self.memory = self.memory + _MEMORY_RATE * (pull - self.memory)
+            by_cell = np.repeat(STRENGTH * fair_param * pull, 2).astype(np.float32)
+            _add_pull(gradient, curvature, slopes, by_cell, self.cells)
+        self.rounds += 1
+        return gradient, curvature
+
+    def _gaps(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
+        called = _count_called(raw, self.cells, 2 * len(self.negatives))[::2]
+        rates = called / np.maximum(self.negatives, 1)
+        return rates - self.shares @ rates
+
+    def _norm(self, gaps: NDArray[np.float64]) -> float:
+        return float(np.sqrt(self.shares @ gaps**2))
+
+
+def _powers(scores: NDArray[np.float32], sharpness: float) -> NDArray[np.float32]:
+    """exp(−sharpness·score). NumPy's exp uses vector instructions, and numba's does not."""
+    exponents = scores * np.float32(-sharpness)
+    return np.exp(exponents.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=exponents), out=exponents)
+
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_compiled
+def _log_loss(powers: NDArray, labels: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
+    gradient, curvature = np.empty(len(powers), np.float32), np.empty(len(powers), np.float32)
+    for row in range(len(powers)):
+        score = np.float32(1) / (np.float32(1) + powers[row])
+        rest = powers[row] * score  # 1 − score, without losing a small one
+        gradient[row] = weights[row] * (-rest if labels[row] else score)
+        curvature[row] = weights[row] * score * rest
+    return gradient, curvature
+
+
+@_compiled
+def _slopes(powers: NDArray, labels: NDArray) -> NDArray:
+    """The sigmoid's slope at each negative row, and 0 at the others. Overwrites `powers`."""
+    one = np.float32(1)
+    for row in range(len(powers)):
+        powers[row] = (one - labels[row]) * powers[row] / ((one + powers[row]) * (one + powers[row]))
+    return powers
+
+
+@_compiled
+def _count_called(raw: NDArray, cells: NDArray, n_cells: int) -> NDArray:
+    # In four tallies, so that a row need not wait for the last one's sum.
+    counts = np.zeros((4, n_cells), np.int64)
+    for row in range(len(raw)):
+        counts[row & 3, cells[row]] += raw[row] > 0
+    return counts[0] + counts[1] + counts[2] + counts[3]
+
+
+@_compiled
+def _add_pull(gradient: NDArray, curvature: NDArray, slopes: NDArray, pulls: NDArray, cells: NDArray) -> None:
+    for row in range(len(cells)):
+        push = pulls[cells[row]] * slopes[row]
+        gradient[row] += push
+        curvature[row] += abs(push)

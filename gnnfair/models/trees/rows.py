@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from gnnfair.errors import require
 
 MAX_GROUPS = 100
-_BELOW_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
+BELOW_HALF, ABOVE_HALF = np.nextafter(np.float32(0.5), np.array([0, 1], np.float32)).tolist()
 
 
 def as_matrix(X: ArrayLike, width: int | None = None) -> NDArray[np.float64]:
@@ -54,4 +54,4 @@ def break_ties(scores: NDArray[Any]) -> NDArray[np.float64]:
 
     A tie is negative in scikit-learn and 0.5 is positive in gnnfair. With no score at 0.5, both hold.
     """
-    return np.where(scores > 0.5 + 1e-12, scores, np.minimum(scores, _BELOW_HALF))
+    return np.where(scores > 0.5 + 1e-12, scores, np.minimum(scores, BELOW_HALF))

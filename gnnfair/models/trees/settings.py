@@ -22,6 +22,8 @@ class TreeSettings(Checked):
     fair_param: float = 0.0
     fair_criterion: FairCriterion = "fpr_diff"
     fair_sign: FairSign = "plus"
+    relabel: bool | None = None
+    """Let leaves decide against their majority where that narrows the gap. By default, unless minus."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -29,6 +31,10 @@ class TreeSettings(Checked):
         self.require_range("min_samples_split max_leaf_nodes", 2)
         self.require_range("positive_weight", 1e-9, 1e9)
         self.require_range("fair_param", 0, 1)
+
+    @property
+    def relabels(self) -> bool:
+        return self.fair_sign == "plus" if self.relabel is None else self.relabel
 
 
 @dataclass(frozen=True, kw_only=True)

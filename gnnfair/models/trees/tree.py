@@ -1,7 +1,7 @@
 """A grown tree, as plain arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from gnnfair.errors import InputError, require
-from gnnfair.models.trees.rows import as_matrix, break_ties
+from gnnfair.models.trees.rows import ABOVE_HALF, BELOW_HALF, as_matrix, break_ties
 
 LEAF = -1
 _TYPES = {
@@ -18,6 +18,7 @@ _TYPES = {
     "feature": np.int32,
     "threshold": np.float64,
     "missing_left": np.bool_,
+    "flipped": np.bool_,
     "counts": np.int64,
     "is_category": np.bool_,
 }
@@ -35,6 +36,8 @@ class Tree:
     feature: NDArray[np.int32]
     threshold: NDArray[np.float64]
     missing_left: NDArray[np.bool_]
+    flipped: NDArray[np.bool_]
+    """The leaves that, for fairness, decide against their majority."""
     counts: NDArray[np.int64]
     """[node, group, label]: the training rows, unweighted."""
     is_category: NDArray[np.bool_]
@@ -58,10 +61,20 @@ class Tree:
         return _depths(self.left, self.right)
 
     @cached_property
+    def totals(self) -> NDArray[np.int64]:
+        """[node, label]: the training rows of all groups."""
+        return reduce(np.add, self.counts.swapaxes(0, 1))  # far quicker than a sum over a short axis
+
+    @cached_property
     def scores(self) -> NDArray[np.float64]:
-        """Each node's weighted share of positives. As a leaf, it calls rows positive from 0.5 up."""
-        negative, positive = np.einsum("ngl->ln", self.counts) * [[1], [self.positive_weight]]
-        return break_ties(positive / (negative + positive))
+        """Each node's weighted share of positives. As a leaf, it calls rows positive from 0.5 up.
+
+        A flipped leaf has the nearest score on the other side of 0.5.
+        """
+        negative, positive = self.totals[:, 0], self.totals[:, 1] * self.positive_weight
+        scores = break_ties(positive / (negative + positive))
+        scores[self.flipped] = np.where(scores[self.flipped] > 0.5, BELOW_HALF, ABOVE_HALF)
+        return scores
 
     def apply(self, X: ArrayLike) -> NDArray[np.int32]:
         """Return each row's leaf."""
@@ -89,6 +102,7 @@ class Tree:
             feature=np.where(is_leaf, LEAF, self.feature[kept]),
             threshold=np.where(is_leaf, 0.0, self.threshold[kept]),
             missing_left=self.missing_left[kept] & ~is_leaf,
+            flipped=self.flipped[kept],
             counts=self.counts[kept],
         )
 
@@ -111,7 +125,7 @@ class Tree:
         return tree
 
     def _is_sound(self) -> bool:
-        columns = (self.left, self.right, self.feature, self.threshold, self.missing_left)
+        columns = (self.left, self.right, self.feature, self.threshold, self.missing_left, self.flipped)
         if (self.counts.ndim, self.is_category.ndim) != (3, 1) or self.counts.shape[2] != 2:
             return False
         if any(column.shape != self.counts.shape[:1] for column in columns):
