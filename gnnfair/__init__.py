@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gnnfair.display import Reported
 from gnnfair.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from gnnfair.api.postprocessing import postprocess
     from gnnfair.api.prediction import predict
     from gnnfair.api.preparation import prepare
+    from gnnfair.api.reporting import make_report
     from gnnfair.api.scanning import scan
     from gnnfair.api.training import train
 
@@ -24,6 +26,7 @@ __all__ = [
     "describe",
     "experiment",
     "load",
+    "make_report",
     "postprocess",
     "predict",
     "prepare",
@@ -38,6 +41,7 @@ _HOMES = {
     "describe": "description",
     "experiment": "experiments",
     "load": "data",
+    "make_report": "reporting",
     "postprocess": "postprocessing",
     "predict": "prediction",
     "prepare": "preparation",
@@ -50,3 +54,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gnnfair' has no attribute {name!r}")
     return getattr(import_module(f"gnnfair.api.{_HOMES[name]}"), name)
+
+
+Reported.make_page = lambda result: import_module("gnnfair.api.reporting").page_of(result)

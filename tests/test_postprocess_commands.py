@@ -246,12 +246,12 @@ def test_a_batch_of_codes_that_look_like_numbers_keeps_its_groups(table, tmp_pat
 def test_the_report_is_offline_and_keeps_users_text(table):
     page = repair_html(gnnfair.postprocess(table, **COLUMNS))
     assert not re.search(r"<script|<link|(src|href)=\"[^#]", page)
-    hulls, curve = (
+    _, _, curve, hulls, *_ = (
         set(ElementTree.fromstring(one).itertext()) for one in re.findall("<svg.*?</svg>", page, re.DOTALL)
     )
     assert set(NAMES) <= hulls
     assert "test rows" in curve
-    assert page.count("&lt;script&gt;[bold]$x_$") == 3
+    assert "<td class=words>&lt;script&gt;[bold]$x_$</td>" in page
 
 
 def test_the_writer_writes_what_pandas_does_and_disarms_formulas(tmp_path):

@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from gnnfair import fairness
+from gnnfair.api.pages import Out, page_file, save_page
 from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
+from gnnfair.display import Reported
 from gnnfair.errors import require
 from gnnfair.fairness import Audit, ConditionalParity
 from gnnfair.fairness.classes import Classes
@@ -21,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Audits:
+class Audits(Reported):
     title: str
     by_attribute: dict[str, Audit]
     conditional: dict[str, ConditionalParity]
@@ -59,9 +61,10 @@ def audit(
     weights_are_counts: bool = False,
     missing_groups: MissingGroups | None = None,
     unlabelled: str | None = None,
+    out: Out = None,
 ) -> Audits:
     """Audit a run's test users, or every row of a file. The options are the flags of `gnnfair audit`."""
-    attributes, factors = as_names(sens_attr), as_names(given)
+    attributes, factors, file = as_names(sens_attr), as_names(given), page_file(out)
     require(
         factors or not (categorical or bins is not None or min_size != MIN_SIZE),
         "--bins, --categorical and --min-size are for the factors of --given. Give one.",
@@ -112,13 +115,16 @@ def audit(
     if auc := next(iter(audits.values())).rates.get("auc"):
         note_reversed_scores(auc)
     run_names_it = sample.run is not None and sample.run.config.get("positive_class") is not None
-    return Audits(
+    result = Audits(
         sample.title,
         audits,
         conditional,
         has_predictions=sample.predictions is not None or sample.scores is not None,
         is_positive_named=positive_class is not None or run_names_it,
     )
+    if file:
+        save_page(result.report(), file)
+    return result
 
 
 def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable) -> tuple[Any, Any, Any]:

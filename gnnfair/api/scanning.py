@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gnnfair import fairness
+from gnnfair.api.pages import Out, page_file, save_page
 from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Scan
@@ -39,10 +40,11 @@ def scan(
     positive_class: Hashable = None,
     missing_groups: MissingGroups | None = None,
     unlabelled: str | None = None,
+    out: Out = None,
     **options: Any,
 ) -> Scan:
     """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
-    names = as_names([*as_names(features), *(subgroup or ())])
+    names, file = as_names([*as_names(features), *(subgroup or ())]), page_file(out)
     sample = open_sample(source, names, label=label, score=score, unlabelled=unlabelled)
     run, rows = sample.run, Rows(slice(None), 0)
     if run is None:
@@ -79,7 +81,12 @@ def scan(
         _check_ranking(sample, positive_class)
     further = tuple(replace(one, members=rows.restored(one.members, False)) for one in found.further)
     members, dropped = rows.restored(found.members, False), found.dropped_rows + rows.dropped
-    return replace(found, members=members, further=further, dropped_rows=dropped)
+    found = replace(found, members=members, further=further, dropped_rows=dropped)
+    if file:
+        from gnnfair.report.scans import scan_page
+
+        save_page(scan_page(found, f"{sample.title}."), file)
+    return found
 
 
 def _check_ranking(sample: Sample, positive_class: Hashable) -> None:

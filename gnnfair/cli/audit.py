@@ -34,6 +34,7 @@ def audit(
     unlabelled: str | None = None,
     fail_above: tuple[str, ...] = (),
     fail_below: tuple[str, ...] = (),
+    out: Path | None = None,
     json: Switch = False,
 ) -> None:
     """Measure the gaps between groups, on a run or on any table of predictions.
@@ -83,6 +84,8 @@ def audit(
         METRIC=X. Exit with 1 if that gap is above X, or undefined.
     fail_below
         disparate_impact=X. Exit with 1 if that ratio is below X, or undefined.
+    out
+        Also write a report: this .html file, or report.html in this folder.
     json
         Print attribute, metric, gap and interval as JSON, in place of the tables.
     """
@@ -94,7 +97,7 @@ def audit(
     del options["json"]
     result = auditing.audit(**options)
     failures = [failure for limit in limits for failure in limit.failures(result)]
-    show(result, as_json=json)
+    show(result, as_json=json, out=out)
     for failure in failures:
         complain(f"failed: {failure}")
     if failures:

@@ -2,8 +2,10 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gnnfair.api.pages import file_named
 from gnnfair.cli.output import complain
 from gnnfair.fairness import Scan
 from gnnfair.runs.record import to_json
@@ -12,7 +14,13 @@ if TYPE_CHECKING:
     from gnnfair.api.auditing import Audits
 
 
-def show(result: "Audits | Scan", *, as_json: bool) -> None:
+def show(result: "Audits | Scan", *, as_json: bool, out: Path | None) -> None:
+    _print(result, as_json)
+    if out is not None:
+        complain(f"Saved the report in {file_named(out)}")
+
+
+def _print(result: "Audits | Scan", as_json: bool) -> None:
     if as_json:
         sys.stdout.write(to_json(result.to_dict()))
         if not isinstance(result, Scan) and any(one.collapsed for one in result.by_attribute.values()):

@@ -29,6 +29,7 @@ def scan(
     positive_class: str | None = None,
     missing_groups: Literal["error", "drop", "keep"] | None = None,
     unlabelled: str | None = None,
+    out: Path | None = None,
     json: Switch = False,
 ) -> None:
     """Find the subgroup that a model over- or under-predicts most.
@@ -73,6 +74,8 @@ def scan(
         Refuse rows with a blank feature (the default for a file), drop them, or keep the blank as a value.
     unlabelled
         Leave out the rows with this label or a blank one. Give blank for only those.
+    out
+        Also write a report: this .html file, or report.html in this folder.
     json
         Print the result as JSON.
     """
@@ -84,7 +87,7 @@ def scan(
     options["subgroup"] = _values_by_column(subgroup) or None
     with waiting("scanning (the first scan also compiles its kernel)"):
         found = scanning.scan(**options)
-    show(found, as_json=json)
+    show(found, as_json=json, out=out)
 
 
 def _values_by_column(terms: tuple[str, ...]) -> dict[str, list[str]]:

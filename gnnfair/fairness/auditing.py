@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gnnfair.errors import listing, require
+from gnnfair.display import Reported
+from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import position_of
 from gnnfair.fairness.counts import EVERY_CELL, Counts, tally
+from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.gaps import Comparison, Direction, Gap, PositiveIs
 from gnnfair.fairness.inputs import MissingGroups, as_weights, require_aligned, settle_groups
 from gnnfair.fairness.metrics import LESS_ACCURATE, MISCALIBRATED, WITHOUT_LABELS, metrics_of, simple
@@ -22,7 +24,7 @@ NEEDS_LABELS = "it needs the true labels"
 
 
 @dataclass(frozen=True, eq=False)
-class Audit:
+class Audit(Reported):
     gaps: dict[str, Gap]
     positive_class: Hashable
     """None where every class is set against the rest."""
@@ -37,6 +39,7 @@ class Audit:
     """Of the classes that are compared."""
     rates: dict[str, Rate] = field(repr=False)
     _calibration: Calibration | None = field(repr=False)
+    _scored: Scored | None = field(repr=False)
 
     def __getitem__(self, metric: str) -> Gap:
         if metric not in self.gaps:
@@ -65,6 +68,14 @@ class Audit:
     def calibration(self) -> pd.DataFrame | None:
         """The mean score and the base rate in each group and tenth of the scale; None without scores."""
         return None if self._calibration is None else self._calibration.curve(self.groups)
+
+    def roc(self, group: Hashable, of_class: Hashable = None) -> Floats:
+        """Return [FPR or TPR, point] along a group's ROC curve, thinned to about 200 points."""
+        if self._scored is None:
+            raise InputError("An ROC curve needs labels and scores.")
+        wanted = self.positive_class if of_class is None else of_class
+        row = position_of(wanted, self.counts.classes, "class")
+        return self._scored.roc(row, position_of(group, self.groups, "group"))
 
     def to_dict(self) -> dict[str, Any]:
         return {metric: gap.to_dict() for metric, gap in self.gaps.items()}
@@ -143,7 +154,7 @@ def audit(
     every_class = Counts.of(tally(codes, shape, weights), coded.names, squares)
     counts = every_class.only(coded.compared)
     metrics = metrics_of(every_class, coded.compared, positive_is_bad=positive_is == "bad")
-    rates, calibration = _rates(every_class, counts, is_labelled), None
+    rates, calibration, scored = _rates(every_class, counts, is_labelled), None, None
     if scores is not None and is_labelled:
         is_positive, scores = labels[:, None] == coded.compared, rows(coded.compared_scores(scores))
         scored = Scored(is_positive, scores, counts.classes, groups, weights, weights_are_counts)
@@ -173,6 +184,7 @@ def audit(
         counts,
         rates,
         calibration,
+        scored,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.display import Reported
 from gnnfair.errors import require
 from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.classes import Classes
@@ -26,7 +27,7 @@ _LEAST_KEPT_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class ConditionalParity:
+class ConditionalParity(Reported):
     """Of two groups, every gap is the first of `order` minus the second, so a reversal is negative."""
 
     gap: float

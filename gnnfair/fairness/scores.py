@@ -14,6 +14,7 @@ from gnnfair.fairness.estimates import Estimate, Floats
 from gnnfair.fairness.rates import Rate, share
 
 CALIBRATION_BINS = 10
+_ROC_STEPS = 50  # along each axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,23 @@ class Scored:
         sides = [_Side.of(*cell, self.weights_are_counts) for cell in zip(scores, weights, strict=True)]
         for negatives, positives in zip(sides[::2], sides[1::2], strict=True):
             yield _mann_whitney(positives, negatives)
+
+    @np.errstate(invalid="ignore")
+    def roc(self, row: int, group: int) -> Floats:
+        """Return [FPR or TPR, threshold], from nobody accepted to all; NaN for a rate without rows."""
+        members = np.flatnonzero(self.groups.codes == group)
+        sides = [
+            _Side.of(self.scores[rows, row], None if self.weights is None else self.weights[rows])
+            for rows in (members[self.is_positive[members, row] == label] for label in (False, True))
+        ]
+        marks = np.concatenate([side.scores[:: len(side.scores) // _ROC_STEPS + 1] for side in sides])
+        # Stopping just above each mark too keeps both ends of a long tie.
+        thresholds = np.union1d(marks, [np.inf, *np.nextafter(marks, np.inf)])[::-1]
+        rates = []
+        for side in sides:
+            below = np.append(0, side.weights.cumsum())
+            rates.append(1 - below[np.searchsorted(side.scores, thresholds)] / below[-1])
+        return np.array(rates)
 
     def calibration(self) -> "Calibration":
         """Add up the rows by group, bin of the score and label."""

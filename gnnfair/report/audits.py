@@ -1,72 +1,83 @@
-"""An audit, and conditional parity, in sentences and tables."""
+"""An audit in sentences, tables and figures."""
 
-import math
 from collections.abc import Hashable, Iterator, Mapping
-from itertools import product
-from typing import Any
+from itertools import chain, product
 
-from rich.console import Group, RenderableType
+from rich.console import Group
 
 from gnnfair.fairness import Audit, ConditionalParity, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
 from gnnfair.fairness.metrics import RATIO
-from gnnfair.report.tables import MAX_ROWS, amount, interval, rest, table, text
+from gnnfair.report import findings, group_plots, strata
+from gnnfair.report.findings import collapse_warning, direction, gap_cells
+from gnnfair.report.names import RATES, metric_title
+from gnnfair.report.page import Page, Section
+from gnnfair.report.tables import MAX_ROWS, Printed, amount, interval, largest_rows, rest, table, text
 
-_RATES = {
-    "base_rate": "base rate",
-    "selection_rate": "selected",
-    "tpr": "TPR",
-    "fpr": "FPR",
-    "precision": "precision",
-    "accuracy": "accuracy",
-    "auc": "AUC",
-}
 _AGAINST_REFERENCE = ("statistical_parity", RATIO, "equal_opportunity", "fpr_parity")
-_STRONG_PROXY = 0.3
 
 
 def audit_summary(
     title: str, audits: Mapping[str, Audit], conditional: Mapping[str, ConditionalParity]
 ) -> Group:
     first = next(iter(audits.values()))
-    positive = "" if first.positive_class is None else f" The positive class is {first.positive_class}."
-    parts: list[RenderableType] = [text(f"{title}.{positive}"), direction(first)]
+    parts: list[Printed] = [text(f"{title}.{positive_class(first.positive_class)}"), direction(first)]
     parts += collapse_warning(first.collapsed)
     for attribute, result in audits.items():
         parts += sections(f"By {attribute}", attribute, result)
         if attribute in conditional:
-            parts += _conditional(attribute, conditional[attribute])
+            parts += strata.tables(attribute, conditional[attribute])
     return Group(*parts)
 
 
-def direction(result: Audit) -> RenderableType:
-    """Say what "worse off" and disparate impact rest on."""
-    name = result.positive_class
-    if name is None:
-        words = "No class is taken as good or bad to get. To say so, give --positive-class and --positive-is."
-    elif result.direction.is_assumed:
-        words = f"This assumes that {name} is good to get. If it is bad, give --positive-is bad."
-    elif result.direction.positive_is == "bad":
-        words = f"It is bad to get {name}, so disparate impact compares the shares that do not."
-    else:
-        words = f"It is good to get {name}."
-    return text(f"{words}\n")
+def audit_page(
+    title: str,
+    audits: Mapping[str, Audit],
+    conditional: Mapping[str, ConditionalParity],
+    *,
+    has_predictions: bool = True,
+) -> Page:
+    first = next(iter(audits.values()))
+    no_model = "There are no predictions, so these are the gaps in the label itself."
+    found = [
+        *(collapse_warning(first.collapsed) if has_predictions else [text(no_model, "yellow")]),
+        *findings.of_audits(audits, has_predictions=has_predictions),
+        *(findings.of_conditional(*pair) for pair in conditional.items()),
+        *findings.how_to_read(audits),
+    ]
+    parts = [*group_sections(audits), score_section(audits), strata.section(conditional)]
+    subtitle = f"{title}.{positive_class(first.positive_class)}"
+    return Page(f"Fairness audit by {', '.join(audits)}", found, parts, subtitle=subtitle)
 
 
-def collapse_warning(collapsed: bool) -> Iterator[RenderableType]:
-    if collapsed:
-        words = "The model has collapsed: it gives nearly everyone one answer."
-        yield text(f"{words} Small gaps do not make it fair.\n", "bold red")
+def group_sections(audits: Mapping[str, Audit], title: str = "Rates and gaps") -> Iterator[Section]:
+    for attribute, result in audits.items():
+        blocks = chain(group_plots.rates_and_gaps(attribute, result), _tables(attribute, result))
+        yield Section(f"{title} by {attribute}", blocks)
 
 
-def sections(heading: str, attribute: str, result: Audit) -> Iterator[RenderableType]:
+def score_section(audits: Mapping[str, Audit]) -> Section:
+    return Section(
+        "ROC and calibration", (one for pair in audits.items() for one in group_plots.scores(*pair))
+    )
+
+
+def positive_class(name: Hashable) -> str:
+    return "" if name is None else f" The positive class is {name}."
+
+
+def sections(heading: str, attribute: str, result: Audit) -> Iterator[Printed]:
     dropped = f" (rows left out: {result.dropped_rows:,})" if result.dropped_rows else ""
     yield text(heading + dropped, "bold")
+    yield from _tables(attribute, result)
+
+
+def _tables(attribute: str, result: Audit) -> Iterator[Printed]:
     yield from _groups(attribute, result)
     gaps = {name: gap for name, gap in result.gaps.items() if gap.reason != NEEDS_LABELS}
-    rows = ([metric_title(name), gap.gap, interval(gap.interval), *_who(gap)] for name, gap in gaps.items())
+    rows = ([metric_title(name), *gap_cells(gap), _ends(gap)] for name, gap in gaps.items())
     yield table(["", "gap", "95% interval", "worse off", "highest vs lowest"], rows, words=(0, 3, 4))
     reasons: dict[str, list[str]] = {}
     for name, gap in gaps.items():
@@ -78,17 +89,9 @@ def sections(heading: str, attribute: str, result: Audit) -> Iterator[Renderable
     yield from _against_reference({name: gaps[name] for name in _AGAINST_REFERENCE if name in gaps}, result)
 
 
-def metric_title(metric: str) -> str:
-    return " ".join(word.upper() if word in ("fpr", "fnr", "auc") else word for word in metric.split("_"))
-
-
-def largest_rows(frame: Any, size: str) -> Any:
-    return frame if len(frame) <= MAX_ROWS else frame.nlargest(MAX_ROWS, size)
-
-
-def _groups(attribute: str, result: Audit) -> Iterator[RenderableType]:
+def _groups(attribute: str, result: Audit) -> Iterator[Printed]:
     frame, levels = largest_rows(result.by_group, "size"), list(result.by_group.index.names)
-    rates = {name: header for name, header in _RATES.items() if name in frame}
+    rates = {name: header for name, header in RATES.items() if name in frame}
     yield table(
         [attribute, *levels[1:], "size", *rates.values()],
         (
@@ -99,14 +102,11 @@ def _groups(attribute: str, result: Audit) -> Iterator[RenderableType]:
     yield from rest(len(result.by_group), "rows")
 
 
-def _who(gap: Gap) -> list[str]:
+def _ends(gap: Gap) -> str:
     if gap.reason:
-        return ["", ""]
-    parity = 1 if gap.is_ratio else 0
-    mark = "" if gap.interval[0] <= parity <= gap.interval[1] else " *"
+        return ""
     of_class = f"class {gap.of_class}, " if gap.by_class else ""
-    ends = " vs ".join(_behind(gap, group) for group in (gap.highest, gap.lowest))
-    return [(("" if gap.worse_off is None else name_of(gap.worse_off)) + mark).strip(), of_class + ends]
+    return of_class + " vs ".join(_behind(gap, group) for group in (gap.highest, gap.lowest))
 
 
 def _behind(gap: Gap, group: Hashable) -> str:
@@ -118,7 +118,7 @@ def _behind(gap: Gap, group: Hashable) -> str:
     )
 
 
-def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[RenderableType]:
+def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[Printed]:
     reference = result["statistical_parity"].reference
     if reference is None:
         return
@@ -133,62 +133,3 @@ def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[Renderab
         )
     yield table(["", "", "difference or ratio", "95% interval"], rows, words=(0, 1))
     yield from rest(len(groups), "groups")
-
-
-def _conditional(attribute: str, result: ConditionalParity) -> Iterator[RenderableType]:
-    factors, strata = " & ".join(map(str, result.proxies)), result.strata
-    is_signed = sum(name.startswith("rate ") for name in strata) == 2
-    order = " minus ".join(map(name_of, result.order)) if is_signed else "highest minus lowest group"
-    yield text(f"By {attribute}, given {factors} (selection rate, {order})", "bold")
-    pair = list(map(name_of, result.pair))
-    gaps = {"unconditional": (result.unconditional_gap, result.unconditional_interval)}
-    if result.skipped_strata:
-        gaps["unconditional, kept rows"] = result.kept_gap, result.kept_interval
-    gaps["within strata"] = result.gap, result.interval
-    if not is_signed:
-        gaps[f"within strata, {' minus '.join(pair)}"] = result.pair_gap, result.pair_interval
-    yield table(
-        ["", "gap", "95% interval"],
-        (
-            [name, gap if math.isnan(gap) else f"{gap:+.4f}", interval(ends)]
-            for name, (gap, ends) in gaps.items()
-        ),
-    )
-    if result.reason:
-        yield text(f"The share explained is undefined, as {result.reason}.")
-    else:
-        whose = "" if is_signed else f" of the gap between {' and '.join(pair)}, the extremes overall"
-        yield text(f"The share explained is {result.explained_fraction:.1%}{whose}.")
-    if result.is_reversed:
-        leader, other = pair if result.unconditional_gap > 0 else pair[::-1]
-        yield text(
-            f"The order is reversed: {leader} is above {other} overall, and below within strata.", "yellow"
-        )
-    if result.skipped_strata:
-        yield text(
-            f"Skipped for having under {result.min_size:,} rows of a group: {result.skipped_strata:,} of "
-            f"{len(strata):,} strata, with {result.skipped_rows:,} of {strata['rows'].sum():,} rows."
-        )
-    if not result.is_representative:
-        yield text("Fewer factors, fewer --bins or a lower --min-size would keep more.")
-    if result.dropped_rows:
-        yield text(f"Rows left out: {result.dropped_rows:,}.")
-    proxies = result.proxies | ({"all together": result.joint_proxy} if len(result.proxies) > 1 else {})
-    strengths = ", ".join(f"{name} {value:.2f}" for name, value in proxies.items())
-    yield text(f"How strongly each factor predicts {attribute} (Cramér's V, 0 to 1): {strengths}.")
-    if max(proxies.values()) >= _STRONG_PROXY:
-        yield text("A factor that stands in for the group explains discrimination away.", "yellow")
-    rates = [name for name in strata if name.startswith("rate ")] if is_signed else []
-    shown = largest_rows(strata, "rows")
-    yield table(
-        [factors, "rows", *rates, "gap", ""],
-        (
-            [
-                name_of(stratum),
-                *(row[name] for name in ("rows", *rates, "gap")),
-                "" if row["kept"] else "skipped",
-            ]
-            for stratum, row in zip(shown.index, shown.to_dict("records"), strict=True)
-        ),
-    )
-    yield from rest(len(strata), "strata")

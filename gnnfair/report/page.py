@@ -8,13 +8,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gnnfair.report.style import svg
+from gnnfair.report.style import drawn_svg
 from gnnfair.report.tables import Sentence, Table, text
 
 if TYPE_CHECKING:
     from jinja2 import Template
     from matplotlib.figure import Figure
 
+SIGNATURE = '<meta name="generator" content="gnnfair">'
+"""Near the start of every page."""
 _TONES = {"bold": "heading", "dim": "note", "yellow": "caution", "bold red": "alarm"}
 
 
@@ -25,10 +27,6 @@ class Plot:
     draw: "Callable[[], Figure]"
     """Called only when the figure is wanted."""
     caption: str = ""
-
-    @cached_property
-    def figure(self) -> "Figure":
-        return self.draw()
 
 
 Block = str | Sentence | Table | Plot
@@ -55,17 +53,19 @@ class Page:
         self.findings = [text(words) if isinstance(words, str) else words for words in findings]
         self.sections = [section for section in sections if section.blocks]
 
-    @property
+    @cached_property
     def figures(self) -> "dict[str, Figure]":
-        return {plot.name: plot.figure for plot in self._plots()}
+        """These are the caller's to change, and follow the caller's matplotlib settings."""
+        return {plot.name: plot.draw() for plot in self._plots()}
 
-    def html(self) -> str:
-        return _template().render(page=self, runs_of=_runs_of, svg=svg, tones=_TONES)
+    def html(self, *, links: bool = True) -> str:
+        return _template().render(page=self, links=links, runs_of=_runs_of, svg=drawn_svg, tones=_TONES)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and the notebook's apart.
+        # A frame keeps the page's styles and the notebook's apart. A link in it would load the notebook.
         look = "width: 100%; height: 44rem; border: 1px solid #d8dee4; resize: vertical"
-        return f'<iframe title="{escape(self.title)}" style="{look}" srcdoc="{escape(self.html())}"></iframe>'
+        content = escape(self.html(links=False))
+        return f'<iframe title="{escape(self.title)}" style="{look}" srcdoc="{content}"></iframe>'
 
     def __repr__(self) -> str:
         return "\n".join([self.title, *(sentence.plain.strip() for sentence in self.findings)])

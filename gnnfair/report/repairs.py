@@ -1,42 +1,37 @@
 """What post-processing did, in sentences, tables and figures."""
 
-import io
 import math
 from collections.abc import Iterator
-from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group
 
 from gnnfair.errors import listing
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Steps
-from gnnfair.report.audits import largest_rows, metric_title
-from gnnfair.report.tables import MAX_ROWS, cell, interval, legend, rest, table, text
+from gnnfair.report import audits, findings, repair_plots
+from gnnfair.report.names import metric_title
+from gnnfair.report.page import Page, Section
+from gnnfair.report.runs import training_plots
+from gnnfair.report.tables import (
+    MAX_ROWS,
+    Printed,
+    Sentence,
+    cell,
+    finding,
+    interval,
+    largest_rows,
+    legend,
+    rest,
+    table,
+    text,
+)
 from gnnfair.runs.repairs import REPAIR, Repair
 
-_PAGE = """<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>
-body {{ font-family: sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; line-height: 1.4; }}
-h1 {{ font-size: 1.3rem; overflow-wrap: anywhere; }}
-svg {{ max-width: 100%; height: auto; }}
-pre {{ overflow-x: auto; }}
-</style>
-</head>
-<body>
-<h1>{title}</h1>
-{findings}
-{figures}
-<pre>{tables}</pre>
-</body>
-</html>
-"""
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _GROUP_RATES = {"selection_rate": "selected", "tpr": "TPR", "fpr": "FPR", "accuracy": "accuracy"}
 _MAX_STEPS_SHOWN = 4
 _COUNTED_ROWS = {
@@ -48,48 +43,41 @@ _COUNTED_ROWS = {
 
 
 def repair_summary(repair: Repair) -> Group:
-    findings = (text(words, "bold red" if words == COLLAPSED else "") for words in _findings(repair))
-    return Group(text(_heading(repair), "bold"), *findings, text(""), *_tables(repair))
+    parts = [
+        *_findings(repair),
+        text(""),
+        *_before_and_after(repair),
+        *_kinds_of_rule(repair),
+        *_steps(repair),
+    ]
+    return Group(text(_heading(repair), "bold"), text(_setting(repair)), *parts)
 
 
 def repair_html(repair: Repair) -> str:
-    from gnnfair.report.figures import svg
-
-    console = Console(file=io.StringIO(), record=True, width=100)
-    console.print(Group(*_tables(repair)))
-    return _PAGE.format(
-        title=escape(text(_heading(repair)).plain),
-        findings="\n".join(f"<p>{escape(text(words).plain)}</p>" for words in _findings(repair)),
-        figures="\n".join(map(svg, repair_figures(repair).values())),
-        tables=console.export_html(code_format="{code}", inline_styles=True),
-    )
+    return repair_page(repair).html()
 
 
-def repair_figures(repair: Repair) -> dict[str, Any]:
-    """Return matplotlib figures: `tradeoff` and, for two classes, `roc`."""
-    from gnnfair.report import figures
+def repair_figures(repair: Repair) -> "dict[str, Figure]":
+    """Return the page's matplotlib figures, among them `tradeoff` and, for two classes, `roc`."""
+    return repair_page(repair).figures
 
-    settings, found = repair.rule.rule.settings, repair.evaluation
-    shown = {"before": "before", "expected": "this rule"}
-    if "thresholds" in found.figures and not settings.deterministic:
-        shown["thresholds"] = "deterministic"
-    marks = {
-        f"{name} (test)": tuple(found.figures.loc[[settings.constraint, settings.objective], column])
-        for column, name in shown.items()
-    }
-    largest = [
-        *found.by_group["rows"].sort_values(ascending=False, kind="stable").index,
-        *found.absent_groups,
+
+def repair_page(repair: Repair) -> Page:
+    after = "After the repair" + ", and without the weights" * bool(repair.metrics[REPAIR]["weight"])
+    found = [
+        *_findings(repair),
+        text(f"{after}:", "bold"),
+        *findings.of_audits(repair.audits),
+        *findings.how_to_read(repair.audits),
     ]
-    made = (
-        {"roc": figures.roc_hulls({one: found.hulls[one] for one in largest}, found.points)}
-        if found.hulls
-        else {}
-    )
-    gap = metric_title(settings.constraint)
-    return made | {
-        "tradeoff": figures.accuracy_against_gap(found.curve, marks, measure=settings.objective, gap=gap)
-    }
+    sections = [
+        Section("Before and after", [*repair_plots.before_and_after(repair), *_before_and_after(repair)]),
+        Section("Accuracy against gap", [*repair_plots.choices(repair), *_kinds_of_rule(repair)]),
+        Section("The rule", _steps(repair)),
+        *audits.group_sections(repair.audits, f"{after}: rates and gaps"),
+        Section("Training", training_plots(repair.history, None)),
+    ]
+    return Page(_heading(repair), found, sections, subtitle=_setting(repair))
 
 
 def _heading(repair: Repair) -> str:
@@ -99,55 +87,57 @@ def _heading(repair: Repair) -> str:
     return f"Post-processing {source} for {constraint} by {' & '.join(rule.attributes)}"
 
 
-def _findings(repair: Repair) -> Iterator[str]:
-    facts, found, metrics = repair.metrics[REPAIR], repair.evaluation, repair.metrics
-    gap, (change, low, high) = found.figures.loc[facts["constraint"]], found.accuracy_change
-    positive = (
-        "" if metrics["positive_class"] is None else f" The positive class is {metrics['positive_class']}."
-    )
-    yield (
+def _setting(repair: Repair) -> str:
+    facts, metrics = repair.metrics[REPAIR], repair.metrics
+    return (
         f"The rule is fitted on {facts['fitting_rows']:,} {facts['fitted_on']} rows with a tolerance of "
-        f"{facts['tolerance']:g}, and judged on {metrics['test']['size']:,} test rows.{positive}"
+        f"{facts['tolerance']:g}, and judged on {metrics['test']['size']:,} test rows."
+        + audits.positive_class(metrics["positive_class"])
     )
+
+
+def _findings(repair: Repair) -> Iterator[Sentence]:
+    facts, found = repair.metrics[REPAIR], repair.evaluation
+    gap, (change, low, high) = found.figures.loc[facts["constraint"]], found.accuracy_change
     if facts["collapsed"]:
-        yield COLLAPSED
+        yield text(COLLAPSED, "bold red")
     if facts["caution"]:
-        yield facts["caution"]
-    if facts["absent_groups"]:
-        yield f"Groups without test rows, which are in no test figure: {listing(facts['absent_groups'])}."
+        yield text(facts["caution"], "yellow")
+    if absent := facts["absent_groups"]:
+        yield text(f"Groups without test rows, which are in no test figure: {listing(absent)}.")
     if math.isnan(gap["after"]):
-        yield "The gap is undefined on the test rows, where a group has no row of some class."
+        yield finding("The gap is undefined on the test rows, where a group has no row of some class.")
     else:
-        yield (
-            f"The test gap goes from {gap['before']:.3f} to {gap['after']:.3f} (95% interval "
-            f"{interval((gap['after_low'], gap['after_high']))}). Without the luck of a draw, it slips from "
-            f"{gap['fitting']:.3f} on the fitting rows to {gap['expected']:.3f} on the test rows."
+        yield finding(
+            f"The test gap goes from {gap['before']:.3f} to {gap['after']:.3f}",
+            f"(95% interval {interval((gap['after_low'], gap['after_high']))}). Without the luck of a draw, "
+            f"it slips from {gap['fitting']:.3f} on the fitting rows to {gap['expected']:.3f} on the test "
+            "rows.",
         )
     accuracy, balanced = (found.figures.loc[name] for name in ("accuracy", "balanced_accuracy"))
-    yield (
-        f"Accuracy goes from {accuracy['before']:.3f} to {accuracy['after']:.3f}, an expected change of "
-        f"{change:+.3f} ({low:+.3f} to {high:+.3f}), and balanced accuracy from {balanced['before']:.3f} "
-        f"to {balanced['after']:.3f}."
+    yield finding(
+        f"Accuracy goes from {accuracy['before']:.3f} to {accuracy['after']:.3f},",
+        f"an expected change of {change:+.3f} ({low:+.3f} to {high:+.3f}), and balanced accuracy from "
+        f"{balanced['before']:.3f} to {balanced['after']:.3f}.",
     )
     aim = found.figures.loc[facts["objective"]]
-    yield (
+    yield text(
         f"The rule aims at {metric_title(facts['objective'])} and expects {aim['expected']:.3f}, "
-        "where the best "
-        f"rule without the constraint has {aim['unconstrained']:.3f}."
+        f"where the best rule without the constraint has {aim['unconstrained']:.3f}."
     )
-    yield (
+    yield text(
         f"{found.changed:.1%} of people get another decision than before. {found.by_chance:.1%} are decided "
         f"by chance, and {found.between_draws:.1%} would get different decisions in two draws."
     )
-    yield f"Worse than before: {listing(map(metric_title, found.worse)) or 'no metric'}."
+    yield text(f"Worse than before: {listing(map(metric_title, found.worse)) or 'no metric'}.")
     for field, words in _COUNTED_ROWS.items():
         if facts[field]:
-            yield f"{words}: {facts[field]:,}."
+            yield text(f"{words}: {facts[field]:,}.")
     if facts["weight"]:
-        yield f"The figures are weighted by {facts['weight']}. Give `gnnfair audit` that --weight too."
+        yield text(f"The figures are weighted by {facts['weight']}. Give `gnnfair audit` that --weight too.")
 
 
-def _tables(repair: Repair) -> Iterator[RenderableType]:
+def _before_and_after(repair: Repair) -> Iterator[Printed]:
     found, settings = repair.evaluation, repair.rule.rule.settings
     yield from legend(repair.facts["data"].get("legend", {}))
     yield text("Test rows", "bold")
@@ -187,7 +177,6 @@ def _tables(repair: Repair) -> Iterator[RenderableType]:
         ),
     )
     yield from rest(len(found.by_group), "groups")
-    yield from _kinds_of_rule(repair)
     if len(repair.audits) > 1:
         yield text(f"The {metric_title(settings.constraint)} gap of each attribute alone, unweighted", "bold")
         gaps = {
@@ -201,10 +190,9 @@ def _tables(repair: Repair) -> Iterator[RenderableType]:
                 for name, pair in gaps.items()
             ),
         )
-    yield from _steps(repair)
 
 
-def _kinds_of_rule(repair: Repair) -> Iterator[RenderableType]:
+def _kinds_of_rule(repair: Repair) -> Iterator[Printed]:
     figures, settings = repair.figures, repair.rule.rule.settings
     kinds = {"the model's own": ("fitting_before", "before")}
     kinds["no constraint"] = ("fitting_unconstrained", "unconstrained")
@@ -227,7 +215,7 @@ def _kinds_of_rule(repair: Repair) -> Iterator[RenderableType]:
     )
 
 
-def _steps(repair: Repair) -> Iterator[RenderableType]:
+def _steps(repair: Repair) -> Iterator[Printed]:
     rule = repair.rule.rule
     if not isinstance(rule.decider, Steps) or len(rule.groups) > MAX_ROWS:
         return

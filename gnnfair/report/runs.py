@@ -1,14 +1,22 @@
 """A run's result."""
 
-import io
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from rich.console import Console, Group, RenderableType
+import pandas as pd
+from rich.console import Group
 
 from gnnfair.errors import listing
-from gnnfair.report import audits
-from gnnfair.report.tables import legend, table, text
+from gnnfair.fairness import Audit, Scan
+from gnnfair.report import audits, charts, degrees, findings, scans, strata
+from gnnfair.report.charts import Curve
+from gnnfair.report.page import Page, Plot, Section
+from gnnfair.report.tables import Printed, Sentence, Table, finding, legend, table, text
 from gnnfair.runs.record import Run
+from gnnfair.runs.repairs import Repair
+from gnnfair.runs.stored import RunTables
 
 _PERFORMANCE = {
     "size": "users",
@@ -20,34 +28,125 @@ _PERFORMANCE = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Results:
+    """What a report needs of a run, in memory or stored."""
+
+    facts: dict[str, Any]
+    metrics: dict[str, Any]
+    audits: dict[str, Audit]
+    tables: RunTables
+    history: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, run: Run | Repair) -> "Results":
+        return cls(run.facts, run.metrics, run.audits, RunTables.of(run), run.history)
+
+
 def summary(run: Run) -> Group:
-    return Group(*_sections(run))
+    results = Results.of(run)
+    parts: list[Printed] = [
+        text(_title(results), "bold"),
+        text(_setting(results)),
+        *_notes(results),
+        _performance(results),
+    ]
+    parts += findings.collapse_warning(run.metrics["test"]["collapsed"])
+    parts += map(findings.direction, list(run.audits.values())[:1])
+    for attribute, result in run.audits.items():
+        parts += audits.sections(f"Test users by {attribute}", attribute, result)
+    return Group(*parts)
 
 
 def html(run: Run) -> str:
-    console = Console(file=io.StringIO(), record=True, width=110)
-    console.print(summary(run))
-    return console.export_html()
+    return run_page(Results.of(run)).html()
 
 
-def _sections(run: Run) -> Iterator[RenderableType]:
-    facts, metrics = run.facts, run.metrics
-    yield text(f"{run.config['model']} predicts {metrics['label']} on {facts['data']['name']}", style="bold")
-    positive = (
-        "" if metrics["positive_class"] is None else f" The positive class is {metrics['positive_class']}."
+def run_page(run: Results, scan: Scan | str | None = None) -> Page:
+    """`scan` is the result of one, or why there is none."""
+    by_degree = degrees.by_degree(run.tables)
+    conditional = by_degree.conditional if by_degree else {}
+    found = [
+        *findings.collapse_warning(run.metrics["test"]["collapsed"]),
+        *findings.of_audits(run.audits),
+        *(findings.of_conditional(*pair) for pair in conditional.items()),
+        *(scans.scan_findings(scan) if isinstance(scan, Scan) else ()),
+        _accuracy(run),
+        *_notes(run),
+        *findings.how_to_read(run.audits),
+    ]
+    no_scan = (
+        scan or "To add a scan for the most mispredicted subgroup, run gnnfair report on this run's folder."
     )
-    best = f"Epoch {facts['best_epoch']} of {len(run.history)} was the best."
-    yield text(f"Seed {run.config['seed']}. {best}{positive}")
-    if methods := run.config["mitigation"]:
+    sections = [
+        *audits.group_sections(run.audits),
+        Section("Training", [*training_plots(run.history, run.facts["best_epoch"]), _performance(run)]),
+        audits.score_section(run.audits),
+        *([degrees.section(by_degree)] if run.audits else ()),
+        strata.section(conditional, with_plots=False),
+        scans.scan_section(scan)
+        if isinstance(scan, Scan)
+        else Section("Scan findings", [text(str(no_scan), "dim")]),
+        Section("The record", [_record(run)]),
+    ]
+    return Page(_title(run), found, sections, subtitle=_setting(run))
+
+
+def training_plots(history: pd.DataFrame | None, best: int | None) -> Iterator[Plot]:
+    if history is None or history.empty:
+        return
+    plots = {
+        "loss": {"train_loss": "training", "val_loss": "validation"},
+        "validation": {"val_accuracy": "accuracy", "val_gap": "gap"},
+    }
+    for name, columns in plots.items():
+        curves = [
+            Curve(words, history["epoch"], history[one]) for one, words in columns.items() if one in history
+        ]
+        caption = "The loss, by epoch." if name == "loss" else "The validation users, by epoch."
+        yield Plot(name, partial(charts.over_epochs, curves, name, best), caption)
+
+
+def _title(run: Results) -> str:
+    return f"{run.tables.config['model']} predicts {run.metrics['label']} on {run.facts['data']['name']}"
+
+
+def _setting(run: Results) -> str:
+    epochs = 0 if run.history is None else len(run.history)
+    best = f"Epoch {run.facts['best_epoch']} of {epochs} was the best."
+    return f"Seed {run.tables.config['seed']}. {best}{audits.positive_class(run.metrics['positive_class'])}"
+
+
+def _notes(run: Results) -> Iterator[Sentence]:
+    data = run.facts["data"]
+    if methods := run.tables.config.get("mitigation"):
         yield text(f"Mitigation: {listing(methods)}.")
-    yield from legend(facts["data"]["legend"])
-    if read := facts["data"]["sensitive_features"]:
+    yield from legend(data.get("legend", {}))
+    if read := data.get("sensitive_features"):
         yield text(f"The model reads the sensitive column {listing(read)} as a feature.")
-    yield table(
-        ["", *_PERFORMANCE.values()],
-        ([split, *(metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test")),
+
+
+def _accuracy(run: Results) -> Sentence:
+    test = run.metrics["test"]
+    beaten = test["accuracy"] <= test["majority_accuracy"]
+    return finding(
+        f"The model is right for {test['accuracy']:.1%} of {test['size']:,} test users.",
+        f"Always giving the commonest class would be right for {test['majority_accuracy']:.1%}"
+        f"{', which is no worse' * beaten}. Another seed gives another split and other figures.",
     )
-    yield from audits.collapse_warning(metrics["test"]["collapsed"])
-    yield from map(audits.direction, list(run.audits.values())[:1])
-    for attribute, result in run.audits.items():
-        yield from audits.sections(f"Test users by {attribute}", attribute, result)
+
+
+def _performance(run: Results) -> Printed:
+    rows = ([split, *(run.metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test"))
+    return table(["", *_PERFORMANCE.values()], rows)
+
+
+def _record(run: Results) -> Table:
+    data = run.facts["data"]
+    facts = {
+        "data": f"{data['name']}, {data['users']:,} users",
+        "hash of the data": data["sha256"][:16],
+        "device": run.facts["device"],
+        "versions": ", ".join(f"{name} {version}" for name, version in run.facts["versions"].items()),
+    }
+    return table(["", ""], map(list, facts.items()), words=(0, 1))

@@ -5,9 +5,11 @@ Sizes are fixed in inches, since a layout engine would draw each figure twice.
 
 import io
 import math
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+from unicodedata import east_asian_width
 
 from gnnfair.report.tables import printable
 
@@ -21,25 +23,33 @@ MARKERS = "os^DvPX<>*"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1.5)), (0, (3, 1, 1, 1, 1, 1)))
 GREY, INK = "#A8AFB8", "#30363D"
 WIDTH, FONT_SIZE, LONGEST_NAME = 4.6, 9, 26
+_FOR_PAGES: Any = {"svg.fonttype": "none", "svg.hashsalt": "gnnfair", "font.sans-serif": ["DejaVu Sans"]}
 _RIGHT, _TOP, _BELOW, _LEGEND_ROW = 0.18, 0.12, 0.5, 0.19
 
 
-def look(position: int) -> dict[str, Any]:
+def look(position: int, **more: Any) -> dict[str, Any]:
     """Return the colour, marker and dashes of a series, as `Axes.plot` takes them. 70 series differ."""
     return {
         "color": COLOURS[position % len(COLOURS)],
         "marker": MARKERS[position % len(MARKERS)],
         "linestyle": DASHES[position % len(DASHES)],
+        **more,
     }
 
 
 def label(words: object, longest: int = LONGEST_NAME) -> str:
     """Return a user's text as matplotlib must be given it: on one line, short, and not as mathematics."""
     shown = printable(str(words)).replace("\n", " ")
-    if len(shown) > longest:
+    if letters(shown) > longest:
         # Long names often differ only at their end.
-        shown = f"{shown[: longest - longest // 3 - 1]}…{shown[-(longest // 3) :]}"
+        kept = int(len(shown) * longest / letters(shown)) - 1
+        shown = f"{shown[: kept - kept // 3]}…{shown[len(shown) - kept // 3 :]}"
     return shown.replace("$", r"\$")
+
+
+def letters(shown: str) -> float:
+    """Return about how many ordinary letters wide a label is. Measuring it would need the browser's font."""
+    return sum(1.9 if east_asian_width(one) in "WF" else 1.25 if one.isupper() else 1 for one in shown)
 
 
 def new_axes(
@@ -93,20 +103,19 @@ def figure_of(axes: "Axes") -> "Figure":
     return axes.figure  # type: ignore[return-value]
 
 
-def svg(figure: "Figure") -> str:
+def drawn_svg(draw: "Callable[[], Figure]") -> str:
     """Return an element for an HTML page. Its text stays text, in the browser's fonts."""
-    import matplotlib
+    import matplotlib.style
 
     file = io.StringIO()
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gnnfair"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return file.getvalue()[file.getvalue().index("<svg") :]
+    # The user's own settings, such as usetex, must not change a page or make a finished run fail.
+    with matplotlib.style.context(["default", _FOR_PAGES]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        draw().savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    # Every figure numbers its parts from 1, and ids must not repeat in a page.
+    return re.sub('<g id="[^"]*"', "<g", file.getvalue()[file.getvalue().index("<svg") :])
 
 
 def _legend_columns(names: Sequence[object]) -> int:
-    longest = max((len(label(name)) for name in names), default=0)
+    longest = max((letters(label(name)) for name in names), default=0)
     return max(1, min(len(names), int(WIDTH / (0.55 + 0.065 * longest))))

@@ -21,11 +21,15 @@ class Sentence:
     plain: str
     style: str = ""
     """A style of rich's. The page knows bold (a heading), dim (a note), yellow and bold red (warnings)."""
+    lead: int = 0
+    """How many of the first letters sum it up, and are bold."""
 
     def __rich__(self) -> "rich.text.Text":
         from rich.text import Text
 
-        return Text(self.plain, self.style)
+        made = Text(self.plain, self.style)
+        made.stylize("bold", 0, self.lead)
+        return made
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Table:
         return made
 
 
+Printed = Sentence | Table
+
+
 def printable(words: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], words)
 
@@ -54,10 +61,18 @@ def text(words: str, style: str = "") -> Sentence:
     return Sentence(printable(words), style)
 
 
+def finding(lead: str, details: str = "") -> Sentence:
+    return Sentence(printable(f"{lead} {details}".strip()), lead=len(printable(lead)))
+
+
 def table(headers: list[str], rows: Iterable[list[Any]], words: tuple[int, ...] = (0,)) -> Table:
     """The columns at `words` are set to the left, and give way where there is little room."""
     cells = [[printable(cell(value)) for value in row] for row in rows]
     return Table(list(map(printable, headers)), cells, words)
+
+
+def largest_rows(frame: pd.DataFrame, size: str, limit: int = MAX_ROWS) -> pd.DataFrame:
+    return frame if len(frame) <= limit else frame.nlargest(limit, size)
 
 
 def rest(n_rows: int, what: str) -> Iterator[Sentence]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _FORMULA = re.compile(r"'*\s*(=|[+\-@](?![\w.]*\Z))")
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Reported):
     config: dict[str, Any]
     facts: dict[str, Any]
     """The classes, the data's hash, the best epoch, the device and the versions."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gnnfair.display import Reported
 from gnnfair.fairness import Audit
 from gnnfair.fairness.columns import name_of
 from gnnfair.runs.record import to_json
@@ -22,7 +23,7 @@ REPAIR = "repair"
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
+class Repair(Reported):
     rule: "RandomizedPostProcessor"
     evaluation: "Evaluation"
     config: dict[str, Any]

@@ -13,6 +13,7 @@ from gnnfair.fairness.columns import position_of
 from gnnfair.fairness.gaps import PositiveIs
 from gnnfair.names import find_name, folded
 from gnnfair.runs.record import DEGREE, USERS, Run, read_run, read_written
+from gnnfair.runs.repairs import Repair
 from gnnfair.runs.users import read_users
 
 
@@ -28,8 +29,8 @@ class RunTables:
     """None for a run from before users.csv was written."""
 
     @classmethod
-    def of(cls, run: Run | Path) -> "RunTables":
-        if isinstance(run, Run):
+    def of(cls, run: Run | Repair | Path) -> "RunTables":
+        if not isinstance(run, Path):
             return cls._made(run.config, run.facts, run.metrics, run.predictions, run.users)
         config, facts = read_run(run)
         try:
@@ -59,6 +60,15 @@ class RunTables:
             return stored
         is_own = position_of(positive_class, self.classes, "class") == self.positive
         return "good" if (stored == "good") == is_own else "bad"
+
+    def audit_options(self) -> dict[str, Any]:
+        """Return the run's own choices, as `fairness.audit` takes them."""
+        return {
+            "positive_class": None if self.positive is None else self.classes[self.positive],
+            "positive_is": self.config.get("positive_is"),
+            "classes": self.classes,
+            "missing_groups": self.config["missing_groups"],
+        }
 
     def split(self, name: str) -> pd.DataFrame:
         return self.predictions[self.predictions["split"].isin([name])]

@@ -17,6 +17,7 @@ from gnnfair.fairness.metrics import RATIO, metrics_of
 from gnnfair.fairness.postprocessing.draws import by_class, decide, is_by_chance
 from gnnfair.fairness.postprocessing.fitting import Fitter
 from gnnfair.fairness.postprocessing.goal import MAX_TOLERANCE
+from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.rates import accuracy, mixture, rate
@@ -107,7 +108,8 @@ def evaluate(
     free = fitter.fit(MAX_TOLERANCE, deterministic=settings.deterministic)
     columns["unconstrained"] = values(_expected(free[0], test), test)
     columns["fitting_unconstrained"] = values(free[1], fitting)
-    hulls, points = {}, {}
+    hulls: dict[Any, Floats] = {}
+    points: dict[Any, Floats] = {}
     if len(rule.classes) == 2:
         own, other = ("thresholds", "mixed") if settings.deterministic else ("mixed", "thresholds")
         rival, tables = fitter.fit(settings.tolerance, deterministic=not settings.deterministic)
@@ -116,9 +118,7 @@ def evaluate(
             other: values(_expected(rival, test), test),
             f"fitting_{other}": values(tables, fitting),
         }
-        for group, curve, table in zip(rule.groups, fitter.thresholds.curves, fitted, strict=True):
-            hulls[group] = curve.points(curve.hull) / table.sum(axis=1, keepdims=True)
-            points[group] = table[:, 1] / table.sum(axis=1)
+        hulls, points = hulls_and_points(rule.groups, fitter.thresholds.curves, fitted)
 
     def mean(by_row: NDArray) -> float:
         return float(np.average(by_row, weights=test.weights))
@@ -142,6 +142,15 @@ def evaluate(
         hulls=hulls,
         points=points,
     )
+
+
+def hulls_and_points(groups: list[Any], curves: list[Roc], tables: Floats) -> tuple[dict[Any, Floats], ...]:
+    """`tables` is the rule's expected [group, label, decision] on the rows of the `curves`."""
+    hulls, points = {}, {}
+    for group, curve, table in zip(groups, curves, tables, strict=True):
+        hulls[group] = curve.points(curve.hull) / table.sum(axis=1, keepdims=True)
+        points[group] = table[:, 1] / table.sum(axis=1)
+    return hulls, points
 
 
 def _expected(rule: Rule, rows: Labelled) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair.display import Reported
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.factors import merged_bins
 from gnnfair.fairness.gaps import json_name, json_values
@@ -67,7 +68,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan(Finding):
+class Scan(Finding, Reported):
     """The best finding, with the next ones and what was searched."""
 
     further: tuple[Finding, ...]

@@ -1,0 +1,232 @@
+"""Several runs side by side."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gnnfair.errors import listing
+from gnnfair.fairness import Gap
+from gnnfair.fairness.estimates import proportion
+from gnnfair.report import charts, findings
+from gnnfair.report.charts import Series
+from gnnfair.report.group_plots import Z
+from gnnfair.report.names import metric_title
+from gnnfair.report.page import Block, Page, Plot, Section
+from gnnfair.report.runs import Results
+from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
+from gnnfair.report.tradeoffs import Point, accuracy_against_gap
+from gnnfair.runs.repairs import REPAIR
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_RUNS = 40
+Runs = Mapping[str, Results]
+_METRICS = ("statistical_parity", "equal_opportunity")
+_SHOWN_ELSEWHERE = ("model", "seed", REPAIR)
+
+
+def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
+    constraints = [run.metrics[REPAIR]["constraint"] for run in runs.values() if REPAIR in run.metrics]
+    metrics = list(dict.fromkeys(metrics or [*constraints, *_METRICS]))
+    attributes = list(dict.fromkeys(name for run in runs.values() for name in run.audits))
+    found = [
+        *_differences(runs),
+        *_collapsed(runs),
+        _most_accurate(runs),
+        *(one for name in attributes for metric in metrics for one in _fairest(runs, name, metric)),
+        *_caveats(runs),
+    ]
+    sections = [
+        Section("The runs", [_overview(runs)]),
+        *(
+            Section(f"Accuracy against gap by {name}", _by_attribute(runs, name, metrics))
+            for name in attributes
+        ),
+        Section("Settings that differ", _settings(runs)),
+    ]
+    return Page(
+        f"A comparison of {len(runs)} runs", found, sections, subtitle="All figures are of test rows."
+    )
+
+
+def _partition(runs: Runs, key: Callable[[Results], Hashable]) -> dict[Hashable, list[str]]:
+    parts: dict[Hashable, list[str]] = {}
+    for name, run in runs.items():
+        parts.setdefault(key(run), []).append(name)
+    return parts
+
+
+def _data(run: Results) -> Hashable:
+    """A post-processed table has no hash of its own, so its rows' labels and scores stand for it."""
+    table = run.tables.predictions
+    scores = table.filter(regex="^score(_|$)").select_dtypes("number")
+    return run.facts["data"].get("sha256") or (tuple(map(str, table["label"])), scores.to_numpy().tobytes())
+
+
+def _test_rows(run: Results) -> Hashable:
+    return run.tables.split("test").index.to_numpy().tobytes()
+
+
+def _direction(run: Results) -> Hashable:
+    return run.tables.config.get("positive_is") == "bad"
+
+
+def _differences(runs: Runs) -> Iterator[Sentence]:
+    """Say what keeps the runs' figures from being compared."""
+    checks: dict[str, Callable[[Results], Hashable]] = {
+        "are not on the same data, so their figures cannot be compared directly": _data,
+        "predict different labels, so their figures mean different things": lambda run: run.metrics["label"],
+        "take different classes as positive": lambda run: str(run.metrics["positive_class"]),
+        "differ on whether the positive class is bad to get": _direction,
+    }
+    if len(_partition(runs, _data)) == 1:
+        checks["are not on the same split, so part of any difference is the luck of the test rows"] = (
+            _test_rows
+        )
+    for words, key in checks.items():
+        if len(parts := _partition(runs, key)) > 1:
+            alike = "; ".join(" and ".join(part) for part in parts.values() if len(part) > 1)
+            yield text(f"These runs {words}." + f" Alike in this: {alike}." * bool(alike), "yellow")
+
+
+def _collapsed(runs: Runs) -> Iterator[Sentence]:
+    for name, run in runs.items():
+        for warning in findings.collapse_warning(_is_collapsed(run)):
+            yield text(f"{name}: {warning.plain}", warning.style)
+
+
+def _is_collapsed(run: Results) -> bool:
+    return run.metrics.get(REPAIR, run.metrics["test"])["collapsed"]
+
+
+def _accuracy(run: Results) -> tuple[float, tuple[float, float]]:
+    test = run.metrics["test"]
+    found = proportion(np.array(test["accuracy"]), np.array(test["size"]), Z)
+    return test["accuracy"], (float(found.low), float(found.high))
+
+
+def _ends(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) -> tuple[str, str, str]:
+    """Return the best and the worst run, and how sure their order is. `sign` is 1 if more is better."""
+    best, *_, worst = sorted(values, key=lambda name: -sign * values[name][0])
+    (low, high), (other_low, other_high) = values[best][1], values[worst][1]
+    if low > other_high or other_low > high:
+        return best, worst, "Their intervals do not overlap."
+    return best, worst, "Their intervals overlap, so this may be chance."
+
+
+def _most_accurate(runs: Runs) -> Sentence:
+    values = {name: _accuracy(run) for name, run in runs.items()}
+    best, worst, sure = _ends(values, 1)
+    most, least = values[best][0], values[worst][0]
+    if most == least:
+        return finding(f"Every run is right for {most:.1%} of its test rows.")
+    tied = [name for name in values if values[name][0] == most]
+    return finding(
+        f"Most accurate: {listing(tied)},", f"with {most:.1%} against {least:.1%} for {worst}. {sure}"
+    )
+
+
+def _gaps(runs: Runs, attribute: str, metric: str) -> dict[str, Gap]:
+    return {name: run.audits[attribute][metric] for name, run in runs.items() if attribute in run.audits}
+
+
+def _fairest(runs: Runs, attribute: str, metric: str) -> Iterator[Sentence]:
+    """A collapsed model has no gap, and wins nothing by that."""
+    gaps = _gaps(runs, attribute, metric)
+    ranked = {name: gap for name, gap in gaps.items() if not gap.reason and not _is_collapsed(runs[name])}
+    what = f"{metric_title(metric)} by {attribute}"
+    if len(ranked) < 2:
+        yield text(f"There are not two runs to rank in {what}, which needs a defined gap and no collapse.")
+        return
+    values = {name: (gap.gap, gap.interval) for name, gap in ranked.items()}
+    best, worst, sure = _ends(values, 1 if next(iter(ranked.values())).is_ratio else -1)
+    if ranked[best].gap == ranked[worst].gap:
+        yield finding(f"The runs tie in {what},", f"at {_described(ranked[best])}.")
+        return
+    tied = [name for name, gap in ranked.items() if gap.gap == ranked[best].gap]
+    left_out = [name for name in runs if name not in ranked]
+    hurt = ranked[worst].worse_off if findings.is_clear(ranked[worst]) else None
+    whom = "" if hurt is None else f", where people with {findings.who(attribute, hurt)} are worse off"
+    yield finding(
+        f"Fairest in {what}: {listing(tied)},",
+        f"with {_described(ranked[best])}. Least fair is {worst}, with {_described(ranked[worst])}{whom}. "
+        + sure
+        + f" Not ranked: {listing(left_out)}." * bool(left_out),
+    )
+
+
+def _described(gap: Gap) -> str:
+    return (
+        f"{'a ratio' if gap.is_ratio else 'a gap'} of {gap.gap:.3f} (95% interval {interval(gap.interval)})"
+    )
+
+
+def _caveats(runs: Runs) -> Iterator[Sentence]:
+    if weighted := [name for name, run in runs.items() if run.metrics.get(REPAIR, {}).get("weight")]:
+        yield text(f"These figures are unweighted, though {listing(weighted)} used weights.", "yellow")
+    directions = {findings.direction(one).plain for run in runs.values() for one in run.audits.values()}
+    said = f"{directions.pop().strip()} " if len(directions) == 1 else ""
+    words = "The intervals allow for the test rows, and not for the seed: to compare methods, run a study."
+    yield text(said + words, "dim")
+
+
+def _overview(runs: Runs) -> Table:
+    rows = []
+    for name, run in runs.items():
+        config, test, (accuracy, limits) = run.tables.config, run.metrics["test"], _accuracy(run)
+        methods = list(config.get("mitigation", ()))
+        if REPAIR in run.metrics:
+            methods.append(f"post-processed for {metric_title(run.metrics[REPAIR]['constraint'])}")
+        what = ", ".join([config["model"] or "a table", *methods])
+        figures = [test["size"], accuracy, interval(limits), test["macro_f1"], test["auc"]]
+        rows.append([name, what, run.facts["data"]["name"], str(config.get("seed", "")), *figures])
+    headers = ["run", "model", "data", "seed", "test rows", "accuracy", "95% interval", "macro F1", "AUC"]
+    return table(headers, rows, words=(0, 1, 2))
+
+
+def _by_attribute(runs: Runs, attribute: str, metrics: Sequence[str]) -> Iterator[Block]:
+    for metric in metrics:
+        gaps = _gaps(runs, attribute, metric)
+        side = "right" if next(iter(gaps.values())).is_ratio else "left"
+        caption = f"With 95% intervals. Up and to the {side} is better."
+        draw = partial(_tradeoff, runs, gaps, metric_title(metric))
+        yield Plot(f"{metric}_{attribute}", draw, f"Accuracy against {metric_title(metric)}. {caption}")
+        if len(gaps) > charts.MAX_NAMED:
+            values, low, high = np.transpose([(gap.gap, *gap.interval) for gap in gaps.values()])
+            draw = partial(charts.rows, list(gaps), [Series("", values, low, high)], metric_title(metric))
+            yield Plot(f"{metric}_{attribute}_by_run", draw, "The same gaps, run by run.")
+    for metric in metrics:
+        rows = ([name, *findings.gap_cells(gap)] for name, gap in _gaps(runs, attribute, metric).items())
+        yield table(["run", metric_title(metric), "95% interval", "worse off"], rows, words=(0, 3))
+    yield text("* The interval leaves out parity.", "dim")
+
+
+def _tradeoff(runs: Runs, gaps: dict[str, Gap], title: str) -> "Figure":
+    points = []
+    for name, gap in gaps.items():
+        accuracy, limits = _accuracy(runs[name])
+        points.append(
+            Point(
+                name=name, gap=gap.gap, gap_interval=gap.interval, accuracy=accuracy, accuracy_interval=limits
+            )
+        )
+    return accuracy_against_gap(points, gap=title if gap.is_ratio else f"{title} gap")
+
+
+def _settings(runs: Runs) -> Iterator[Table]:
+    """Only settings that every run has count, since two models share few of theirs."""
+    configs = [run.tables.config for run in runs.values()]
+    shared = [name for name in configs[0] if name not in _SHOWN_ELSEWHERE and all(name in c for c in configs)]
+    if names := [name for name in shared if len({_spelled(config[name]) for config in configs}) > 1]:
+        rows = (
+            [run, *(_spelled(config[name]) for name in names)]
+            for run, config in zip(runs, configs, strict=True)
+        )
+        yield table(["run", *names], rows, words=tuple(range(len(names) + 1)))
+
+
+def _spelled(value: Any) -> str:
+    return listing(value) if isinstance(value, list | tuple) else "" if value is None else str(value)
