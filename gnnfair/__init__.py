@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from gnnfair.api.data import load
     from gnnfair.api.description import describe
     from gnnfair.api.experiments import experiment
+    from gnnfair.api.pareto import pareto
+    from gnnfair.api.pareto_fronts import load_front
+    from gnnfair.api.pareto_study import pareto_study
     from gnnfair.api.postprocessing import postprocess
     from gnnfair.api.prediction import predict
     from gnnfair.api.preparation import prepare
@@ -26,7 +29,10 @@ __all__ = [
     "describe",
     "experiment",
     "load",
+    "load_front",
     "make_report",
+    "pareto",
+    "pareto_study",
     "postprocess",
     "predict",
     "prepare",
@@ -41,7 +47,10 @@ _HOMES = {
     "describe": "description",
     "experiment": "experiments",
     "load": "data",
+    "load_front": "pareto_fronts",
     "make_report": "reporting",
+    "pareto": "pareto",
+    "pareto_study": "pareto_study",
     "postprocess": "postprocessing",
     "predict": "prediction",
     "prepare": "preparation",

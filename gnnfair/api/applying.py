@@ -30,6 +30,7 @@ from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.postprocessing.storage import from_json
 from gnnfair.runs.directory import replace_file
 from gnnfair.runs.repairs import RULE, Repair
+from gnnfair.search.options import FRONT
 
 RuleSource = str | os.PathLike[str] | Repair | RandomizedPostProcessor
 _MAX_RULE_BYTES = 50_000_000
@@ -113,6 +114,10 @@ def _open_rule(source: RuleSource) -> Rule:
     if isinstance(source, Repair | RandomizedPostProcessor):
         return (source.rule if isinstance(source, Repair) else source).rule
     path = Path(source).expanduser()
+    require(
+        not (path / FRONT).is_file(),
+        f"{path} is a front, which holds models and no rule. Use `gnnfair predict {path} --data FILE`.",
+    )
     path = path / RULE if path.is_dir() else path
     require(path.is_file(), f"There is no rule {path}. `gnnfair postprocess` writes one.")
     require(path.stat().st_size <= _MAX_RULE_BYTES, f"{path} is too large to be a rule, which comes first.")

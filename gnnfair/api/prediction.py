@@ -17,6 +17,7 @@ from gnnfair.runs import results
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.record import WEIGHTS, read_run
 from gnnfair.runs.repairs import REPAIR, RULE
+from gnnfair.search.options import FRONT
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
 
@@ -32,9 +33,15 @@ def predict(
     """Return a row for each user of `data`, which by default is the data that the run was trained on.
 
     On that data the table is the run's predictions.csv. On any other it has ids, predictions and
-    scores. The `options` say where the data is and which device to use.
+    scores. The `options` say where the data is and which device to use. Of a front, `pick` or `max_gap`
+    chooses the model, and `data` may be a table.
     """
     run = Path(run).expanduser()
+    if (run / FRONT).is_file():
+        from gnnfair.api.pareto_fronts import load_front
+
+        data = options.pop("data", None) if data is None else data
+        return load_front(run).predict(data, model=model, **options)
     stored, facts = read_run(run)
     require(
         REPAIR not in facts,

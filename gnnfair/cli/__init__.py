@@ -20,6 +20,7 @@ COMMANDS = {
     "postprocess": "Close a gap by fitting a decision rule to a run's scores, or to any table of them.",
     "apply": "Decide new rows with a rule from postprocess.",
     "experiment": "Run a whole study from a config, and get its table.",
+    "pareto": "Find the models that trade error against unfairness best.",
     "report": "Write a run's report with a bias scan, or compare several runs.",
 }
 

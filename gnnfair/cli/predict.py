@@ -21,6 +21,8 @@ def predict(
     *,
     out: Path,
     model: str | None = None,
+    pick: int | None = None,
+    max_gap: float | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
     source: Annotated[Source | None, flattened("Data, if not the run's own", 1)] = None,
     hardware: Annotated[Hardware | None, flattened("Hardware", 2)] = None,
@@ -30,11 +32,15 @@ def predict(
     Parameters
     ----------
     run
-        The run's directory.
+        The run's directory, or a front's. A front's --data may be a table.
     out
         The CSV file to write. It must not exist.
     model
         For a run of your own model, its module:Class again.
+    pick
+        Of a front, the model's number; by default the one that the search picked.
+    max_gap
+        Of a front, use the best model whose gap on the validation rows is at most this.
     json
         Print the file's name and number of rows as JSON.
     """
@@ -46,6 +52,7 @@ def predict(
     out = out.expanduser()
     require(not out.exists(), f"{out} already exists. Choose another --out.")
     parts = [asdict(part) for part in (source, hardware) if part is not None]
+    parts.append({"pick": pick, "max_gap": max_gap})
     options = {name: value for part in parts for name, value in part.items() if value not in (None, ())}
     with redirect_stdout(sys.stderr):
         table = prediction.predict(run, model=model, **options)

@@ -42,7 +42,7 @@ class Workspace:
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         write(stage)
-        for file in stage.iterdir():
+        for file in filter(Path.is_file, stage.rglob("*")):
             _flush(file)
         require_free(self.out)
         with suppress(FileNotFoundError):

@@ -63,34 +63,27 @@ class Judge:
     """A row without a group has the code after the last. It counts in the errors, and in no gap."""
     classes: list
     group_names: list
-    positive: int | None
     positive_is_bad: bool = False
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return max(len(self.group_names), int(self.groups.max()) + 1), len(self.classes)
 
     @property
     def compared(self) -> list[int]:
-        return list(range(len(self.classes))) if self.positive is None else [self.positive]
+        return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
 
     def confusion(self, predictions: NDArray) -> NDArray:
         return tally([self.groups, self.labels, predictions], (*self.shape, len(self.classes)))
-
-    def of_counts(self, confusion: NDArray) -> "Verdict":
-        """Take [..., group, label, prediction], for one model or many."""
-        return Verdict(self, confusion)
-
-    def of_rows(self, predictions: NDArray, scores: NDArray) -> "Verdict":
-        return Verdict(self, self.confusion(predictions), scores)
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
     judge: Judge
     confusion: NDArray
+    """[..., group, label, prediction], of one model or many."""
     scores: NDArray | None = None
-    """[row, class]."""
+    """Of one model: [row, compared class], or one for each row."""
 
     def values(self, names: Sequence[str]) -> NDArray:
         """Return [..., objective], with NaN where one is undefined."""
@@ -120,25 +113,28 @@ class Verdict:
             right = table.diagonal(axis1=-2, axis2=-1)
             return 1 - _QUALITIES[name](right, table.sum(axis=-1), table.sum(axis=-2))
         if name == _AUC:
-            assert self.scores is not None
-            judge = self.judge
-            return 1 - np.mean([auc(judge.labels == code, self.scores[:, code]) for code in judge.compared])
+            pairs = zip(self.judge.compared, self._scores.T, strict=True)
+            return np.array(1 - np.mean([auc(self.judge.labels == code, scores) for code, scores in pairs]))
         metric = self._metric(name)
         return 1 - metric.value() if metric.is_ratio else metric.value()
 
     def _metric(self, name: str) -> Metric:
         if _METRICS[name] not in FROM_SCORES:
             return self._metrics[_METRICS[name]]
-        assert self.scores is not None
         judge = self.judge
         rows, compared = judge.groups < len(judge.group_names), judge.compared
         scored = Scored(
             judge.labels[rows, None] == compared,
-            self.scores[rows][:, compared],
+            self._scores[rows],
             [judge.classes[code] for code in compared],
             Column(judge.groups[rows], judge.group_names),
         )
         return simple(scored.auc() if name == "auc_parity" else scored.calibration(), LESS_ACCURATE)
+
+    @property
+    def _scores(self) -> NDArray:
+        assert self.scores is not None
+        return self.scores.reshape(len(self.scores), -1)
 
     @cached_property
     def _metrics(self) -> dict[str, Metric]:

@@ -90,13 +90,15 @@ def read_space(given: Mapping[str, Any] | Iterable[str] | str) -> dict[str, list
 
 def _values(given: Any) -> list[Any]:
     if isinstance(given, str):
-        return _range(given) if ":" in given else [_value(word) for word in given.split(",") if word.strip()]
+        return (
+            _range(given) if ":" in given else [read_value(word) for word in given.split(",") if word.strip()]
+        )
     values = given if isinstance(given, Iterable) else [given]
     return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
 def _range(text: str) -> list[Any]:
-    low, high, *rest = map(_value, text.split(":"))
+    low, high, *rest = map(read_value, text.split(":"))
     numbers = [low, high, *(part for part in rest if part != "log")]
     if len(rest) > 1 or not all(type(part) in (int, float) and math.isfinite(part) for part in numbers):
         raise InputError(f"--space takes {_FORMS}, not {text!r}.")
@@ -109,7 +111,7 @@ def _range(text: str) -> list[Any]:
     return steps(low, high, step)
 
 
-def _value(word: str) -> Any:
+def read_value(word: str) -> Any:
     word = word.strip()
     for kind in (int, float):
         try:

@@ -68,7 +68,7 @@ class Encoding:
         for name, known in self.attributes.items():
             if list(values[name]) == known:
                 continue
-            codes = _places(values[name], known, name)
+            codes = places_among(values[name], known, name)
             new = [value for value, code in zip(values[name], codes, strict=True) if code < 0]
             codes[codes < 0] = len(known) + np.arange(len(new))
             attributes[name], values[name] = codes[attributes[name]], [*known, *new]
@@ -78,13 +78,15 @@ class Encoding:
         return replace(items, attributes=attributes, tables=tables, values=values)
 
 
-def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray:
+def places_among(
+    values: Sequence[Any], known: Sequence[Any], column: str, *, may_all_be_new: bool = False
+) -> NDArray:
     """Return each value's place among the known ones, however it is spelled, or -1."""
     exact, loose = ({key(value): place for place, value in enumerate(known)} for key in (str, value_key))
     places = np.array([exact.get(str(value), loose.get(value_key(value), -1)) for value in values], np.int64)
     if new := [value for value, place in zip(values, places, strict=True) if place < 0]:
         require(
-            len(new) < len(values) or not known,
+            len(new) < len(values) or not known or may_all_be_new,
             f"The run never saw any of these values of {column}: {listing(new, 3)}.",
         )
         log.warning(
@@ -119,7 +121,7 @@ def _encoded(column: pd.Series, rule: Mapping[str, Any]) -> dict[str, NDArray]:
     """A missing number is the mean. A missing or unseen name is none of the categories."""
     if "categories" in rule:
         codes, names = pd.factorize(column)
-        places = np.append(_places(names.tolist(), rule["categories"], column.name), -1)[codes]
+        places = np.append(places_among(names.tolist(), rule["categories"], column.name), -1)[codes]
         return {f"{column.name}={name}": places == place for place, name in enumerate(rule["categories"])}
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."

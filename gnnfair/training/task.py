@@ -1,6 +1,7 @@
 """What to learn, from whom, and whom to test on."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,8 +40,14 @@ class Task:
         return counts.sum() / (len(counts) * np.maximum(counts, 1))
 
 
-def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
-    """Check the columns, and split the labelled users."""
+def define_task(
+    graph: Graph,
+    options: TaskOptions,
+    seed: int,
+    *,
+    split: Callable[[NDArray], dict[str, NDArray]] | None = None,
+) -> Task:
+    """Check the columns, and split the labelled users. `split` takes their rows, to do that another way."""
     options = with_usual_task(options, graph)
     target = named_column(graph, str(options.label), "--label")
     columns = (named_column(graph, name, "--sens-attr") for name in options.sens_attr)
@@ -52,7 +59,7 @@ def define_task(graph: Graph, options: TaskOptions, seed: int) -> Task:
         require(label not in graph.items.attributes, f"The label {label!r} is one of the model's features.")
     labels, classes = encode_labels(target, options.unlabelled)
     labelled = np.flatnonzero(labels != UNLABELLED)
-    splits = split_users(graph.users.index, labelled, options.train_ratio, seed)
+    splits = split(labelled) if split else split_users(graph.users.index, labelled, options.train_ratio, seed)
 
     trained = np.unique(labels[splits["train"]])
     require(len(trained) > 1, f"All training users have one {label}, so there is nothing to learn.")

@@ -12,7 +12,7 @@ Method = Literal[
 ]
 METRICS = ("statistical_parity", "equal_opportunity", "equalized_odds")
 # By setting, the methods that read it.
-_READERS = {
+READERS = {
     "penalty_weight": ("penalty", "fairgnn"),
     "adversary_weight": ("adversary", "fairgnn"),
     "drop_share": ("drop-edges",),
@@ -49,7 +49,7 @@ class Mitigation(Checked):
             not (self.uses("reweight") and self.uses("balanced-sampling")),
             "reweight and balanced-sampling correct the same imbalance. Give one of them.",
         )
-        for name, methods in _READERS.items():
+        for name, methods in READERS.items():
             require(
                 self.uses(*methods) or getattr(self, name) == getattr(Mitigation, name),
                 f"{flag(name)} has no effect without --mitigation {' or '.join(methods)}.",
@@ -57,7 +57,7 @@ class Mitigation(Checked):
 
     @staticmethod
     def would_ignore(setting: str, methods: Collection[str]) -> bool:
-        return set(_READERS[setting]).isdisjoint(methods) if setting in _READERS else False
+        return set(READERS[setting]).isdisjoint(methods) if setting in READERS else False
 
     def uses(self, *methods: str) -> bool:
         return any(method in self.mitigation for method in methods)

@@ -1,0 +1,288 @@
+"""From options to a finished front."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gnnfair.api.data import graph_for, split_data
+from gnnfair.api.pages import REPORT
+from gnnfair.api.pareto_data import is_table, table_graph
+from gnnfair.api.pareto_fronts import Front, load_front
+from gnnfair.checked import flag
+from gnnfair.config import names_of, option_name, take
+from gnnfair.data_process.options import Source
+from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.columns import name_of
+from gnnfair.graph import Graph
+from gnnfair.models.registry import canonical_name, settings_class
+from gnnfair.report import fronts as reports
+from gnnfair.runs.directory import claim, require_free, run_name
+from gnnfair.runs.results import require_direction_fits, require_free_names
+from gnnfair.search import families, indicators
+from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict
+from gnnfair.search.objectives import objective_names
+from gnnfair.search.options import DEFAULT_MODEL, TREE_MODELS, SearchOptions
+from gnnfair.search.problem import Problem
+from gnnfair.search.scoring import Memory
+from gnnfair.search.searching import Outcome, Progress, search
+from gnnfair.search.space import read_space
+from gnnfair.training.columns import with_usual_task
+from gnnfair.training.options import Hardware, TaskOptions
+from gnnfair.workers.options import Placement
+from gnnfair.workers.pool import Pool, open_pool
+
+log = logging.getLogger(__name__)
+
+OnProgress = Callable[[Progress], object]
+
+
+def pareto(
+    data: Any = None,
+    *,
+    model: Any = DEFAULT_MODEL,
+    out: str | os.PathLike[str] | None = None,
+    max_gap: float | None = None,
+    against: Iterable[str | os.PathLike[str]] = (),
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Front:
+    """Search a model's settings on validation rows, and report the best trade-offs on test rows.
+
+    `data` is a table, as a file or a data frame, or anything that `train` takes. The `options` are the flags
+    of `gnnfair pareto`, with underscores; `space` may map names to values. Without `out` nothing is written.
+    """
+    return find_front(
+        Request.of(data, model, options),
+        out=None if out is None else Path(out),
+        max_gap=max_gap,
+        against=against,
+        on_progress=on_progress,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A search's options, checked as far as they can be without the data."""
+
+    data: Any
+    model: Any
+    task: TaskOptions
+    search: SearchOptions
+    placement: Placement
+    space: dict[str, list[Any]]
+    options: dict[str, Any]
+    """As they were given, less those of the search and the workers."""
+    id: str | None
+
+    @classmethod
+    def of(cls, data: Any, model: Any, given: Mapping[str, Any]) -> "Request":
+        options = {option_name(name): value for name, value in given.items()}
+        data = options.pop("data", None) if data is None else data
+        space, id_column = read_space(options.pop("space", None) or {}), options.pop("id", None)
+        searching, placement = (
+            SearchOptions(**take(SearchOptions, options)),
+            Placement(**take(Placement, options)),
+        )
+        searching = replace(searching, objectives=objective_names(searching.objectives))
+        options = {
+            name: v
+            for name, v in options.items()
+            if name not in names_of(SearchOptions) + names_of(Placement)
+        }
+        both = [flag(name) for name in space if name in options]
+        require(not both, f"{listing(both)} is both fixed and in --space.")
+        task = TaskOptions(**take(TaskOptions, options))
+        if canonical_name(model) in TREE_MODELS:
+            require(
+                "threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions."
+            )
+            general = names_of(TaskOptions) + names_of(Source)
+            space |= read_space({name: value for name, value in options.items() if name not in general})
+        else:
+            settings_class(model)
+        misplaced = (
+            [flag(name) for name in take(Source, options)] if is_table(data) else ["--id"] * bool(id_column)
+        )
+        require(
+            not misplaced, f"{listing(misplaced)} is not for {'a table' if is_table(data) else 'a graph'}."
+        )
+        return cls(data, model, task, searching, placement, space, options, id_column)
+
+    @property
+    def name(self) -> str:
+        return canonical_name(self.model)
+
+    def load(self) -> "Loaded":
+        if is_table(self.data):
+            graph, id_column = table_graph(self.data, self.task, self.id)
+        else:
+            options, in_memory = split_data(self.data, self.options)
+            prefers_items = self.name not in TREE_MODELS and settings_class(self.model).prefers_items
+            source = Source(**take(Source, options)).absolute()
+            graph, id_column = graph_for(source, self.task, in_memory, prefers_items=prefers_items), None
+        return Loaded(graph, graph.digest(), id_column, is_table(self.data))
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    graph: Graph
+    digest: str
+    id: str | None
+    is_table: bool
+
+
+class Search:
+    """A request on its data."""
+
+    def __init__(self, request: Request, loaded: Loaded) -> None:
+        self.request, self.loaded, self.task = request, loaded, with_usual_task(request.task, loaded.graph)
+        self.objectives, self.seed = request.search.objectives, request.search.seed
+        self.population, self.generations = request.search.budget(request.name)
+        in_quarters = loaded.is_table and request.name in TREE_MODELS and "train_ratio" not in request.options
+        self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=in_quarters)
+        require_free_names(self.problem.task)
+        require_direction_fits(self.problem.task, self.task)
+        self.problem.require_defined(self.objectives)
+        self.family = self._family()
+
+    def run(
+        self, memory: Memory, pool: Pool | None, *, keep: bool, on_progress: OnProgress | None = None
+    ) -> Outcome:
+        return search(
+            self.family,
+            self.objectives,
+            population=self.population,
+            generations=self.generations,
+            seed=self.seed,
+            memory=memory,
+            pool=pool,
+            keep=keep,
+            on_progress=on_progress,
+        )
+
+    def facts(self) -> dict[str, Any]:
+        task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
+        tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
+        options = {name: v for name, v in self.request.options.items() if name not in names_of(Source)}
+        return {
+            "format": FORMAT,
+            "model": self.request.name,
+            "data": self.loaded.digest,
+            "label": task.label,
+            "classes": judge.classes,
+            "positive_class": None if task.positive is None else judge.classes[1],
+            "sens_attr": list(task.sensitive),
+            "groups": list(map(name_of, judge.group_names)),
+            "id": self.loaded.id,
+            "features": list(features),
+            "categories": [name for name in features if not pd.api.types.is_numeric_dtype(features[name])],
+            "giveaways": self.problem.giveaways,
+            "rows": {split: len(rows) for split, rows in task.splits.items()},
+            "test_rows": tested.hexdigest()[:16],
+            "objectives": list(self.objectives),
+            "seed": self.seed,
+            "options": options,
+            "space": dict(getattr(self.family.variation, "values", {})),
+            "threads": self.request.placement.threads,
+            "version": version("gnnfair"),
+        }
+
+    def _family(self) -> families.Family:
+        request, problem, name = self.request, self.problem, self.request.name
+        if name == "fgp":
+            return families.Pruned(problem, request.space, objectives=self.objectives)
+        if name == "flgbm":
+            return families.Boosted(problem, request.space, seed=self.seed, threads=request.placement.threads)
+        if name in TREE_MODELS:
+            return families.Grown(problem, request.space, objectives=self.objectives, is_fair=name == "fdt")
+        from gnnfair.api.pareto_networks import Networks
+
+        options, in_memory = split_data(None if self.loaded.is_table else request.data, request.options)
+        return Networks(
+            request.model,
+            options | {"seed": self.seed},
+            request.space,
+            self.loaded.graph,
+            problem,
+            objectives=self.objectives,
+            in_memory=self.loaded.is_table or in_memory is not None,
+        )
+
+    def workers(self) -> Any:
+        """Open the pool, unless this process does as well. Networks always get one, for its fixed threads."""
+        placement, family = self.request.placement, self.family
+        is_wanted = placement.cluster or (placement.jobs > 1 if placement.jobs else family.has_workers)
+        if isinstance(family, families.Pruned) or not (is_wanted or family.uses_gpus):
+            return nullcontext()
+        on_cpu = Hardware(**take(Hardware, self.request.options)).requested == "cpu"
+        return open_pool(placement, most=self.population, use_gpus=family.uses_gpus and not on_cpu)
+
+
+def find_front(
+    request: Request,
+    *,
+    out: Path | None,
+    under: Path | None = None,
+    max_gap: float | None = None,
+    against: Iterable[str | os.PathLike[str]] = (),
+    on_progress: OnProgress | None = None,
+) -> Front:
+    """Write the front to `out` or, failing that, to a folder named after it `under` another."""
+    if out is not None:
+        out = out.expanduser()
+        require_free(out)
+    if max_gap is not None:
+        require_bound(max_gap, request.search.objectives)
+    others = {
+        str(path): load_front(path)
+        for path in ([against] if isinstance(against, str | os.PathLike) else against)
+    }
+    job = Search(request, request.load())
+    identity = job.facts()
+    for name, other in others.items():
+        require_comparable(identity, other.facts, name)
+    place = out or (under and under / f"front-{run_name(identity)}")
+    with claim(place, numbered=out is None) if place else nullcontext() as workspace:
+        memory = Memory(workspace.checkpoint if workspace else None, identity)
+        with job.workers() as pool:
+            outcome = job.run(memory, pool, keep=True, on_progress=on_progress)
+        facts = identity | {
+            "source": job.loaded.graph.name,
+            "population": job.population,
+            "generations": job.generations,
+        }
+        front = Front(
+            outcome.table, outcome.history, facts, workspace.out if workspace else None, outcome.files
+        )
+        facts |= {"max_gap": max_gap, "pick": _picked(front, max_gap)}
+        facts |= {
+            "val_hypervolume": indicators.hypervolume(front.points("val")),
+            "indicators": strict(front.compare(others)),
+        }
+        if workspace is not None:
+            workspace.publish(lambda folder: _write(front, others, folder))
+    return front
+
+
+def _picked(front: Front, max_gap: float | None) -> int | None:
+    """A bound that no model meets must not cost the search."""
+    try:
+        return None if max_gap is None else front.pick(max_gap)
+    except InputError as error:
+        log.warning("%s", error)
+        return None
+
+
+def _write(front: Front, others: Mapping[str, Front], folder: Path) -> None:
+    front.write(folder)
+    page = reports.front_page(front, others)
+    (folder / REPORT).write_text(page.html(), encoding="utf-8")
+    next(iter(page.figures.values())).savefig(folder / "front.png", dpi=200)

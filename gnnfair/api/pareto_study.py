@@ -1,0 +1,153 @@
+"""Many searches from one config: models on tables, over seeds."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gnnfair.api.pages import REPORT
+from gnnfair.api.pareto import Loaded, Request, Search
+from gnnfair.config import option_name
+from gnnfair.config_files import read_options
+from gnnfair.errors import InputError, listing, require
+from gnnfair.report import fronts as reports
+from gnnfair.runs.directory import replace_file, run_name
+from gnnfair.runs.record import to_json
+from gnnfair.runs.table_files import write_table
+from gnnfair.search.comparison import Comparison
+from gnnfair.search.fronts import FORMAT, strict
+from gnnfair.search.scoring import Memory, spread
+from gnnfair.workers.options import Placement
+from gnnfair.workers.pool import open_pool
+
+_SEARCHES = "searches"
+
+
+def pareto_study(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    folder: str | os.PathLike[str] = ".",
+    *,
+    out: str | os.PathLike[str],
+    models: Collection[str] = (),
+    on_search: Callable[[int, int], object] | None = None,
+    **placement: Any,
+) -> Comparison:
+    """Search each model of a config on each of its data, whose files are in `folder`, with each seed.
+
+    `models` keeps only those. Searches that `out` already holds are not repeated.
+    """
+    place, workers = Path(out).expanduser(), Placement(**placement)
+    require(
+        not place.exists() or (place / _SEARCHES).is_dir() or (place.is_dir() and not any(place.iterdir())),
+        f"{place} holds files that are no part of a study of fronts. Choose another --out.",
+    )
+    given = config if isinstance(config, Mapping) else read_options(config)
+    planned, loaded = {}, {}
+    for data, request in _requests(given, Path(folder).expanduser(), [name.lower() for name in models]):
+        key = data, request.task, request.name == "rhgn"
+        if key not in loaded:
+            loaded[key] = request.load()
+        identity = {
+            "model": request.name,
+            "seed": request.search.seed,
+            "data": loaded[key].digest,
+            "name": data,
+        }
+        identity |= {"budget": request.search.budget(request.name), "objectives": request.search.objectives}
+        name = run_name(identity | {"options": request.options, "space": request.space}, 16)
+        planned[place / _SEARCHES / f"{name}.json"] = loaded[key], (data, request)
+
+    (place / _SEARCHES).mkdir(parents=True, exist_ok=True)
+    missing, tell = [file for file in planned if not file.exists()], on_search or (lambda *_: None)
+    tell(len(planned) - len(missing), len(planned))
+    is_here = not missing or (workers.jobs == 1 and not workers.cluster)
+    with nullcontext() if is_here else open_pool(workers, most=len(missing), use_gpus=False) as pool:
+        finished = spread(_search, [planned[file] for file in missing], pool)
+        for done, (position, content) in enumerate(finished, len(planned) - len(missing) + 1):
+            _write_text(missing[position], to_json(content))
+            tell(done, len(planned))
+
+    comparison = Comparison.of(map(_read_search, planned))
+    for name in ("results", "points", "coverage"):
+        table: pd.DataFrame = getattr(comparison, name)
+        replace_file(place / f"{name}.csv", partial(write_table, table))
+    _write_text(place / REPORT, reports.comparison_page(comparison).html())
+    return comparison
+
+
+def _requests(config: Mapping[str, Any], folder: Path, only: list[str]) -> Iterator[tuple[str, Request]]:
+    """A model's options replace those at the top, a data set's replace those, and its `models` come last."""
+    common = _section(config, "The config")
+    models, tables = _section(common.pop("models", None), "models"), common.pop("data", None)
+    seeds = common.pop("seeds", None)
+    require(isinstance(seeds, list) and seeds, "The config needs seeds, as a list such as [0, 1, 2].")
+    require(len(set(map(str, seeds))) == len(seeds), "The config's seeds repeat.")
+    require(
+        isinstance(tables, Mapping) and tables and models, "The config needs [models.NAME] and [data.NAME]."
+    )
+    require(set(only) <= set(models), f"--model: the config has only {listing(models)}.")
+    objectives = set()
+    for data, section in tables.items():
+        own = _section(section, f"data.{data}")
+        source, by_model = (
+            own.pop("file", f"{data}.csv"),
+            _section(own.pop("models", {}), f"data.{data}.models"),
+        )
+        require(set(by_model) <= set(models), f"data.{data}.models may name only {listing(models)}.")
+        for model in only or models:
+            options = common | _section(models[model], f"models.{model}") | own
+            options |= _section(by_model.get(model, {}), f"data.{data}.models.{model}")
+            for seed in seeds:
+                request = Request.of(folder / source, model, options | {"seed": seed})
+                objectives.add(request.search.objectives)
+                require(
+                    len(objectives) == 1 and len(request.search.objectives) == 2,
+                    "A study compares fronts in two objectives, the same for all.",
+                )
+                yield str(data), request
+
+
+def _section(content: Any, name: str) -> dict[str, Any]:
+    require(isinstance(content, Mapping), f"{name} must be a section of the config, with names and values.")
+    return {option_name(str(key)): value for key, value in content.items()}
+
+
+def _search(loaded: Loaded, job: tuple[str, Request]) -> dict[str, Any]:
+    data, request = job
+    start = time.process_time()
+    try:
+        search = Search(request, loaded)
+        outcome = search.run(Memory(), None, keep=False)
+    except InputError as error:
+        raise InputError(f"{request.name} on {data}, seed {request.search.seed}: {error}") from error
+    return {
+        "format": FORMAT,
+        "data": data,
+        "method": request.name,
+        "seed": search.seed,
+        "objectives": search.objectives,
+        "features": list(search.problem.features),
+        "population": search.population,
+        "generations": search.generations,
+        "cpu_seconds": time.process_time() - start,
+        "front": strict(outcome.table.to_dict("records")),
+    }
+
+
+def _read_search(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+        require(content["format"] == FORMAT, f"{file} has format {content['format']}. Upgrade gnnfair.")
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged. Delete it, and that search is repeated.") from error
+    return content
+
+
+def _write_text(path: Path, content: str) -> None:
+    replace_file(path, lambda draft: draft.write_text(content, encoding="utf-8"))

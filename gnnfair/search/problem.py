@@ -1,0 +1,106 @@
+"""The rows of a search: who trains, who judges the search, and who is kept for the report."""
+
+import logging
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.errors import require
+from gnnfair.fairness.inputs import encode_groups
+from gnnfair.fairness.scores import auc
+from gnnfair.graph import Graph
+from gnnfair.search.objectives import Judge, Verdict
+from gnnfair.training.columns import choose_features, named_column
+from gnnfair.training.giveaways import GIVEAWAY, clues
+from gnnfair.training.options import TaskOptions
+from gnnfair.training.task import SPLITS, Task, define_task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    task: Task
+    features: dict[str, pd.Series]
+    giveaways: list[str]
+    """The columns that were left out because they give the label away."""
+    judges: dict[str, Judge]
+    """By split. Of two classes the positive one is the second here, whatever its name."""
+
+    @classmethod
+    def of(cls, graph: Graph, options: TaskOptions, seed: int, *, in_quarters: bool) -> "Problem":
+        """Unless it is `in_quarters`, the split is that of a run with this seed."""
+        task = define_task(graph, options, seed, split=partial(quarters, seed=seed) if in_quarters else None)
+        features = choose_features(graph, options, task.splits["train"])
+        wanted = {named_column(graph, name, "--with-feature").name for name in options.with_feature}
+        giveaways = _giveaways(graph, {name: features[name] for name in features if name not in wanted}, task)
+        for name in giveaways:
+            del features[name]
+            log.warning(
+                "%s gives %s away, so it is no feature. --with-feature puts it back.", name, task.label
+            )
+        return cls(task, features, giveaways, _judges(task, options))
+
+    def require_defined(self, objectives: tuple[str, ...]) -> None:
+        """Refuse an objective that no model could have a value for."""
+        judge = self.judges["val"]
+        has_rows = judge.confusion(judge.labels).any(axis=-1, keepdims=True)
+        n_classes = len(judge.classes)
+        scores = np.full((len(judge.labels), len(judge.compared)), 1 / n_classes)
+        verdict = Verdict(judge, has_rows * np.ones(n_classes, int), scores)
+        for name, value in zip(objectives, verdict.values(objectives), strict=True):
+            require(
+                not np.isnan(value),
+                f"{name} is undefined on the {len(judge.labels):,} validation rows: {verdict.lack(name)}. "
+                "Merge small groups, or choose other --objectives.",
+            )
+
+
+def quarters(rows: NDArray, *, seed: int) -> dict[str, NDArray]:
+    """Keep a quarter for the test, and a quarter of the rest for validation, as the thesis does.
+
+    These are the rows of two calls of scikit-learn's `train_test_split`, without the wait to import it.
+    """
+    require(len(rows) >= len(SPLITS), f"{len(rows)} labelled rows are too few to split.")
+    held = []
+    for _ in range(2):
+        shuffled = rows[np.random.RandomState(seed).permutation(len(rows))]
+        part, rows = np.split(shuffled, [math.ceil(len(rows) / 4)])
+        held.append(part)
+    return dict(zip(SPLITS, map(np.sort, (rows, *held[::-1])), strict=True))
+
+
+def _giveaways(graph: Graph, features: dict[str, pd.Series], task: Task) -> list[str]:
+    rows = task.splits["train"]
+    ranked = clues(graph, features, {task.label: task.labels}, rows)[task.label]
+    strong = {clue.feature for clue in ranked if clue.strength >= GIVEAWAY}
+    return [
+        name
+        for name, column in features.items()
+        if name in strong or _is_cut_into(column.iloc[rows], task.labels[rows])
+    ]
+
+
+def _is_cut_into(column: pd.Series, labels: NDArray) -> bool:
+    """Whether one threshold parts two classes without a mistake. A small table hides that from `clues`."""
+    if labels.max() > 1 or not pd.api.types.is_numeric_dtype(column) or column.hasnans:
+        return False
+    return abs(auc(labels == 1, column.to_numpy(float)) - 0.5) > 0.5 - 1e-12
+
+
+def _judges(task: Task, options: TaskOptions) -> dict[str, Judge]:
+    labelled = np.flatnonzero(task.labels >= 0)
+    codes, names = encode_groups(task.sensitive.iloc[labelled], options.missing_groups, "--sens-attr")
+    groups = np.zeros(len(task.labels), np.intp)
+    groups[labelled] = np.where(codes < 0, len(names), codes)
+    labels, classes = (
+        (1 - task.labels, task.classes[::-1]) if task.positive == 0 else (task.labels, task.classes)
+    )
+    return {
+        split: Judge(labels[rows], groups[rows], classes, names, options.positive_is == "bad")
+        for split, rows in task.splits.items()
+    }
