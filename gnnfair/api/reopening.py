@@ -1,4 +1,4 @@
-"""A stored run or repair, with all that its report shows, and without torch or the data."""
+"""A stored run, repair or study, with all that its report shows, and without torch or the data."""
 
 import json
 from pathlib import Path
@@ -22,9 +22,13 @@ from gnnfair.report.runs import Results
 from gnnfair.runs.record import read_run, read_written
 from gnnfair.runs.repairs import REPAIR, RULE, Repair
 from gnnfair.runs.stored import RunTables
+from gnnfair.studies.record import STUDY, read_record
+from gnnfair.studies.study import Study
 
 
-def reopen(folder: Path) -> Results | Repair:
+def reopen(folder: Path) -> Results | Repair | Study:
+    if (folder / STUDY).is_file():
+        return Study.of(read_record(folder), folder)
     run, facts, file = RunTables.of(folder), read_run(folder)[1], folder / "history.csv"
     metrics = json.loads((folder / "metrics.json").read_bytes())
     history = read_written(file) if file.is_file() else None

@@ -22,8 +22,10 @@ from gnnfair.report.repairs import repair_page
 from gnnfair.report.runs import Results, run_page
 from gnnfair.report.scans import scan_page
 from gnnfair.report.strata import conditional_page
+from gnnfair.report.studies import study_page
 from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import Repair
+from gnnfair.studies.study import Study
 
 _SUBGROUPS = 2
 log = logging.getLogger(__name__)
@@ -70,11 +72,15 @@ def page_of(result: Any) -> Page:
             return audit_page(result.title, result.by_attribute, result.conditional, has_predictions=predicts)
         case Audit():
             return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
+        case Study():
+            return study_page(result)
         case ConditionalParity():
             return conditional_page(result)
         case Scan():
             return scan_page(result)
-    raise InputError(f"A report is of a run, a repair, an audit or a scan, not of a {type(result).__name__}.")
+    raise InputError(
+        f"A report is of a run, repair, study, audit or scan, not of this {type(result).__name__}."
+    )
 
 
 def _of_one(source: Any, with_scan: bool) -> Page:

@@ -16,6 +16,7 @@ from gnnfair.report.names import RATES, metric_title
 from gnnfair.report.page import Page, Section
 from gnnfair.report.tables import MAX_ROWS, Printed, amount, interval, largest_rows, rest, table, text
 
+_ROWS_ON_A_PAGE = 400  # where a long table scrolls
 _AGAINST_REFERENCE = ("statistical_parity", RATIO, "equal_opportunity", "fpr_parity")
 
 
@@ -54,7 +55,9 @@ def audit_page(
 
 def group_sections(audits: Mapping[str, Audit], title: str = "Rates and gaps") -> Iterator[Section]:
     for attribute, result in audits.items():
-        blocks = chain(group_plots.rates_and_gaps(attribute, result), _tables(attribute, result))
+        blocks = chain(
+            group_plots.rates_and_gaps(attribute, result), _tables(attribute, result, _ROWS_ON_A_PAGE)
+        )
         yield Section(f"{title} by {attribute}", blocks)
 
 
@@ -71,11 +74,11 @@ def positive_class(name: Hashable) -> str:
 def sections(heading: str, attribute: str, result: Audit) -> Iterator[Printed]:
     dropped = f" (rows left out: {result.dropped_rows:,})" if result.dropped_rows else ""
     yield text(heading + dropped, "bold")
-    yield from _tables(attribute, result)
+    yield from _tables(attribute, result, MAX_ROWS)
 
 
-def _tables(attribute: str, result: Audit) -> Iterator[Printed]:
-    yield from _groups(attribute, result)
+def _tables(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
+    yield from _groups(attribute, result, limit)
     gaps = {name: gap for name, gap in result.gaps.items() if gap.reason != NEEDS_LABELS}
     rows = ([metric_title(name), *gap_cells(gap), _ends(gap)] for name, gap in gaps.items())
     yield table(["", "gap", "95% interval", "worse off", "highest vs lowest"], rows, words=(0, 3, 4))
@@ -89,8 +92,8 @@ def _tables(attribute: str, result: Audit) -> Iterator[Printed]:
     yield from _against_reference({name: gaps[name] for name in _AGAINST_REFERENCE if name in gaps}, result)
 
 
-def _groups(attribute: str, result: Audit) -> Iterator[Printed]:
-    frame, levels = largest_rows(result.by_group, "size"), list(result.by_group.index.names)
+def _groups(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
+    frame, levels = largest_rows(result.by_group, "size", limit), list(result.by_group.index.names)
     rates = {name: header for name, header in RATES.items() if name in frame}
     yield table(
         [attribute, *levels[1:], "size", *rates.values()],
@@ -99,7 +102,7 @@ def _groups(attribute: str, result: Audit) -> Iterator[Printed]:
             for row in frame.reset_index().to_dict("records")
         ),
     )
-    yield from rest(len(result.by_group), "rows")
+    yield from rest(len(result.by_group), "rows", limit)
 
 
 def _ends(gap: Gap) -> str:

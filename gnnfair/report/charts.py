@@ -117,17 +117,20 @@ def in_unit_square(curves: Sequence[Curve], x: str, y: str, *, mark_all: bool = 
 def over_epochs(curves: Sequence[Curve], y: str, best: int | None) -> "Figure":
     from matplotlib.ticker import MaxNLocator
 
-    names = [curve.name for curve in curves] + ["the epoch that is kept"] * (best is not None)
+    names = [curve.name for curve in curves] if len(curves) > 1 else []
     axes, handles = style.new_axes("epoch", y, height=1.7, names=names), []
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5, 10), integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5, 10)))
+    axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5, 10), integer=True, min_n_ticks=1))
     for position, curve in enumerate(curves):
         look = style.look(position, markersize=3 * (np.size(curve.x) <= 20), linewidth=1.3)
         handles += axes.plot(curve.x, curve.y, **look)
     # The first few epochs may be far off, and would flatten the rest.
-    later = np.concatenate([np.asarray(curve.y)[np.size(curve.y) // 20 :] for curve in curves])
-    if spread := np.ptp(later):
+    later = np.concatenate([np.asarray(curve.y, float)[np.size(curve.y) // 20 :] for curve in curves])
+    later = later[np.isfinite(later)]
+    if spread := len(later) and np.ptp(later):
         axes.set_ylim(later.min() - 0.08 * spread, later.max() + 0.08 * spread)
     if best is not None:
-        handles.append(axes.axvline(best, color=style.INK, linewidth=0.8, linestyle=":"))
-    style.legend(axes, handles, names)
+        axes.axvline(best, color=style.INK, linewidth=0.8, linestyle=":")
+    if names:
+        style.legend(axes, handles, names)
     return style.figure_of(axes)

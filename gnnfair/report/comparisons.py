@@ -1,10 +1,12 @@
 """Several runs side by side."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pandas.util import hash_pandas_object
 
 from gnnfair.errors import listing
 from gnnfair.fairness import Gap
@@ -35,8 +37,7 @@ def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
     found = [
         *_differences(runs),
         *_collapsed(runs),
-        _most_accurate(runs),
-        *(one for name in attributes for metric in metrics for one in _fairest(runs, name, metric)),
+        *_rankings(runs, attributes, metrics),
         *_caveats(runs),
     ]
     sections = [
@@ -60,36 +61,48 @@ def _partition(runs: Runs, key: Callable[[Results], Hashable]) -> dict[Hashable,
 
 
 def _data(run: Results) -> Hashable:
-    """A post-processed table has no hash of its own, so its rows' labels and scores stand for it."""
-    table = run.tables.predictions
-    scores = table.filter(regex="^score(_|$)").select_dtypes("number")
-    return run.facts["data"].get("sha256") or (tuple(map(str, table["label"])), scores.to_numpy().tobytes())
+    """A post-processed table has no hash of its own, so its column of labels stands for it."""
+    return run.facts["data"].get("sha256") or hash_pandas_object(run.tables.predictions["label"]).sum()
 
 
 def _test_rows(run: Results) -> Hashable:
     return run.tables.split("test").index.to_numpy().tobytes()
 
 
-def _direction(run: Results) -> Hashable:
-    return run.tables.config.get("positive_is") == "bad"
+_TASK: dict[str, Callable[[Results], Hashable]] = {
+    "predict different labels": lambda run: run.metrics["label"],
+    "take different classes as positive": lambda run: str(run.metrics["positive_class"]),
+    "differ on whether a positive is bad": lambda run: run.tables.config.get("positive_is") == "bad",
+}
 
 
 def _differences(runs: Runs) -> Iterator[Sentence]:
     """Say what keeps the runs' figures from being compared."""
-    checks: dict[str, Callable[[Results], Hashable]] = {
-        "are not on the same data, so their figures cannot be compared directly": _data,
-        "predict different labels, so their figures mean different things": lambda run: run.metrics["label"],
-        "take different classes as positive": lambda run: str(run.metrics["positive_class"]),
-        "differ on whether the positive class is bad to get": _direction,
-    }
+    checks = {"are not on the same data": _data, **_TASK}
     if len(_partition(runs, _data)) == 1:
         checks["are not on the same split, so part of any difference is the luck of the test rows"] = (
             _test_rows
         )
     for words, key in checks.items():
         if len(parts := _partition(runs, key)) > 1:
-            alike = "; ".join(" and ".join(part) for part in parts.values() if len(part) > 1)
+            alike = "; ".join(", ".join(part) for part in parts.values() if len(part) > 1)
             yield text(f"These runs {words}." + f" Alike in this: {alike}." * bool(alike), "yellow")
+
+
+def _rankings(runs: Runs, attributes: Sequence[str], metrics: Sequence[str]) -> Iterator[Sentence]:
+    # Two models may read different files about the same test users.
+    users = _partition(runs, lambda run: run.facts["data"].get("test_users", id(run)))
+    is_one_task = all(len(_partition(runs, key)) == 1 for key in _TASK.values())
+    if not is_one_task or min(len(users), len(_partition(runs, _data))) > 1:
+        yield finding("The runs are not ranked,", "since their figures mean different things.")
+        return
+    yield _most_accurate(runs)
+    for attribute in attributes:
+        ranked = {metric: _fairest(runs, attribute, metric) for metric in metrics}
+        yield from filter(None, ranked.values())
+        if lacking := [metric_title(metric) for metric, sentence in ranked.items() if not sentence]:
+            why = "as no two runs have a defined gap and have not collapsed"
+            yield text(f"By {attribute} there is no ranking in {listing(lacking)}, {why}.")
 
 
 def _collapsed(runs: Runs) -> Iterator[Sentence]:
@@ -133,24 +146,22 @@ def _gaps(runs: Runs, attribute: str, metric: str) -> dict[str, Gap]:
     return {name: run.audits[attribute][metric] for name, run in runs.items() if attribute in run.audits}
 
 
-def _fairest(runs: Runs, attribute: str, metric: str) -> Iterator[Sentence]:
+def _fairest(runs: Runs, attribute: str, metric: str) -> Sentence | None:
     """A collapsed model has no gap, and wins nothing by that."""
     gaps = _gaps(runs, attribute, metric)
     ranked = {name: gap for name, gap in gaps.items() if not gap.reason and not _is_collapsed(runs[name])}
     what = f"{metric_title(metric)} by {attribute}"
     if len(ranked) < 2:
-        yield text(f"There are not two runs to rank in {what}, which needs a defined gap and no collapse.")
-        return
+        return None
     values = {name: (gap.gap, gap.interval) for name, gap in ranked.items()}
     best, worst, sure = _ends(values, 1 if next(iter(ranked.values())).is_ratio else -1)
     if ranked[best].gap == ranked[worst].gap:
-        yield finding(f"The runs tie in {what},", f"at {_described(ranked[best])}.")
-        return
+        return finding(f"The runs tie in {what},", f"at {_described(ranked[best])}.")
     tied = [name for name, gap in ranked.items() if gap.gap == ranked[best].gap]
     left_out = [name for name in runs if name not in ranked]
     hurt = ranked[worst].worse_off if findings.is_clear(ranked[worst]) else None
     whom = "" if hurt is None else f", where people with {findings.who(attribute, hurt)} are worse off"
-    yield finding(
+    return finding(
         f"Fairest in {what}: {listing(tied)},",
         f"with {_described(ranked[best])}. Least fair is {worst}, with {_described(ranked[worst])}{whom}. "
         + sure
@@ -189,42 +200,48 @@ def _overview(runs: Runs) -> Table:
 
 def _by_attribute(runs: Runs, attribute: str, metrics: Sequence[str]) -> Iterator[Block]:
     for metric in metrics:
-        gaps = _gaps(runs, attribute, metric)
+        gaps = {name: gap for name, gap in _gaps(runs, attribute, metric).items() if not gap.reason}
+        if not gaps:
+            continue
         side = "right" if next(iter(gaps.values())).is_ratio else "left"
-        caption = f"With 95% intervals. Up and to the {side} is better."
+        caption = f"with 95% intervals. Up and to the {side} is better."
         draw = partial(_tradeoff, runs, gaps, metric_title(metric))
-        yield Plot(f"{metric}_{attribute}", draw, f"Accuracy against {metric_title(metric)}. {caption}")
+        yield Plot(f"{metric}_{attribute}", draw, f"Accuracy against {metric_title(metric)}, {caption}")
         if len(gaps) > charts.MAX_NAMED:
             values, low, high = np.transpose([(gap.gap, *gap.interval) for gap in gaps.values()])
             draw = partial(charts.rows, list(gaps), [Series("", values, low, high)], metric_title(metric))
             yield Plot(f"{metric}_{attribute}_by_run", draw, "The same gaps, run by run.")
-    for metric in metrics:
-        rows = ([name, *findings.gap_cells(gap)] for name, gap in _gaps(runs, attribute, metric).items())
-        yield table(["run", metric_title(metric), "95% interval", "worse off"], rows, words=(0, 3))
+    audits = {name: run.audits[attribute] for name, run in runs.items() if attribute in run.audits}
+    yield findings.gap_table(["run"], [([name], one.gaps) for name, one in audits.items()], metrics)
     yield text("* The interval leaves out parity.", "dim")
 
 
 def _tradeoff(runs: Runs, gaps: dict[str, Gap], title: str) -> "Figure":
     points = []
-    for name, gap in gaps.items():
-        accuracy, limits = _accuracy(runs[name])
+    for name, run in runs.items():
+        # A run without this gap keeps its place, so that each run looks the same in every figure.
+        gap, (accuracy, limits) = gaps.get(name, Gap()), _accuracy(run)
         points.append(
             Point(
                 name=name, gap=gap.gap, gap_interval=gap.interval, accuracy=accuracy, accuracy_interval=limits
             )
         )
-    return accuracy_against_gap(points, gap=title if gap.is_ratio else f"{title} gap")
+    return accuracy_against_gap(points, gap=title if next(iter(gaps.values())).is_ratio else f"{title} gap")
 
 
 def _settings(runs: Runs) -> Iterator[Table]:
-    """Only settings that every run has count, since two models share few of theirs."""
-    configs = [run.tables.config for run in runs.values()]
-    shared = [name for name in configs[0] if name not in _SHOWN_ELSEWHERE and all(name in c for c in configs)]
-    if names := [name for name in shared if len({_spelled(config[name]) for config in configs}) > 1]:
-        rows = (
-            [run, *(_spelled(config[name]) for name in names)]
-            for run, config in zip(runs, configs, strict=True)
-        )
+    """A setting counts if it differs among the runs that have it."""
+    configs, values = {}, defaultdict(set)
+    for run, results in runs.items():
+        config = results.tables.config
+        config = config | {f"rule's {name}": value for name, value in config.get(REPAIR, {}).items()}
+        configs[run] = {
+            name: _spelled(value) for name, value in config.items() if name not in _SHOWN_ELSEWHERE
+        }
+        for name, value in configs[run].items():
+            values[name].add(value)
+    if names := [name for name in values if len(values[name]) > 1]:
+        rows = ([run, *(config.get(name, "") for name in names)] for run, config in configs.items())
         yield table(["run", *names], rows, words=tuple(range(len(names) + 1)))
 
 

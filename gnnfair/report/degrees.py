@@ -14,10 +14,10 @@ from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.factors import as_factor
 from gnnfair.report import charts
 from gnnfair.report.charts import Series
-from gnnfair.report.findings import gap_cells
+from gnnfair.report.findings import gap_table
 from gnnfair.report.names import metric_title
 from gnnfair.report.page import Block, Plot, Section
-from gnnfair.report.tables import table, text
+from gnnfair.report.tables import text
 from gnnfair.runs.record import DEGREE, NODE_DEGREE
 from gnnfair.runs.stored import RunTables
 
@@ -88,17 +88,8 @@ def _blocks(found: ByDegree) -> Iterator[Block]:
     for attribute, bands in found.bands.items():
         if len(found.bands) > 1:
             yield text(f"By {attribute}", "bold")
-        headers = [words for name in _METRICS for words in (metric_title(name), "95% interval", "worse off")]
-        rows = (
-            [
-                band.name,
-                band.users,
-                band.accuracy,
-                *(x for name in _METRICS for x in gap_cells(band.gaps[name])),
-            ]
-            for band in bands
-        )
-        yield table(["degree", "users", "accuracy", *headers], rows, words=(0, 5, 8))
+        rows = (([band.name, band.users, band.accuracy], band.gaps) for band in bands)
+        yield gap_table(["degree", "users", "accuracy"], rows, _METRICS)
     if found.bands:
         yield text("* The interval leaves out 0. Each row compares the groups that it holds.", "dim")
 

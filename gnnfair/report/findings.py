@@ -1,26 +1,25 @@
 """What an audit found, in plain sentences: who is worse off, by how much, and how sure that is."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from gnnfair.errors import listing
 from gnnfair.fairness import Audit, ConditionalParity, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS
 from gnnfair.fairness.columns import name_of
-from gnnfair.report.names import metric_title
-from gnnfair.report.tables import Sentence, finding, interval, text
+from gnnfair.report.names import METRIC_OF, RATES_IN_FULL, metric_title
+from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
 
-# The rate that each headline metric compares, and whose share it is.
-_HEADLINES = {
-    "statistical_parity": ("selection rate", "The model predicts {} for"),
-    "equal_opportunity": ("true positive rate", "Of people whose class is {}, the model finds"),
-    "fpr_parity": (
-        "false positive rate",
-        "Of people whose class is not {}, the model wrongly predicts it for",
-    ),
-    "accuracy_parity": ("accuracy", "The model is right for"),
+# Whose share each rate is.
+_SHARES = {
+    "selection_rate": "The model predicts {} for",
+    "tpr": "Of people whose class is {}, the model finds",
+    "fpr": "Of people whose class is not {}, the model wrongly predicts it for",
+    "accuracy": "The model is right for",
 }
-_OF_LABELS = {"statistical_parity": ("base rate", "The label is {} for")}
+_HEADLINES = {METRIC_OF[rate]: (RATES_IN_FULL[rate], words) for rate, words in _SHARES.items()}
+_OF_LABELS = {"statistical_parity": (RATES_IN_FULL["base_rate"], "The label is {} for")}
 _RESTATEMENTS = ("fnr_parity", "equalized_odds", "disparate_impact")
 
 
@@ -33,6 +32,15 @@ def gap_cells(gap: Gap) -> list[float | str]:
     """Return the gap, its interval and who is worse off, with a star if that is clear."""
     worse_off = "" if gap.worse_off is None else name_of(gap.worse_off)
     return [gap.gap, interval(gap.interval), (worse_off + " *" * is_clear(gap)).strip()]
+
+
+def gap_table(
+    headers: list[str], rows: Iterable[tuple[list[Any], Mapping[str, Gap]]], metrics: Sequence[str]
+) -> Table:
+    """Follow each row's own cells with those of each metric."""
+    more = [words for name in metrics for words in (metric_title(name), "95% interval", "worse off")]
+    cells = ([*own, *(one for name in metrics for one in gap_cells(gaps[name]))] for own, gaps in rows)
+    return table([*headers, *more], cells, words=(0, *range(len(headers) + 2, len(headers) + len(more), 3)))
 
 
 def direction(result: Audit | ConditionalParity) -> Sentence:
@@ -62,9 +70,12 @@ def of_audits(audits: Mapping[str, Audit], *, has_predictions: bool = True) -> I
 
 def how_to_read(audits: Mapping[str, Audit]) -> Iterator[Sentence]:
     for result in list(audits.values())[:1]:
-        errors = " In error rates, more errors are taken as worse." * result.direction.is_assumed
-        clear = "A gap is clear if its 95% interval leaves out parity."
-        yield text(f"{direction(result).plain.strip()}{errors * ('tpr' in result.rates)} {clear}", "dim")
+        less = "more" if result.direction.positive_is == "bad" else "less"
+        errors = f"A group that gets it {less} often is worse off, even where it gets it by mistake."
+        if result.direction.is_assumed:
+            errors = "In error rates, more errors are taken as worse."
+        words = [direction(result).plain.strip(), *[errors] * ("tpr" in result.rates)]
+        yield text(f"{' '.join(words)} A gap is clear if its 95% interval leaves out parity.", "dim")
 
 
 def who(attribute: str, group: Hashable) -> str:

@@ -1,5 +1,7 @@
 """An audit's figures: rates, gaps, ROC and calibration by group."""
 
+import math
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ from gnnfair.fairness.estimates import RISK, Estimate, critical_value
 from gnnfair.report import charts, style
 from gnnfair.report.charts import Curve, Series
 from gnnfair.report.findings import is_clear
-from gnnfair.report.names import RATES, metric_title
+from gnnfair.report.names import METRIC_OF, RATES, RATES_IN_FULL, metric_title
 from gnnfair.report.page import Plot
 from gnnfair.report.tables import MAX_ROWS
 
@@ -23,27 +25,22 @@ if TYPE_CHECKING:
 Z = critical_value(RISK / 2)
 RATIOS = ("disparate_impact", "treatment_equality", "treatment_equality_min")
 """These are on other scales than the differences of rates."""
-_METRIC_OF = {
-    "selection_rate": "statistical_parity",
-    "tpr": "equal_opportunity",
-    "fpr": "fpr_parity",
-    "accuracy": "accuracy_parity",
-}
+_CODE = re.compile(r"-?[\d.]{1,6}|True|False")
 _SIDE_BY_SIDE, _FEWEST_IN_BIN = 4, 10
 
 
 def rates_and_gaps(attribute: str, result: Audit) -> Iterator[Plot]:
-    rates = [name for name in _METRIC_OF if name in result.rates]
+    rates = [name for name in METRIC_OF if name in result.rates]
     if len(result.groups) <= _SIDE_BY_SIDE:
         caption = f"Rates by {attribute}, with 95% intervals.{_which_class(result)}"
         yield Plot(f"rates_{attribute}", partial(_side_by_side, attribute, result, rates), caption)
     else:
         for rate in rates:
+            which = _of_class(result[METRIC_OF[rate]])
             caption = (
-                f"{_rate_title(result, rate)}, by {attribute}, with 95% intervals.{_which_groups(result)}"
+                f"The {RATES_IN_FULL[rate]} by {attribute}{which}, with 95% intervals.{_which_groups(result)}"
             )
-            draw = partial(_one_rate, result, rate)
-            yield Plot(f"{rate}_{attribute}", draw, caption[0].upper() + caption[1:])
+            yield Plot(f"{rate}_{attribute}", partial(_one_rate, result, rate), caption)
     gaps = {name: gap for name, gap in result.gaps.items() if not gap.reason and name not in RATIOS}
     if len(gaps) > 1:
         caption = f"Gaps by {attribute}, with 95% intervals. Ratios are in the table."
@@ -71,7 +68,7 @@ def scores(attribute: str, result: Audit) -> Iterator[Plot]:
 def legend_name(attribute: str, group: Hashable) -> str:
     """A code such as 1 says little without its column's name."""
     name = name_of(group)
-    return f"{attribute} = {name}" if len(name) <= 3 and len(attribute) <= 12 else name
+    return f"{attribute} = {name}" if _CODE.fullmatch(name) and len(attribute) <= 16 else name
 
 
 def shown_groups(result: Audit, gap: Gap, limit: int) -> list[Hashable]:
@@ -81,14 +78,20 @@ def shown_groups(result: Audit, gap: Gap, limit: int) -> list[Hashable]:
     return [result.groups[position] for position in sorted(list(dict.fromkeys([*ends, *by_size]))[:limit])]
 
 
+def _class_of(gap: Gap) -> Hashable:
+    """Return the class with the widest gap. The metric itself names an undefined one, if there is any."""
+    defined = {name: value for name, value in gap.by_class.items() if not math.isnan(value)}
+    return max(defined, key=defined.__getitem__, default=gap.of_class)
+
+
 def _estimate(result: Audit, rate: str) -> Estimate:
     measure = result.rates[rate]
-    return measure.at(Z)[measure.classes.index(result[_METRIC_OF[rate]].of_class)]
+    return measure.at(Z)[measure.classes.index(_class_of(result[METRIC_OF[rate]]))]
 
 
 def _rate_title(result: Audit, rate: str) -> str:
-    gap = result[_METRIC_OF[rate]]
-    return RATES[rate] + (f", class {gap.of_class}" if gap.by_class else "")
+    gap = result[METRIC_OF[rate]]
+    return RATES[rate] + (f", class {_class_of(gap)}" if gap.by_class else "")
 
 
 def _side_by_side(attribute: str, result: Audit, rates: Sequence[str]) -> "Figure":
@@ -98,7 +101,7 @@ def _side_by_side(attribute: str, result: Audit, rates: Sequence[str]) -> "Figur
 
 
 def _one_rate(result: Audit, rate: str) -> "Figure":
-    groups = shown_groups(result, result[_METRIC_OF[rate]], MAX_ROWS)
+    groups = shown_groups(result, result[METRIC_OF[rate]], MAX_ROWS)
     values = _estimate(result, rate)[list(map(result.groups.index, groups))]
     return charts.rows(
         list(map(name_of, groups)), [Series("", *vars(values).values())], _rate_title(result, rate)
@@ -128,11 +131,11 @@ def _named_first(result: Audit, gap: Gap) -> list[Hashable]:
 
 
 def _roc(attribute: str, result: Audit, gap: Gap) -> "Figure":
-    row = result.counts.classes.index(gap.of_class)
+    row = result.counts.classes.index(_class_of(gap))
     decided = np.array([result.rates[name].value[row] for name in ("fpr", "tpr")])
     curves = []
     for group in _named_first(result, gap):
-        fpr, tpr = result.roc(group, gap.of_class)
+        fpr, tpr = result.roc(group, _class_of(gap))
         curves.append(Curve(legend_name(attribute, group), fpr, tpr, decided[:, result.groups.index(group)]))
     return charts.in_unit_square(curves, "false positive rate", "true positive rate")
 
@@ -142,7 +145,7 @@ def _calibration(attribute: str, result: Audit, gap: Gap) -> "Figure":
     assert bins is not None
     # Weights have no scale, so under them no bin is left out.
     least = _FEWEST_IN_BIN if result.counts.squares is None else 0
-    bins = bins[(bins["class"] == gap.of_class) & (bins["size"] >= least)]
+    bins = bins[(bins["class"] == _class_of(gap)) & (bins["size"] >= least)]
     names = np.array(list(map(name_of, bins["group"])), str)
     x, y = bins["mean_score"].to_numpy(), bins["base_rate"].to_numpy()
     curves = [
@@ -150,12 +153,12 @@ def _calibration(attribute: str, result: Audit, gap: Gap) -> "Figure":
         for group in _named_first(result, gap)
     ]
     return charts.in_unit_square(
-        curves, "mean score", f"share that is of class {gap.of_class}", mark_all=True
+        curves, "mean score", f"share that is of class {_class_of(gap)}", mark_all=True
     )
 
 
 def _of_class(gap: Gap) -> str:
-    return f", for class {gap.of_class}" if gap.by_class else ""
+    return f", for class {_class_of(gap)}, which has the widest gap" if gap.by_class else ""
 
 
 def _which_class(result: Audit) -> str:

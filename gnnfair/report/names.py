@@ -9,6 +9,20 @@ RATES = {
     "accuracy": "accuracy",
     "auc": "AUC",
 }
+RATES_IN_FULL = {
+    "base_rate": "base rate",
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+    "accuracy": "accuracy",
+}
+METRIC_OF = {
+    "selection_rate": "statistical_parity",
+    "tpr": "equal_opportunity",
+    "fpr": "fpr_parity",
+    "accuracy": "accuracy_parity",
+}
+"""The rates that findings and figures are about, and the metric that compares each."""
 
 
 def metric_title(metric: str) -> str:

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gnnfair.report.style import drawn_svg
+from gnnfair.report.style import for_pages, svg
 from gnnfair.report.tables import Sentence, Table, text
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ class Page:
         return {plot.name: plot.draw() for plot in self._plots()}
 
     def html(self, *, links: bool = True) -> str:
-        return _template().render(page=self, links=links, runs_of=_runs_of, svg=drawn_svg, tones=_TONES)
+        with for_pages():
+            return _template().render(page=self, links=links, runs_of=_runs_of, svg=svg, tones=_TONES)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart. A link in it would load the notebook.

@@ -83,7 +83,7 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
         Section("Training", [*training_plots(run.history, run.facts["best_epoch"]), _performance(run)]),
         audits.score_section(run.audits),
         *([degrees.section(by_degree)] if run.audits else ()),
-        strata.section(conditional, with_plots=False),
+        strata.section(conditional, with_plots=scan is not None),
         scans.scan_section(scan)
         if isinstance(scan, Scan)
         else Section("Scan findings", [text(str(no_scan), "dim")]),
@@ -95,6 +95,7 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
 def training_plots(history: pd.DataFrame | None, best: int | None) -> Iterator[Plot]:
     if history is None or history.empty:
         return
+    kept = "" if best is None else " The dotted one is kept."
     plots = {
         "loss": {"train_loss": "training", "val_loss": "validation"},
         "validation": {"val_accuracy": "accuracy", "val_gap": "gap"},
@@ -103,8 +104,9 @@ def training_plots(history: pd.DataFrame | None, best: int | None) -> Iterator[P
         curves = [
             Curve(words, history["epoch"], history[one]) for one, words in columns.items() if one in history
         ]
-        caption = "The loss, by epoch." if name == "loss" else "The validation users, by epoch."
-        yield Plot(name, partial(charts.over_epochs, curves, name, best), caption)
+        measure = name if name == "loss" else " and ".join(curve.name for curve in curves)
+        caption = f"The {'validation ' * (name != 'loss')}{measure}, by epoch.{kept}"
+        yield Plot(name, partial(charts.over_epochs, curves, measure, best), caption)
 
 
 def _title(run: Results) -> str:
@@ -132,7 +134,7 @@ def _accuracy(run: Results) -> Sentence:
     return finding(
         f"The model is right for {test['accuracy']:.1%} of {test['size']:,} test users.",
         f"Always giving the commonest class would be right for {test['majority_accuracy']:.1%}"
-        f"{', which is no worse' * beaten}. Another seed gives another split and other figures.",
+        f"{', which is no worse' * beaten}. Another seed gives other figures.",
     )
 
 

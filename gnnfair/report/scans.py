@@ -29,8 +29,9 @@ def scan_section(found: Scan) -> Section:
         charts.Series(name, [getattr(one, name) / one.rows for one in shown])
         for name in ("expected", "observed")
     ]
-    draw = partial(charts.rows, [one.description for one in shown], series, "mean outcome", stacked=False)
-    caption = "What the scores expect in each subgroup, and what was observed."
+    names = [f"{rank}: {one.direction}-predicted" for rank, one in enumerate(shown, 1)]
+    draw = partial(charts.rows, names, series, "mean outcome", stacked=False)
+    caption = "What the scores expect in each subgroup below, and what was observed."
     return Section("Scan findings", [what, Plot("scan", draw, caption), *others])
 
 
@@ -38,7 +39,7 @@ def scan_findings(found: Scan) -> Iterator[Sentence]:
     """Of the further subgroups, only those that chance does not explain are findings."""
     searched = found.settings["searched"]
     for one in (found, *(one for one in found.further if not one.p_value > RISK)):
-        kind, where = _kind(one), f"where {one.description}" if one.subgroup else "as a whole"
+        kind, where = _kind(one), f"whose {one.description}" if one.subgroup else "as a whole"
         counts = (
             f"{one.rows:,} rows, with {amount(one.observed)} observed and {amount(one.expected)} expected"
         )

@@ -7,7 +7,8 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
@@ -103,15 +104,20 @@ def figure_of(axes: "Axes") -> "Figure":
     return axes.figure  # type: ignore[return-value]
 
 
-def drawn_svg(draw: "Callable[[], Figure]") -> str:
-    """Return an element for an HTML page. Its text stays text, in the browser's fonts."""
+@contextmanager
+def for_pages() -> Iterator[None]:
+    """The user's own settings, such as usetex, must not change a page or make a finished run fail."""
     import matplotlib.style
 
-    file = io.StringIO()
-    # The user's own settings, such as usetex, must not change a page or make a finished run fail.
     with matplotlib.style.context(["default", _FOR_PAGES]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        draw().savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        yield
+
+
+def svg(figure: "Figure") -> str:
+    """Return an element for an HTML page. Within `for_pages` its text stays text, in the browser's fonts."""
+    file = io.StringIO()
+    figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     # Every figure numbers its parts from 1, and ids must not repeat in a page.
     return re.sub('<g id="[^"]*"', "<g", file.getvalue()[file.getvalue().index("<svg") :])
 

@@ -75,9 +75,9 @@ def largest_rows(frame: pd.DataFrame, size: str, limit: int = MAX_ROWS) -> pd.Da
     return frame if len(frame) <= limit else frame.nlargest(limit, size)
 
 
-def rest(n_rows: int, what: str) -> Iterator[Sentence]:
-    if n_rows > MAX_ROWS:
-        yield text(f"These are the {MAX_ROWS} largest of {n_rows:,} {what}. The JSON has them all.\n")
+def rest(n_rows: int, what: str, limit: int = MAX_ROWS) -> Iterator[Sentence]:
+    if n_rows > limit:
+        yield text(f"These are the {limit} largest of {n_rows:,} {what}. The JSON has them all.\n")
 
 
 def legend(names: Mapping[str, Mapping[str, str]]) -> Iterator[Sentence]:

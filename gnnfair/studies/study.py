@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from gnnfair.display import Reported
 from gnnfair.studies.figures import NAMES, run_figures
 from gnnfair.studies.record import FORMAT, Record
 from gnnfair.studies.statistics import compare, summarise
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(Reported):
     record: Record
     table: pd.DataFrame
     """A row for each variant and sensitive attribute: each metric's mean, with _low, _high, _sd and _n."""
