@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gnnfair.api.preparation import prepare
     from gnnfair.api.reporting import make_report
     from gnnfair.api.scanning import scan
+    from gnnfair.api.syncing import sync
     from gnnfair.api.training import train
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "predict",
     "prepare",
     "scan",
+    "sync",
     "train",
 ]
 
@@ -55,6 +57,7 @@ _HOMES = {
     "predict": "prediction",
     "prepare": "preparation",
     "scan": "scanning",
+    "sync": "syncing",
     "train": "training",
 }
 

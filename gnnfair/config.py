@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gnnfair.checked import flag
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
 
 DEFAULT_MODEL = "catgcn"
+RUNS = Path("runs")  # where results go without --out
 # The original RHGN's names for options that both models have.
 ALIASES = {"data_dir": "data", "n_epoch": "epochs", "max_lr": "learning_rate"}
 

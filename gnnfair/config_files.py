@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,17 @@ import yaml
 
 from gnnfair.errors import InputError, require
 
+
+def _read_yaml(text: str) -> Any:
+    """Given a stream, an error does not quote the line, which may hold a token."""
+    return yaml.safe_load(StringIO(text))
+
+
 _READERS: dict[str, Any] = {
     ".toml": tomllib.loads,
     ".json": json.loads,
-    ".yaml": yaml.safe_load,
-    ".yml": yaml.safe_load,
+    ".yaml": _read_yaml,
+    ".yml": _read_yaml,
 }
 
 

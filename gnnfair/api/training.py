@@ -13,7 +13,7 @@ import pandas as pd
 
 from gnnfair import report
 from gnnfair.api.data import graph_for, model_graph, split_data
-from gnnfair.config import DEFAULT_MODEL, Config
+from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.graph import Graph, keyed
 from gnnfair.models.registry import model_class
@@ -21,6 +21,8 @@ from gnnfair.runs import results
 from gnnfair.runs.directory import Workspace, claim, require_free, run_name
 from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.record import FORMAT, Run, write_run
+from gnnfair.tracking.mirror import mirroring
+from gnnfair.tracking.options import Tracking
 from gnnfair.training.columns import choose_features, with_usual_task
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.giveaways import find_giveaways
@@ -44,15 +46,23 @@ def train(
     """Train a model, and audit it on the test users.
 
     `data` is what `--data` takes, a `Graph`, a PyG `Data` or `HeteroData`, or a DGL graph. The
-    `options` are the flags of `gnnfair train`, with underscores. Without `out` nothing is written.
+    `options` are the flags of `gnnfair train`, with underscores. Without `out` nothing is written,
+    unless a tracker is chosen: it mirrors a directory, which is then made under runs/.
     """
+    tracking = Tracking(**{name: options.pop(name) for name in names_of(Tracking) if name in options})
     options, in_memory = split_data(data, options)
-    return execute(
-        Config.of(model, options),
-        in_memory,
-        out=None if out is None else Path(out),
-        on_epoch=on_epoch,
-    )
+    config = Config.of(model, options)
+    with mirroring(tracking) as mirror:
+        run = execute(
+            config,
+            in_memory,
+            out=None if out is None else Path(out),
+            under=RUNS if tracking.trackers else None,
+            on_epoch=on_epoch,
+        )
+        if run.directory:
+            mirror.send(run.directory)
+    return run
 
 
 def execute(

@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 from gnnfair.cli import flags, train
 from gnnfair.cli.output import complain, notes_on_stderr
 from gnnfair.errors import InputError
+from gnnfair.tracking.secrets import redacted, secrets_in
 
 BAD_INPUT, INTERRUPTED = 2, 130
 # Each is the function or App of its name in the module of its name, imported when it is called.
@@ -22,6 +23,7 @@ COMMANDS = {
     "experiment": "Run a whole study from a config, and get its table.",
     "pareto": "Find the models that trade error against unfairness best.",
     "report": "Write a run's report with a bias scan, or compare several runs.",
+    "sync": "Send finished runs to Neptune or MLflow.",
 }
 
 
@@ -51,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
                 print_error=False,
             )
     except (InputError, CycloptsError, OSError) as error:
-        complain(f"error: {error}")
+        complain(redacted(f"error: {error}", secrets_in(tokens)))
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         resumes = tokens[:1] in (["train"], ["experiment"], ["pareto"])

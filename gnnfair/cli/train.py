@@ -1,9 +1,8 @@
 """`gnnfair train`."""
 
-import logging
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,25 +11,15 @@ from cyclopts.config import Dict
 
 from gnnfair.cli import flags
 from gnnfair.cli.output import complain, epoch_progress
-from gnnfair.config import DEFAULT_MODEL, Config
+from gnnfair.config import DEFAULT_MODEL, RUNS, Config
 from gnnfair.data_process.options import Source
 from gnnfair.models.registry import settings_class
+from gnnfair.tracking.mirror import mirroring
+from gnnfair.tracking.options import Tracking
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
-log = logging.getLogger(__name__)
-
-RUNS = Path("runs")
 DEVICE_FLAGS = {"device", "gpu"}  # two ways to say one thing
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tracking:
-    """The original's flags, taken so that its commands run. They are neither used nor stored."""
-
-    neptune_project: str | None = None
-    neptune_token: str | None = None
-    log_tags: str | None = None
 
 
 def flattened(title: str, order: int) -> Parameter:
@@ -59,7 +48,7 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
         settings: Any = None,
         fairer: Annotated[Mitigation | None, flattened("Mitigation", 4)] = None,
         hardware: Annotated[Hardware | None, flattened("Hardware", 5)] = None,
-        tracking: Annotated[Tracking | None, Parameter(name="*", show=False)] = None,
+        tracking: Annotated[Tracking | None, flattened("Tracking", 6)] = None,
     ) -> None:
         """Train a model, and report its accuracy and fairness on the test users.
 
@@ -75,30 +64,29 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
         json
             Print metrics.json in place of the tables.
         """
-        if tracking is not None:
-            log.warning(
-                "The tracking flags have no effect: nothing is sent, and the run directory is the record."
-            )
         parts = [asdict(part) for part in (source, task, settings, fairer, hardware) if part is not None]
         options = {name: value for part in parts for name, value in part.items() if name in given}
-        _run(Config.of(model, options), out, as_json=json)
+        _run(Config.of(model, options), out, tracking or Tracking(), as_json=json)
 
     train.__annotations__["settings"] = Annotated[kind | None, flattened("Model and training", 3)]
     defaults = Dict(from_file, source=config_file, use_commands_as_keys=False)
     return App(name="train", default_command=train, config=defaults, version_flags=[]), tokens
 
 
-def _run(config: Config, out: Path | None, *, as_json: bool) -> None:
+def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool) -> None:
     from rich.console import Console
 
     from gnnfair import report
     from gnnfair.api.training import execute
     from gnnfair.runs.record import to_json
 
-    with redirect_stdout(sys.stderr), epoch_progress() as show:
-        run = execute(config, out=out, under=RUNS, on_epoch=show)
-    if as_json:
-        sys.stdout.write(to_json(run.metrics))
-    else:
-        Console().print(report.summary(run))
-    complain(f"Saved the run in {run.directory}")
+    with mirroring(tracking) as mirror:
+        with redirect_stdout(sys.stderr), epoch_progress() as show:
+            run = execute(config, out=out, under=RUNS, on_epoch=show)
+        assert run.directory
+        mirror.send(run.directory)
+        if as_json:
+            sys.stdout.write(to_json(run.metrics))
+        else:
+            Console().print(report.summary(run))
+        complain(f"Saved the run in {run.directory}")

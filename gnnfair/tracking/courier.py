@@ -5,18 +5,22 @@ A process can be killed and its output dropped, and it starts up while the model
 """
 
 import json
+import logging
+import os
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Timer
 from typing import Any, Literal, Self
 
 from gnnfair.errors import InputError
-from gnnfair.extras import require_extra
 from gnnfair.tracking.options import Tracking
+
+log = logging.getLogger(__name__)
 
 _SECONDS_FOR_LOCAL_WORK = 120.0  # imports and local files, on a busy machine
 _MAX_FAULTS_IN_A_ROW = 2
@@ -40,43 +44,51 @@ class Courier:
         self._queue = ThreadPoolExecutor(1)
         self._queued: list[Future[Delivery]] = []
         self._process: subprocess.Popen[str] | None = None
+        self._resources = ExitStack()
         self._given_up = ""
         self._faults = 0
 
     def __enter__(self) -> Self:
         try:
-            require_extra(self.tracker, extra=self.tracker, needed_by="Tracking")
-            # -P: a folder named neptune or mlflow beside the user must not be imported.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "gnnfair.tracking.sender", self.tracker],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-            )
+            self._tracking.require_usable(self.tracker)
+            self._process = self._start()
             self._write(asdict(self._tracking))  # not as an argument, which other users can list
         except (InputError, OSError) as error:
             self._given_up = str(error)
+            log.warning("Going on without %s. %s", self.tracker, error)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            if kind is None or issubclass(kind, Exception):
+            if kind is not KeyboardInterrupt:
                 self._queue.shutdown()
         finally:
             self._give_up("Sending was interrupted.")
             self._queue.shutdown()
-            if self._process:
-                with suppress(OSError):
-                    self._process.__exit__(None, None, None)
+            with suppress(BrokenPipeError):
+                self._resources.close()
 
     def send(self, run: Path, tags: list[str]) -> None:
-        request = {"run": str(run.absolute()), "tags": [*self._tracking.tags, *tags]}
+        request = {"run": str(run.absolute()), "tags": list(dict.fromkeys([*self._tracking.tags, *tags]))}
         self._queued.append(self._queue.submit(self._deliver, run, request))
 
     @property
     def deliveries(self) -> list[Delivery]:
         return [future.result() for future in self._queued if future.done()]
+
+    def _start(self) -> "subprocess.Popen[str]":
+        scratch = self._resources.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+        # -P keeps a user's mlflow.py from being imported. The path serves a clone that is not installed.
+        paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])])
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gnnfair.tracking.sender", self.tracker],
+            env=os.environ | {"TMPDIR": scratch, "PYTHONPATH": os.pathsep.join(paths)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        return self._resources.enter_context(process)
 
     def _deliver(self, run: Path, request: dict[str, Any]) -> Delivery:
         reply = None if self._given_up else self._ask(request)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gnnfair.errors import listing
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
@@ -59,11 +60,11 @@ def _tell_unsent(tracking: Tracking, courier: "Courier") -> None:
         return
     runs = [str(delivery.run) for delivery in unsent]
     reasons = list(dict.fromkeys(delivery.detail for delivery in unsent))[:_MAX_RUNS_NAMED]
-    names = ", ".join(runs[:_MAX_RUNS_NAMED]) + (", ..." if len(runs) > _MAX_RUNS_NAMED else "")
+    names = listing(runs, _MAX_RUNS_NAMED)
     if len(runs) > _MAX_RUNS_NAMED:
         runs = [os.path.commonpath([delivery.run.absolute() for delivery in unsent])]
     log.warning(
-        "Not sent to %s (%d of %d): %s. %s\nNothing is lost. To send later: gnnfair sync %s %s",
+        "Not sent to %s (%d of %d): %s\n%s\nTo try again: gnnfair sync %s %s",
         courier.tracker,
         len(unsent),
         len(courier.deliveries),
