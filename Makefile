@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py
@@ -21,7 +21,12 @@ lint: $(VENV)/.installed-dev
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.prepare
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.coverage
+
+gpu: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/pytest -m gpu
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -28,6 +28,11 @@ def job(*arguments):
     return json.loads(python("-m", "benchmarks.jobs", *arguments).splitlines()[-1])
 
 
+def compile_kernels():
+    for model in ("catgcn", "rhgn"):
+        python("-c", f"import gnnfair; gnnfair.train(model='{model}', epochs=1, device='cpu')")
+
+
 def epoch(result):
     """The first epoch warms caches up, on both sides."""
     return median(result["seconds"][1:])
@@ -47,7 +52,7 @@ def catgcn(shape):
         edge_list, csr = (job("catgcn_baseline", shape, form) for form in ("edge-list", "csr"))
         for form, data in (("clicks", f"synthetic-{shape}"), ("edge CSV", folder)):
             ours = job("catgcn", shape, data)
-            row(f"CatGCN epoch from {form}, against the edge list", shape, epoch(ours), epoch(edge_list), 40)
+            row(f"CatGCN epoch from {form}, against the edge list", shape, epoch(ours), epoch(edge_list), 60)
             row(f"CatGCN epoch from {form}, against CSR", shape, epoch(ours), epoch(csr), 15)
             peaks = f"{ours['peak_gb']:.2f} GB | {edge_list['peak_gb']:.2f} GB"
             print(f"| CatGCN peak memory from {form} | {SHAPES[shape]} | {peaks} | | 1.2 GB |", flush=True)
@@ -75,7 +80,7 @@ def published_command(folder, out):
 
 def rhgn_epoch(shape):
     baseline = job("rhgn_baseline", shape, 6)
-    row("RHGN epoch at 512 users a batch", shape, epoch(job("rhgn_epochs", shape, 6)), epoch(baseline), 4)
+    row("RHGN epoch at 512 users a batch", shape, epoch(job("rhgn_epochs", shape, 6)), epoch(baseline), 6)
 
 
 def rhgn_accuracy(shape):
@@ -94,8 +99,7 @@ def rhgn_accuracy(shape):
 
 if __name__ == "__main__":
     parts = {"catgcn": catgcn, "rhgn-epoch": rhgn_epoch, "rhgn-accuracy": rhgn_accuracy}
-    for model in ("catgcn", "rhgn"):  # compiles the kernels, if they are not cached yet
-        python("-c", f"import gnnfair; gnnfair.train(model='{model}', epochs=1, device='cpu')")
+    compile_kernels()
     print("| What | Shape | gnnfair | Baseline | Ratio | Target |\n|---|---|---|---|---|---|")
     for name in sys.argv[1:] or parts:
         for shape in SHAPES:

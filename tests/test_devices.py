@@ -1,20 +1,63 @@
+import re
+from dataclasses import replace
+from typing import get_args
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import gnnfair
+from benchmarks import gpu
 from gnnfair import InputError
-from gnnfair.models.registry import model_class, settings_class
-from gnnfair.training.hardware import pick_device
-from gnnfair.training.loop import build_model
+from gnnfair.models.catgcn.settings import GraphLayer
+from gnnfair.models.ops import keep_on_host, use_kernels
+from gnnfair.models.registry import BUILT_IN, model_class, settings_class
+from gnnfair.training.fitting import make_trainer
+from gnnfair.training.hardware import pick_device, running_on
+from gnnfair.training.loop import Trainer, build_model
+from gnnfair.training.mitigation.options import Method, Mitigation
+from gnnfair.training.options import Hardware, TaskOptions
+from gnnfair.training.task import define_task
+from tests.helpers import run_cli
 
-CASES = [
-    ("catgcn", {}),
-    ("catgcn", {"graph_layer": "gcn"}),
-    ("catgcn", {"graph_refining": "gat"}),
+MODELS = [
+    *((name, {}) for name in BUILT_IN),
+    *(("catgcn", {"graph_layer": layer}) for layer in get_args(GraphLayer) if layer != "pna"),
+    *(("catgcn", {"graph_refining": kind}) for kind in ("gat", "cosimi")),
     ("catgcn", {"clustering_method": "random", "cluster_number": 3}),
-    ("rhgn", {}),
+    ("rhgn", {"max_neighbours": 3, "n_layers": 3}),
 ]
+# drop-edges changes the graph before any model sees it.
+MITIGATIONS = [method for method in get_args(Method) if method not in ("none", "drop-edges")]
+CASES = [*MODELS, *((name, {"mitigation": method}) for name in ("catgcn", "rhgn") for method in MITIGATIONS)]
+every_case = pytest.mark.parametrize(("name", "options"), CASES, ids=str)
+
+
+class OneDevice(TorchDispatchMode):
+    """Stricter than a GPU, which takes an index from the host but waits to copy it."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
+        assert len({x.device for x in tensors}) < 2, f"{function} mixes devices"
+        return function(*args, **kwargs or {})
+
+
+@pytest.fixture(scope="module")
+def graph(clicks):
+    """With every kind of input: clicks, attributes and numbers."""
+    numbers = pd.DataFrame({"x": np.random.default_rng(0).normal(size=600)}, index=clicks.users.index)
+    return replace(clicks, features=numbers)
+
+
+def trainer_on(device, graph, name, options):
+    options = dict(options)
+    mitigation = Mitigation(mitigation=options.pop("mitigation", ()))
+    settings = settings_class(name)(epochs=1, batch_size=300, **options)
+    task = define_task(graph, TaskOptions(), 0)
+    return make_trainer(model_class(name), graph, task, settings, torch.device(device), mitigation)
 
 
 def build(graph, name, options, device):
@@ -37,24 +80,61 @@ def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, caplog)
     assert "no GPU" in caplog.text
 
 
-@pytest.mark.parametrize(("name", "options"), CASES)
-def test_every_tensor_moves_with_the_model(clicks, name, options):
-    model = build(clicks, name, options, "meta")
-    held = [value for module in model.modules() for value in (*vars(module).values(), *module.buffers())]
-    assert {value.device.type for value in held if isinstance(value, torch.Tensor)} == {"meta"}
-    if name == "catgcn":  # RHGN's shapes depend on values, which meta tensors lack
-        model(torch.arange(5, device="meta")).sum().backward()
-        assert model.embedding.weight.grad.is_meta
+@every_case
+def test_a_step_stays_on_the_device_and_never_waits_for_it(graph, name, options, request):
+    """A meta tensor has no values, so whatever would read one from a GPU raises."""
+    if options.get("mitigation") in ("adversary", "fairgnn"):
+        request.applymarker(pytest.mark.xfail(reason="the adversary picks rows by a mask", strict=True))
+    trainer, users = trainer_on("meta", graph, name, options), torch.arange(40, device="meta")
+    keep_on_host([users], torch.arange(40))
+    with OneDevice():
+        trainer.objective.loss(users).backward()
+        assert any(parameter.grad is not None for parameter in trainer.model.parameters())
+        trainer.optimizer.step(0, 10)
 
 
-def test_rhgn_makes_no_tensor_on_the_default_device(clicks):
-    model, users = build(clicks, "rhgn", {}, "cpu").train(), torch.arange(5)
-    with gnnfair.models.ops.use_kernels(False), torch.device("meta"):
-        assert model(users).isfinite().all()
+@every_case
+def test_an_epoch_makes_no_tensor_on_the_default_device(graph, name, options):
+    """This reaches the shuffling and the validation, which need values."""
+    trainer = trainer_on("cpu", graph, name, options)
+    with use_kernels(False), torch.device("meta"), OneDevice():
+        (epoch,) = trainer.epochs()
+    assert np.isfinite(epoch.val_loss)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_a_full_gpu_gives_advice(error, monkeypatch, tmp_path, capsys):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Trainer, "train_epoch", fail)
+    assert run_cli("train", "--model", "mlp", "--out", tmp_path / "run") == 2
+    assert re.search("GPU ran out of memory.*--batch-size.*--device cpu", capsys.readouterr().err)
+
+
+def test_the_gpu_script_runs_on_the_cpu(tmp_path, monkeypatch):
+    arguments = ["--device", "cpu", "--shape", "tiny", "--out", str(tmp_path / "gpu.md")]
+    assert gpu.main(arguments) == 0
+    assert len(re.findall(r"\| tiny \|", (tmp_path / "gpu.md").read_text())) == 5
+    monkeypatch.setattr(gpu, "comparisons", lambda *_: [])
+    monkeypatch.setattr(gpu, "TOLERANCE", 1e-12)
+    assert "differs from the CPU" in gpu.main(arguments)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("name", "options"), CASES)
+def test_a_real_gpu_that_is_full_gives_advice():
+    with pytest.raises(InputError, match="GPU ran out"), running_on(Hardware(device="cuda")) as device:
+        torch.empty(2**42, device=device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "options"), MODELS, ids=str)
 def test_the_gpu_agrees_with_the_cpu(clicks, name, options):
     results = []
     for device in ("cpu", "cuda:0"):
@@ -67,7 +147,7 @@ def test_the_gpu_agrees_with_the_cpu(clicks, name, options):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("name", "options"), CASES)
+@every_case
 def test_a_gpu_run_repeats_and_reloads_on_the_cpu(clicks, name, options, tmp_path):
     first, again = (
         gnnfair.train(clicks, model=name, epochs=3, out=tmp_path / out, **options) for out in "ab"

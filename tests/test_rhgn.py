@@ -1,4 +1,5 @@
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import torch
 from scipy import sparse, stats
 
 import gnnfair
+from benchmarks.baselines import rhgn_model as baseline
 from gnnfair import InputError
 from gnnfair.graph import Graph, Items, undirected
 from gnnfair.graph.capping import capped
@@ -36,13 +38,15 @@ def build(graph, **settings):
     return model
 
 
-def dgl_twin(model, graph):
-    """Return the benchmark's DGL baseline with this model's inputs and weights."""
-    from benchmarks.baselines import rhgn as baseline
-
+def plain_twin(model, graph, library):
+    """Return the benchmark's baseline with this model's inputs and weights."""
+    pytest.importorskip(library)
+    neighbourhoods = import_module(
+        f"benchmarks.baselines.{'rhgn' if library == 'dgl' else 'rhgn_pyg'}"
+    ).Neighbourhoods
     items, attribute_input = graph.items, model.inputs[1]
     twin = baseline.RHGN(
-        baseline.heterograph(items.relations, graph.n_users, items.count),
+        neighbourhoods(items.relations, graph.n_users, items.count),
         {
             kind: source.draws * source.bound
             for kind, source in zip(baseline.TYPES, model.inputs, strict=True)
@@ -67,10 +71,11 @@ def dgl_twin(model, graph):
 
 
 @pytest.mark.parametrize(("n_relations", "n_attributes", "width"), [(1, 1, 8), (3, 5, 8), (2, 3, 32)])
-def test_a_batch_equals_dgls_sampled_one(dgl, either_path, n_relations, n_attributes, width):
+@pytest.mark.parametrize("library", ["dgl", "torch_geometric"])
+def test_a_batch_equals_the_baselines_sampled_one(library, either_path, n_relations, n_attributes, width):
     graph, users = random_graph(n_relations, n_attributes), torch.tensor([49, 3, 17, 8, 30])
     model = build(graph, n_hid=width)
-    results = [model(users), dgl_twin(model, graph)(users)]
+    results = [model(users), plain_twin(model, graph, library)(users)]
     torch.testing.assert_close(*results, atol=1e-5, rtol=0)
     shared = [*model.inputs.parameters(), model.layers[0].K[0].weight, model.layers[1].V[1].bias]
     torch.testing.assert_close(
@@ -120,6 +125,13 @@ def test_a_cap_keeps_a_uniform_sample_whatever_the_order_of_the_rows():
     assert (draws.sum(2) == dense.sum(1).clip(max=6)).all()
     assert draws.diagonal(axis1=1, axis2=2).all()
     assert stats.chisquare(draws[:, -1, :-1].sum(0)).pvalue > 0.001
+
+
+def test_under_a_cap_a_linked_user_still_sees_their_own_fields():
+    links = undirected(*np.ones((30, 30)).nonzero(), n_users=30)
+    graph = Graph(users=pd.DataFrame(index=range(30)), fields=np.zeros((30, 1), int), links=links)
+    for matrix in build(graph, max_neighbours=1).sampler.relations:
+        assert matrix.columns.tolist() == list(range(30))
 
 
 def test_a_capped_run_repeats_and_reloads(clicks, tmp_path):

@@ -1,118 +1,38 @@
-"""RHGN on DGL, with its full two-hop neighbour sampler."""
+"""RHGN's neighbourhoods on DGL, with its full two-hop neighbour sampler."""
 
-import math
+from functools import partial
 
 import dgl
 import dgl.function as fn
-import torch
-import torch.nn.functional as F
 from dgl.nn.functional import edge_softmax
-from torch import nn
 
-TYPES = ("user", "item")
+from benchmarks.baselines.rhgn_model import typed_edges
 
 
 def heterograph(relations, n_users, n_items):
-    edges = {}
-    for name, pairs in relations.items():
-        users, items = torch.as_tensor(pairs).long().T.contiguous()
-        edges["user", name, "item"] = (users, items)
-        edges["item", f"{name}_by", "user"] = (items, users)
-    return dgl.heterograph(edges, {"user": n_users, "item": n_items})
+    return dgl.heterograph(typed_edges(relations), {"user": n_users, "item": n_items})
 
 
-def per_type(make):
-    return nn.ModuleDict({kind: make() for kind in TYPES})
+def attend(edges, q, k, v, scale):
+    edges.srcdata["k"], edges.srcdata["v"], edges.dstdata["q"] = k, v, q
+    edges.apply_edges(fn.v_dot_u("q", "k", "score"))
+    edges.edata["weight"] = edge_softmax(edges, edges.edata["score"] * scale)
+    edges.update_all(fn.u_mul_e("v", "weight", "m"), fn.sum("m", "message"))
+    return edges.dstdata["message"]
 
 
-def per_relation(relations, make):
-    return nn.ParameterDict({name: nn.Parameter(make()) for name in relations})
+class Neighbourhoods:
+    def __init__(self, relations, n_users, n_items, device="cpu"):
+        self.graph = heterograph(relations, n_users, n_items).to(device)
+        self.relations, self.sampler = self.graph.etypes, dgl.dataloading.MultiLayerFullNeighborSampler(2)
 
-
-class Layer(nn.Module):
-    def __init__(self, relations, width, heads):
-        super().__init__()
-        self.heads, self.d = heads, width // heads
-        self.K, self.Q, self.V, self.O = (per_type(lambda: nn.Linear(width, width)) for _ in range(4))
-        self.norm = per_type(lambda: nn.LayerNorm(width))
-        self.gate = per_relation(TYPES, lambda: torch.ones(()))
-        self.mu = per_relation(relations, lambda: torch.ones(heads))
-        self.R_att, self.R_msg = (
-            per_relation(relations, lambda: nn.init.xavier_uniform_(torch.empty(heads, self.d, self.d)))
-            for _ in range(2)
-        )
-
-    def forward(self, block, h):
-        messages = {kind: [] for kind in TYPES}
-        for source, name, target in block.canonical_etypes:
-            n_targets = block.num_dst_nodes(target)
-            if not n_targets:
-                continue
-            edges = block[source, name, target].local_var()
-            k = self.K[source](h[source]).view(-1, self.heads, self.d)
-            v = self.V[source](h[source]).view(-1, self.heads, self.d)
-            edges.srcdata["k"] = torch.einsum("nhi,hij->nhj", k, self.R_att[name])
-            edges.srcdata["v"] = torch.einsum("nhi,hij->nhj", v, self.R_msg[name])
-            edges.dstdata["q"] = self.Q[target](h[target][:n_targets]).view(-1, self.heads, self.d)
-            edges.apply_edges(fn.v_dot_u("q", "k", "score"))
-            scores = edges.edata["score"] * self.mu[name].unsqueeze(1) / math.sqrt(self.d)
-            edges.edata["weight"] = edge_softmax(edges, scores)
-            edges.update_all(fn.u_mul_e("v", "weight", "m"), fn.sum("m", "message"))
-            messages[target].append(edges.dstdata["message"].flatten(1))
-        out = {}
-        for kind, received in messages.items():
-            if received:
-                update = F.dropout(self.O[kind](torch.stack(received).mean(0)), 0.2, self.training)
-                a = self.gate[kind].sigmoid()
-                out[kind] = self.norm[kind](a * update + (1 - a) * h[kind][: len(update)])
-        return out
-
-
-class RHGN(nn.Module):
-    def __init__(self, graph, inputs, attributes, tables, *, width, heads=4, classes=2):
-        super().__init__()
-        self.graph, self.inputs, self.attributes, self.tables = graph, inputs, attributes, tables
-        self.sampler = dgl.dataloading.MultiLayerFullNeighborSampler(2)
-        n_inp, table_width = inputs["user"].shape[1], tables[0].shape[1]
-        self.query = nn.Linear(n_inp, n_inp)
-        self.key, self.value = nn.Linear(table_width, n_inp), nn.Linear(table_width, n_inp)
-        self.gate = nn.Parameter(torch.ones(1))
-        self.input = per_type(lambda: nn.Linear(n_inp, width))
-        self.layers = nn.ModuleList(Layer(graph.etypes, width, heads) for _ in range(2))
-        self.head = nn.Linear(width, classes)
-
-    def forward(self, users):
+    def __call__(self, users):
         nodes, _, blocks = self.sampler.sample_blocks(self.graph, {"user": users})
-        x = {kind: self.inputs[kind][nodes[kind]] for kind in TYPES}
-        codes = self.attributes[nodes["item"]]
-        t = torch.stack([table[codes[:, j]] for j, table in enumerate(self.tables)], dim=1)
-        scores = (self.key(t) * self.query(x["item"]).unsqueeze(1)).sum(2) / math.sqrt(t.shape[2])
-        attended = (scores.softmax(1).unsqueeze(2) * self.value(t)).mean(1)
-        a = self.gate.sigmoid()
-        x["item"] = a * attended + (1 - a) * x["item"]
-        h = {kind: F.gelu(self.input[kind](x[kind])) for kind in TYPES}
-        for layer, block in zip(self.layers, blocks, strict=True):
-            h = layer(block, h)
-        return self.head(h["user"])
-
-
-def epochs(model, labels, train, *, n_epoch=50, batch_size=512, max_lr=0.01, clip=1.0):
-    """Train on the original's default schedule, yielding after each epoch."""
-    optimizer = torch.optim.AdamW(model.parameters())
-    steps = n_epoch * math.ceil(len(train) / batch_size)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr, total_steps=steps)
-    for epoch in range(1, n_epoch + 1):
-        model.train()
-        for users in train[torch.randperm(len(train))].split(batch_size):
-            optimizer.zero_grad()
-            F.cross_entropy(model(users), labels[users]).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), clip)
-            optimizer.step()
-            schedule.step()
-        yield epoch
-
-
-@torch.no_grad()
-def accuracy(model, labels, users):
-    """Evaluate in one pass, which is the quickest way with DGL."""
-    return (model.eval()(users).argmax(1) == labels[users]).float().mean().item()
+        return nodes, [
+            [
+                (*relation, n_targets, partial(attend, block[relation].local_var()))
+                for relation in block.canonical_etypes
+                if (n_targets := block.num_dst_nodes(relation[2]))
+            ]
+            for block in blocks
+        ]

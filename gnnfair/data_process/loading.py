@@ -16,6 +16,7 @@ from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph, UsualTask
+from gnnfair.graph.memory import explaining_memory
 
 _NEEDS_ITEMS = "--item-attr and --category need a graph with items."
 _USUAL_NAMES = {
@@ -25,6 +26,7 @@ _USUAL_NAMES = {
 }
 
 
+@explaining_memory("The data has to fit in it whole.")
 def load_graph(
     source: Source, *, label: str | None = None, expected: Sequence[str] = (), prefers_items: bool = False
 ) -> Graph:

@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gnnfair.errors import InputError
+from gnnfair.errors import InputError, require
 from gnnfair.graph.adjacency import incidence, undirected
+from gnnfair.graph.memory import memory_limit, require_memory
 from gnnfair.graph.types import Graph, Items
 
 MAX_PAIR_VISITS = 10**10
 MAX_STORED_PAIRS = 5 * 10**8
 _VISITS_AT_A_TIME = 1 << 22
 _USERS_SAMPLED = 200
+# A pair takes 5 bytes, or 8 with a weight, and building the matrix holds about three copies.
+_BYTES_A_PAIR, _BYTES_A_WEIGHTED_PAIR = 15, 24
 
 
 class TooManyPairsError(InputError):
@@ -42,17 +45,32 @@ class Neighbours:
         product = self.pairs @ x
         return product if self.clicks is None else product + self.clicks @ (self.clicks.T @ x)
 
+    def require_listable(self, what: str, advice: str, *, bytes_a_pair: int = _BYTES_A_PAIR) -> None:
+        """Refuse `what`, which holds all of A, before A is built."""
+        pairs = int(self.degrees().sum())
+        what = f"{what} lists all {pairs:,} pairs of linked users, which"
+        require(
+            self.clicks is None or pairs <= MAX_STORED_PAIRS,
+            f"{what} is over the limit of {MAX_STORED_PAIRS:,}. {advice}",
+        )
+        require_memory(pairs * bytes_a_pair, what, advice)
+
     def matrix(self) -> sparse.csr_array:
         if self.clicks is None:
             return self.pairs
-        _require_room(int(self.degrees().sum()))
+        _require_room(int(self.degrees().sum()), _BYTES_A_PAIR)
         linked = sparse.vstack([block.astype(bool) for block in _shared_items(self.clicks)], format="csr")
         # The transpose is the same matrix, with its indices sorted.
         return linked.T.tocsr() + sparse.eye_array(linked.shape[0], dtype=bool, format="csr")
 
     def among(self, users: NDArray) -> "Neighbours":
         """Return the subgraph of these rows."""
-        return Neighbours(self.pairs[users][:, users], None if self.clicks is None else self.clicks[users])
+        pairs = self.pairs[users][:, users]
+        if self.clicks is None:
+            return Neighbours(pairs)
+        clicks = self.clicks[users]
+        # With a column for every item, many small subgraphs would outweigh the whole.
+        return Neighbours(pairs, clicks[:, np.union1d(clicks.indices, [0])])
 
 
 def user_neighbours(graph: Graph) -> Neighbours:
@@ -101,8 +119,9 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     missing_loops = sparse.diags_array(item_counts == 0, dtype=np.int32, shape=(n_users, n_users))
     factored = Neighbours(sparse.vstack(excess, format="csr").T.tocsr() + missing_loops.tocsr(), clicks)
     # An entry of the correction carries a weight, so it costs twice what an entry of A does.
-    is_smaller = 2 * (stored + clicks.nnz) < factored.degrees().sum()
-    return factored if is_smaller else Neighbours(factored.matrix())
+    pairs = factored.degrees().sum()
+    is_better = 2 * (stored + clicks.nnz) < pairs or pairs > _room(_BYTES_A_PAIR)
+    return factored if is_better else Neighbours(factored.matrix())
 
 
 def _with_several(clicks: sparse.csr_array) -> sparse.csr_array:
@@ -118,7 +137,7 @@ def require_linkable(clicks: sparse.csr_array) -> None:
         raise TooManyPairsError(
             f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}."
         )
-    if visits > MAX_STORED_PAIRS:
+    if visits > _room(_BYTES_A_WEIGHTED_PAIR):
         several, step = _with_several(clicks), max(1, clicks.shape[0] // _USERS_SAMPLED)
         by_item = several.T.tocsr()
         shared = (several[[row]] @ by_item for row in range(0, clicks.shape[0], step))
@@ -139,8 +158,12 @@ def _shared_items(clicks: sparse.csr_array) -> Iterator[sparse.csr_array]:
         yield clicks[start:stop] @ by_item
 
 
-def _require_room(pairs: int) -> None:
-    if pairs > MAX_STORED_PAIRS:
+def _require_room(pairs: int, bytes_a_pair: int = _BYTES_A_WEIGHTED_PAIR) -> None:
+    if pairs > (room := _room(bytes_a_pair)):
         raise TooManyPairsError(
-            f"Popular items link so many users that over {MAX_STORED_PAIRS:,} pairs would be held in memory."
+            f"Popular items link so many users that over {room:,} pairs would be held in memory."
         )
+
+
+def _room(bytes_a_pair: int) -> int:
+    return min(MAX_STORED_PAIRS, memory_limit() // bytes_a_pair)

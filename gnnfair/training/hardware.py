@@ -11,11 +11,16 @@ import torch
 from numpy.random import SeedSequence
 
 from gnnfair.errors import require
+from gnnfair.graph.memory import explaining_memory
 from gnnfair.models.ops import use_kernels
 from gnnfair.training.options import Hardware
 
 log = logging.getLogger(__name__)
 
+_TO_USE_LESS = (
+    "Make the model narrower (--n-hid or --field-dim). RHGN also needs less with a lower --batch-size, "
+    "--max-neighbours or --n-inp, and CatGCN's steps with --clustering-method random."
+)
 # From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 
@@ -25,7 +30,13 @@ def running_on(hardware: Hardware) -> Iterator[torch.device]:
     """Yield the device. The caller's random generators and torch settings are put back afterwards."""
     device = pick_device(hardware.requested)
     gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), _deterministic(device), _reusing_memory(), use_kernels(hardware.fused):
+    with (
+        explaining_memory(_TO_USE_LESS),
+        torch.random.fork_rng(gpus),
+        _deterministic(device),
+        _reusing_memory(),
+        use_kernels(hardware.fused),
+    ):
         yield device
 
 

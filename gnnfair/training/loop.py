@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gnnfair.errors import InputError, require
 from gnnfair.graph import Graph
+from gnnfair.models.ops import keep_on_host
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
 from gnnfair.training.hardware import reseed
@@ -134,6 +135,8 @@ class Trainer:
         """Take one epoch's steps, and return their mean loss."""
         self.model.train()
         batches = self.model.batches(self.objective.start_epoch())
+        if self.device.type != "cpu":
+            keep_on_host(batches, torch.cat(batches).cpu())
         total = torch.zeros((), device=self.device)
         for step, users in enumerate(batches, (epoch - 1) * len(batches)):
             loss = self.objective.loss(users)

@@ -5,9 +5,10 @@ from functools import partial
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch_geometric.nn import APPNP, GATConv, GCN2Conv, GCNConv
+from torch_geometric.nn import APPNP, GCN2Conv, GCNConv
 
 from gnnfair.models.catgcn.branches import Block, mean_embedding
+from gnnfair.models.catgcn.edge_attention import gat_layer
 from gnnfair.models.catgcn.field_graphs import attention_stack
 from gnnfair.models.catgcn.regions import Region
 from gnnfair.models.catgcn.settings import CatGCNSettings
@@ -44,16 +45,16 @@ class Stack(Block):
             heads = (
                 settings.widths("multi_heads") if settings.graph_layer == "gat_2" else [1] * (len(hidden) + 1)
             )
-            self.layers = attention_stack(partial(GATConv, add_self_loops=False), widths, heads)
+            self.layers = attention_stack(gat_layer, widths, heads)
 
     def forward(self, table: Tensor, region: Region) -> Tensor:
-        edges: Tensor | Product
+        edges: Callable[..., Tensor]
         if self.settings.graph_layer in ("gcn", "sgc"):
             edges = partial(
                 region.propagate, hops=self.settings.gnn_hops if self.settings.graph_layer == "sgc" else 1
             )
         else:
-            edges = region.edge_index
+            edges = region.attend
         x = mean_embedding(table, region.fields)
         *hidden, last = self.layers
         for layer in hidden:

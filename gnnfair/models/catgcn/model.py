@@ -7,11 +7,13 @@ from torch import Tensor, nn
 
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import has_fields, user_fields
+from gnnfair.graph.memory import require_memory
 from gnnfair.graph.neighbours import Neighbours, user_neighbours
 from gnnfair.models.catgcn.networks import network
 from gnnfair.models.catgcn.numeric import NumericFields
 from gnnfair.models.catgcn.regions import Region, partition
 from gnnfair.models.catgcn.settings import CatGCNSettings
+from gnnfair.models.ops import beside, on_host
 from gnnfair.models.protocol import Model
 
 
@@ -19,7 +21,6 @@ class CatGCN(Model):
     """With clustering, a training step sees one cluster's subgraph. Evaluation sees the whole graph."""
 
     Settings = CatGCNSettings
-    cluster_of: Tensor
     row_in_cluster: Tensor
 
     def __init__(self, graph: Graph, n_classes: int, settings: CatGCNSettings) -> None:
@@ -27,8 +28,15 @@ class CatGCN(Model):
         is_clustered = settings.clustering_method != "none"
         has_categories = graph.features is None or has_fields(graph)
         fields = user_fields(graph) if has_categories else np.zeros((graph.n_users, 0), np.int32)
+        n_codes = int(fields.max(initial=0)) + 1
+        # A weight has a gradient, two moments and a best copy, and a user's embedding a gradient.
+        require_memory(
+            4 * settings.field_dim * (5 * n_codes + 2 * graph.n_users * (settings.graph_layer != "none")),
+            f"CatGCN on {graph.n_users:,} users and {n_codes:,} categories",
+            f"Lower --field-dim from {settings.field_dim}.",
+        )
         neighbours = user_neighbours(graph) if settings.graph_layer != "none" or is_clustered else None
-        self.embedding = nn.Embedding(int(fields.max(initial=0)) + 1, settings.field_dim)
+        self.embedding = nn.Embedding(n_codes, settings.field_dim)
         self.numeric = None if graph.features is None else NumericFields(graph.features, settings.field_dim)
         if self.numeric is not None:
             fields = self.numeric.beside(fields)
@@ -42,15 +50,18 @@ class CatGCN(Model):
         table = self.embedding.weight if self.numeric is None else self.numeric(self.embedding.weight)
         if not (self.training and self.clusters):
             return self.network(table, self.whole, users)
-        cluster = self.clusters[int(self.cluster_of[users[0]])]  # `batches` never mixes two
+        cluster = self.clusters[self.cluster_of[int(on_host(users)[0])]]  # `batches` never mixes two
         return self.network(table, cluster, self.row_in_cluster[users])
 
     def batches(self, users: Tensor) -> list[Tensor]:
         if not self.clusters:
             return super().batches(users)
-        cluster_of, order = self.cluster_of[users].sort(stable=True)
-        members = users[order].split(cluster_of.unique_consecutive(return_counts=True)[1].tolist())
-        return [batch for i in torch.randperm(len(members)) for batch in Model.batches(self, members[i])]
+        cluster_of, order = torch.from_numpy(self.cluster_of)[on_host(users)].sort(stable=True)
+        members = users[beside(users, order)].split(
+            cluster_of.unique_consecutive(return_counts=True)[1].tolist()
+        )
+        turns = torch.randperm(len(members), device="cpu")
+        return [batch for i in turns for batch in Model.batches(self, members[i])]
 
     def _cluster(self, fields: NDArray, neighbours: Neighbours, settings: CatGCNSettings) -> None:
         _, cluster_of = np.unique(partition(neighbours, settings), return_inverse=True)
@@ -58,5 +69,5 @@ class CatGCN(Model):
         for members in np.split(np.argsort(cluster_of, kind="stable"), np.bincount(cluster_of).cumsum()[:-1]):
             row_in_cluster[members] = np.arange(len(members))
             self.clusters.append(Region(fields[members], neighbours.among(members), settings))
-        self.keep("cluster_of", cluster_of)
+        self.cluster_of = cluster_of
         self.keep("row_in_cluster", row_in_cluster)

@@ -1,7 +1,6 @@
 """The whole graph, or one cluster of it, as the layers read it."""
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -12,13 +11,13 @@ from gnnfair.graph.neighbours import Neighbours
 from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.catgcn.settings import CatGCNSettings
 
-# PyG's GATConv holds a message for every edge, head and channel, several times over.
-BYTES_A_MESSAGE_VALUE = 22
+# At the peak of METIS and of our copies for it.
+_METIS_BYTES_AN_EDGE = 30
 
 
 class Region(nn.Module):
     fields: Tensor
-    edge_index: Tensor
+    attend: nn.Module
     propagate: Propagation
 
     def __init__(self, fields: NDArray, neighbours: Neighbours | None, settings: CatGCNSettings) -> None:
@@ -27,22 +26,14 @@ class Region(nn.Module):
         if neighbours is None:
             return
         if settings.graph_layer in ("gat_1", "gat_2"):
-            _require_room_for_attention(int(neighbours.degrees().sum()), settings)
-            edge_index = torch.from_numpy(np.array(neighbours.matrix().nonzero(), np.int64))
-            self.register_buffer("edge_index", edge_index, persistent=False)
+            from gnnfair.models.catgcn.edge_attention import EdgeAttention  # PyG takes seconds to import
+
+            neighbours.require_listable(
+                f"--graph-layer {settings.graph_layer}", "gcn and the other layers list no pairs."
+            )
+            self.attend = EdgeAttention(neighbours.matrix())
         else:
             self.propagate = Propagation(neighbours)
-
-
-def _require_room_for_attention(n_edges: int, settings: CatGCNSettings) -> None:
-    heads = max(settings.widths("multi_heads")) if settings.graph_layer == "gat_2" else 1
-    needed = n_edges * heads * max(settings.widths("gnn_units"), default=2) * BYTES_A_MESSAGE_VALUE
-    memory = psutil.virtual_memory().total
-    require(
-        needed <= memory,
-        f"--graph-layer {settings.graph_layer} needs about {needed / 1e9:,.0f} GB for {n_edges:,} edges; "
-        f"this machine has {memory / 1e9:,.0f}. Lower --gnn-units or --multi-heads.",
-    )
 
 
 def partition(neighbours: Neighbours, settings: CatGCNSettings) -> NDArray:
@@ -53,6 +44,9 @@ def partition(neighbours: Neighbours, settings: CatGCNSettings) -> NDArray:
         return np.argsort(keyed.keys(np.arange(n_users), seed=settings.seed, purpose="clusters")) % n_clusters
     import pymetis
 
+    neighbours.require_listable(
+        "--clustering-method metis", "The method random lists no pairs.", bytes_a_pair=_METIS_BYTES_AN_EDGE
+    )
     matrix = neighbours.matrix().copy()
     matrix.setdiag(False)
     matrix.eliminate_zeros()

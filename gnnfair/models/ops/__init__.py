@@ -6,6 +6,7 @@ from gnnfair.models.ops.dense import linear
 from gnnfair.models.ops.dispatch import pad_rows, use_kernels
 from gnnfair.models.ops.fields import bi_interaction, refine_fields
 from gnnfair.models.ops.frontier import extend, with_first_rows
+from gnnfair.models.ops.host import beside, keep_on_host, on_host
 from gnnfair.models.ops.messages import Maps, receive
 from gnnfair.models.ops.readout import read_out
 from gnnfair.models.ops.residual import gated_norm
@@ -15,12 +16,15 @@ __all__ = [
     "Maps",
     "SparseRows",
     "attend",
+    "beside",
     "bi_interaction",
     "dropout",
     "extend",
     "gated_norm",
     "gelu",
+    "keep_on_host",
     "linear",
+    "on_host",
     "pad_rows",
     "read_out",
     "receive",

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph, keyed
-from gnnfair.models.ops import attend, extend, gelu, linear, pad_rows
+from gnnfair.models.ops import attend, beside, extend, gelu, linear, pad_rows
 from gnnfair.models.rhgn.sampler import item_ids
 from gnnfair.models.rhgn.settings import RHGNSettings
 
@@ -36,7 +36,9 @@ class RandomInput(nn.Module):
         self.linear = nn.Linear(settings.n_inp, settings.n_hid)
 
     def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
-        return linear(self.draws, self.linear.weight * self.bound, self.linear.bias, rows, gelu=activate)
+        """`rows` are on the host."""
+        weight = self.linear.weight * self.bound
+        return linear(self.draws, weight, self.linear.bias, beside(weight, rows), gelu=activate)
 
 
 class AttributeInput(RandomInput):
@@ -46,15 +48,16 @@ class AttributeInput(RandomInput):
     applied once to each table row in use. `key` has no bias: it would add the same to every score.
     """
 
-    codes: Tensor
     table: Tensor
 
     def __init__(
         self, ids: pd.Index | NDArray, codes: NDArray, table: NDArray, settings: RHGNSettings
     ) -> None:
         super().__init__(ids, "item input", settings)
-        self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32)), persistent=False)
-        self.register_buffer("table", torch.from_numpy(table.astype(np.float32)), persistent=False)
+        self.codes = codes.astype(np.int32)  # stays on the host, as the sampler does
+        self.register_buffer(
+            "table", torch.from_numpy(table.astype(np.float32, copy=False)), persistent=False
+        )
         self.query = nn.Linear(settings.n_inp, settings.n_inp)
         self.key = nn.Linear(table.shape[1], settings.n_inp, bias=False)
         self.value = nn.Linear(table.shape[1], settings.n_inp)
@@ -75,19 +78,20 @@ class AttributeInput(RandomInput):
 
     def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
         m, (n_inp, width) = self.codes.shape[1], self.key.weight.shape
-        used, edges = extend(rows[:0], self.codes.index_select(0, rows).flatten(), len(self.table))
+        codes = torch.from_numpy(self.codes.take(rows.numpy(), axis=0).ravel())
+        used, edges = (beside(self.table, part) for part in extend(rows[:0], codes, len(self.table)))
         # key(t) · query(x) is (t times these weights) · (x, 1).
         query = torch.cat([self.query.weight * self.bound, self.query.bias[:, None]], dim=1) * width**-0.5
         to_keys = pad_rows(query).T @ self.key.weight
         keys = linear(self.table, to_keys, to_keys.new_zeros(len(to_keys)), used)
         x = self.draws.new_zeros(len(rows), 1, len(to_keys))
-        x[:, 0, :n_inp], x[:, 0, n_inp] = self.draws.index_select(0, rows), 1
+        x[:, 0, :n_inp], x[:, 0, n_inp] = self.draws.index_select(0, beside(x, rows)), 1
 
         weight = self.linear.weight / m
         values = linear(
             self.table, weight @ self.value.weight, weight @ self.value.bias + self.linear.bias, used
         )
-        attended = attend(x, keys, torch.arange(len(rows) + 1, device=rows.device) * m, edges, values)
+        attended = attend(x, keys, torch.arange(0, len(edges) + 1, m, device=x.device), edges, values)
         mixed = torch.lerp(super().forward(rows), attended.squeeze(1), self.gate.sigmoid())
         return gelu(mixed) if activate else mixed
 

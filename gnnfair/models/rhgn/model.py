@@ -4,9 +4,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
-from gnnfair.models.ops import gelu
+from gnnfair.graph.memory import require_memory
+from gnnfair.models.ops import beside, gelu
 from gnnfair.models.protocol import Model
-from gnnfair.models.rhgn.inputs import RandomInput, item_input
+from gnnfair.models.rhgn.inputs import TABLE_WIDTH, RandomInput, item_input
 from gnnfair.models.rhgn.layer import Layer
 from gnnfair.models.rhgn.sampler import NODE_TYPES, USER, Sampler
 from gnnfair.models.rhgn.settings import RHGNSettings
@@ -18,6 +19,7 @@ class RHGN(Model):
 
     def __init__(self, graph: Graph, n_classes: int, settings: RHGNSettings) -> None:
         super().__init__(graph, n_classes, settings)
+        _require_room(graph, settings)
         self.sampler = Sampler(graph, max_neighbours=settings.max_neighbours, seed=settings.seed)
         self.inputs = nn.ModuleList(
             [RandomInput(graph.users.index, "user input", settings), item_input(graph, settings)]
@@ -47,4 +49,19 @@ class RHGN(Model):
     def _input(self, kind: int, rows: Tensor) -> Tensor:
         if str(kind) not in self.numeric:
             return self.inputs[kind](rows, activate=True)
-        return gelu(self.inputs[kind](rows) + self.numeric[str(kind)](self.features.index_select(0, rows)))
+        numbers = self.features.index_select(0, beside(self.features, rows))
+        return gelu(self.inputs[kind](rows) + self.numeric[str(kind)](numbers))
+
+
+def _require_room(graph: Graph, settings: RHGNSettings) -> None:
+    """Count the fixed inputs and tables, and what predicting holds for every user at once."""
+    items = graph.items
+    n_nodes = graph.n_users + (graph.n_users if items is None else items.count)
+    columns = [graph.fields] if items is None else items.attributes.values()
+    n_codes = sum(int(codes.max(initial=0)) for codes in columns if codes is not None)
+    states = graph.n_users * settings.n_hid * (2 * settings.n_heads + 2)
+    require_memory(
+        4 * (n_nodes * settings.n_inp + n_codes * TABLE_WIDTH + states),
+        f"RHGN on {n_nodes:,} nodes and {n_codes:,} attribute codes",
+        "Lower --n-inp, --n-hid or --n-heads, or leave out an item attribute that has many values.",
+    )

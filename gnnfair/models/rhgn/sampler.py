@@ -1,4 +1,7 @@
-"""The neighbourhood of a batch of users, hop by hop, on the model's device."""
+"""The neighbourhood of a batch of users, hop by hop.
+
+Its size depends on the batch, so a GPU would have to be waited for at every hop. It is found on the host.
+"""
 
 from typing import NamedTuple
 
@@ -7,13 +10,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from torch import Tensor, nn
+from torch import Tensor
 
 from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.capping import capped
-from gnnfair.models.ops import SparseRows, extend
+from gnnfair.models.ops import SparseRows, beside, extend, on_host
 
 USER, ITEM = 0, 1
 NODE_TYPES = (USER, ITEM)
@@ -39,7 +42,7 @@ def item_ids(graph: Graph) -> pd.Index | NDArray:
     return np.arange(items.count) if items.ids is None else items.ids
 
 
-class Sampler(nn.Module):
+class Sampler:
     """Relations are numbered: each behaviour from users to items, each one back, then user-user links.
 
     A graph of links alone holds its users twice, as the original does: the second copy plays the
@@ -47,7 +50,6 @@ class Sampler(nn.Module):
     """
 
     def __init__(self, graph: Graph, *, max_neighbours: int | None = None, seed: int = 0) -> None:
-        super().__init__()
         self.counts = (graph.n_users, graph.n_users if graph.items is None else graph.items.count)
         by_user: list[sparse.csr_array] = []
         if graph.items is not None:
@@ -69,15 +71,19 @@ class Sampler(nn.Module):
                 capped(matrix, max_neighbours, ids=(ids[target], ids[source]), seed=seed)
                 for matrix, (source, target) in zip(matrices, self.ends, strict=True)
             ]
-        self.relations = nn.ModuleList(SparseRows(matrix) for matrix in matrices)
+        self.relations = [SparseRows(matrix) for matrix in matrices]
 
-    def forward(self, users: Tensor, hops: int) -> tuple[list[Tensor], list[Block]]:
-        """Return the rows that the first layer reads, by type, and a block for each layer."""
-        nodes, blocks = [users, users[:0]], []
+    def __call__(self, users: Tensor, hops: int) -> tuple[list[Tensor], list[Block]]:
+        """Return the rows that the first layer reads, by type, and a block for each layer.
+
+        The rows are on the host, and the blocks on the device of `users`.
+        """
+        first = on_host(users)
+        nodes, blocks = [first, first[:0]], []
         for hop in range(hops):
             # The last layer's item outputs would feed nothing.
             taken = {
-                relation: self.relations[relation].take(nodes[target])  # type: ignore[operator]
+                relation: self.relations[relation].take(nodes[target])
                 for relation, (_, target) in enumerate(self.ends)
                 if hop or target == USER
             }
@@ -90,10 +96,10 @@ class Sampler(nn.Module):
                     continue
                 reached = [rows for _, rows in leaving.values()]
                 nodes[kind], places = extend(nodes[kind], torch.cat(reached), self.counts[kind])
-                by_relation = places.split([len(rows) for rows in reached])
+                by_relation = beside(users, places).split([len(rows) for rows in reached])
                 for (relation, (starts, _)), sources in zip(leaving.items(), by_relation, strict=True):
                     block.setdefault(self.ends[relation][1], []).append(
-                        Edges(relation, kind, starts, sources)
+                        Edges(relation, kind, beside(users, starts), sources)
                     )
             blocks.append(block)
         return nodes, blocks[::-1]

@@ -8,6 +8,8 @@ from gnnfair.errors import require
 from gnnfair.models.settings import Settings
 
 _STEPS_AN_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 256, 4096
+# On a large graph every step reaches much of it, so more steps would make an epoch quadratic.
+_MOST_STEPS_AN_EPOCH = 33
 _FEWEST_EPOCHS, _FEWEST_STEPS = 7, 100
 
 
@@ -22,7 +24,7 @@ class RHGNSettings(Settings):
     patience: int = 0
     select: Literal["val_loss", "val_accuracy", "last"] = "val_accuracy"
     batch_size: int | None = 512
-    """Users in a step. A 16th of them (256 to 4096), unless --max-lr asks for the original's:"""
+    """Users in a step. A 16th to a 33rd of them (256 or more), unless --max-lr asks for the original's:"""
     learning_rate: float = 0.01
     """The peak rate; also --max-lr. 0.02, unless --batch-size asks for the original's:"""
     one_cycle: bool = True
@@ -66,6 +68,7 @@ class RHGNSettings(Settings):
         if given.keys() & {"batch_size", "learning_rate"}:
             return super().choose(given, n_train)
         batch_size = min(max(_SMALLEST_BATCH, math.ceil(n_train / _STEPS_AN_EPOCH)), _LARGEST_BATCH)
+        batch_size = max(batch_size, math.ceil(n_train / _MOST_STEPS_AN_EPOCH))
         short = {
             "batch_size": batch_size,
             "epochs": max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(n_train / batch_size))),
