@@ -27,7 +27,7 @@ _READERS: dict[str, Any] = {
 
 def read_options(path: str | os.PathLike[str]) -> dict[str, Any]:
     file = Path(path).expanduser()
-    require(file.is_file(), f"There is no config file {path}.")
+    require(file.is_file(), f"There is no file {path}.")
     require(file.suffix.lower() in _READERS, f"A config is a .toml, .yaml or .json file, not {path}.")
     try:
         options = _READERS[file.suffix.lower()](file.read_text(encoding="utf-8-sig"))

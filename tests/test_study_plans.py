@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import stats
 from gnnfair import InputError
 from gnnfair.config import Config
 from gnnfair.config_files import read_options
+from gnnfair.graph.derived import keeping_in
+from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.report import markup
 from gnnfair.report.tables import table
 from gnnfair.studies import statistics
@@ -138,6 +141,15 @@ def test_holm_rejects_what_its_stepwise_rule_does():
                 break
             rejected.add(position)
         assert set(np.flatnonzero(statistics.holm(p) <= 0.05)) == rejected
+
+
+def test_what_is_derived_from_a_graph_is_kept_only_for_the_same_arrays(clicks):
+    fewer = replace(clicks.items, relations={"click": clicks.items.relations["click"][::2]})
+    with keeping_in({}):
+        first = user_neighbours(clicks)
+        assert user_neighbours(replace(clicks, users=clicks.users[[]])) is first
+        assert user_neighbours(replace(clicks, items=fewer)).degrees().sum() < first.degrees().sum()
+    assert user_neighbours(clicks) is not user_neighbours(clicks)
 
 
 def test_names_stay_text_in_markdown_and_latex():

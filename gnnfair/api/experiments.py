@@ -113,17 +113,24 @@ def _carry_out(
     tell(total - len(missing), total, "")
     with mirroring(tracking) as mirror:
 
+        def send(name: str) -> None:
+            if name in entries:  # not a run that only feeds a post-processing
+                variant = record.variants[entries[name].variant]
+                mirror.send(agenda.folder / name, tags=[plan.title, variant.data, variant.name])
+
         def settle(name: str, failure: Failure | None) -> None:
             missing.remove(name)
             words = ""
-            if entry := entries.get(name):
+            if failure is None:
+                send(name)
+            elif entry := entries.get(name):
                 variant = record.variants[entry.variant]
-                if failure:
-                    words = f"{variant.name} on {variant.data}, seed {entry.seed}, failed: {failure.message}"
-                else:
-                    mirror.send(agenda.folder / name, tags=[plan.title, variant.data, variant.name])
+                words = f"{variant.name} on {variant.data}, seed {entry.seed}, failed: {failure.message}"
             tell(total - len(missing), total, words)
 
+        for name in agenda.names:
+            if name not in missing:
+                send(name)  # a tracker passes over a run that it has
         agenda.work(placement, settle)
     record = replace(record, entries=agenda.settled_entries())
     _write_text(folder / STUDY, record.to_json())

@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +15,7 @@ from gnnfair.api.training import train_on
 from gnnfair.config import Config, names_of
 from gnnfair.data_process.options import Source
 from gnnfair.graph import Graph
+from gnnfair.graph.derived import keeping_in
 from gnnfair.runs.directory import claim, run_name
 from gnnfair.studies.plan import Plan, Recipe
 from gnnfair.studies.record import Entry
@@ -27,6 +28,14 @@ log = logging.getLogger(__name__)
 
 _DIGITS = 16  # of a run's hash. Two that met would silently stand for each other.
 _NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]  # polars gives only the words
+
+
+@dataclass(frozen=True, eq=False)
+class _Data:
+    graph: Graph
+    digest: str
+    derived: dict[Any, Any] = field(default_factory=dict)
+    """What a worker's runs have worked out from the graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +54,15 @@ class Agenda:
         self.folder = folder
         self.entries: list[Entry] = []
         self.errors: dict[str, Failure] = {}
-        self._trainings: dict[str, tuple[Graph, _Training]] = {}
+        self._trainings: dict[str, tuple[_Data, _Training]] = {}
         self._repairs: dict[str, tuple[str, dict[str, Any]]] = {}
-        self._loaded: dict[Any, tuple[Graph, str] | Failure] = {}
+        self._loaded: dict[Any, _Data | Failure] = {}
         for number, recipe in enumerate(plan.recipes):
             loaded = self._load(recipe)
             self.entries += [
                 Entry(number, seed, None, loaded.message)
                 if isinstance(loaded, Failure)
-                else Entry(number, seed, self._add(recipe, seed, *loaded))
+                else Entry(number, seed, self._add(recipe, seed, loaded))
                 for seed in plan.seeds
             ]
 
@@ -85,7 +94,7 @@ class Agenda:
             finally:
                 outcomes.close()  # type: ignore[attr-defined]
 
-    def _load(self, recipe: Recipe) -> tuple[Graph, str] | Failure:
+    def _load(self, recipe: Recipe) -> _Data | Failure:
         config = recipe.config()
         wants_items = config.settings.prefers_items
         key = config.source, config.task.label, config.task.sens_attr, wants_items, id(recipe.in_memory)
@@ -103,16 +112,16 @@ class Agenda:
             self._loaded[key] = loaded
         return self._loaded[key]
 
-    def _add(self, recipe: Recipe, seed: int, graph: Graph, digest: str) -> str:
+    def _add(self, recipe: Recipe, seed: int, data: _Data) -> str:
         config = recipe.config(seed=seed)
         resolved = config.to_dict()
         # Only what was chosen: a default may depend on what else is given, and a later release adds options.
         chosen = {name: resolved[name] for name in sorted(recipe.options.keys() & resolved.keys())}
         identity = {name: value for name, value in chosen.items() if name not in names_of(Source)}
-        identity |= {"model": resolved["model"], "seed": seed, "data": digest}
+        identity |= {"model": resolved["model"], "seed": seed, "data": data.digest}
         name = run_name(identity, _DIGITS)
         options = recipe.options | asdict(config.source) | {"seed": seed}
-        self._trainings[name] = graph, _Training(recipe.model, options, recipe.in_memory is not None)
+        self._trainings[name] = data, _Training(recipe.model, options, recipe.in_memory is not None)
         if recipe.repair is None:
             return name
         repaired = run_name(identity | {"repair": sorted(recipe.repair.items())}, _DIGITS)
@@ -147,31 +156,33 @@ class Agenda:
             yield name, outcome
 
 
-def _read(config: Config, in_memory: Any) -> tuple[Graph, str]:
+def _read(config: Config, in_memory: Any) -> _Data:
     graph = graph_for(
         config.source, config.task, split_data(in_memory, {})[1], prefers_items=config.settings.prefers_items
     )
-    return graph, graph.digest()
+    return _Data(graph, graph.digest())
 
 
-def _is_same(one: tuple[Graph, str], other: tuple[Graph, str]) -> bool:
-    return one[1] == other[1] and one[0].name == other[0].name
+def _is_same(one: _Data, other: _Data) -> bool:
+    return (one.digest, one.graph.name) == (other.digest, other.graph.name)
 
 
 def _may_use_gpu(job: _Training) -> bool:
     return Hardware(device=job.options.get("device"), gpu=job.options.get("gpu")).requested != "cpu"
 
 
-def _train(graph: Graph, job: _Training) -> dict[str, bytes] | None:
-    config = Config.of(job.model, job.options)
+def _train(data: _Data, job: _Training) -> dict[str, bytes] | None:
+    def train_into(out: Path) -> None:
+        with keeping_in(data.derived):
+            train_on(data.graph, Config.of(job.model, job.options), in_memory=job.in_memory, out=out)
+
     if job.out is not None:
         if not job.out.exists():  # a worker may have died just after it finished
-            train_on(graph, config, in_memory=job.in_memory, out=job.out)
+            train_into(job.out)
         return None
     with TemporaryDirectory() as scratch:
-        out = Path(scratch) / "run"
-        train_on(graph, config, in_memory=job.in_memory, out=out)
-        return {file.name: file.read_bytes() for file in out.iterdir()}
+        train_into(Path(scratch) / "run")
+        return {file.name: file.read_bytes() for file in Path(scratch, "run").iterdir()}
 
 
 def _receive(out: Path, files: dict[str, bytes]) -> None:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gnnfair.errors import InputError, require
 from gnnfair.graph.adjacency import incidence, undirected
+from gnnfair.graph.derived import kept
 from gnnfair.graph.memory import memory_limit, require_memory
 from gnnfair.graph.types import Graph, Items
 
@@ -73,6 +74,7 @@ class Neighbours:
         return Neighbours(pairs, clicks[:, np.union1d(clicks.indices, [0])])
 
 
+@kept
 def user_neighbours(graph: Graph) -> Neighbours:
     """Return the graph's links or, without any, link the users who clicked the same item."""
     if graph.links is not None:
