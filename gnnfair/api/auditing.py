@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -17,6 +17,9 @@ from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.conditional import MIN_SIZE
 from gnnfair.fairness.gaps import PositiveIs
 from gnnfair.fairness.inputs import MissingGroups
+
+if TYPE_CHECKING:
+    from gnnfair.report.page import Page
 
 CONDITIONAL = "conditional_demographic_parity"
 log = logging.getLogger(__name__)
@@ -38,6 +41,12 @@ class Audits(Reported):
         for name, result in self.conditional.items():
             content[name][CONDITIONAL] = result.to_dict() | {"collapsed": self.by_attribute[name].collapsed}
         return content
+
+    def report(self) -> "Page":
+        from gnnfair.report.audits import audit_page
+
+        predicts = self.has_predictions
+        return audit_page(self.title, self.by_attribute, self.conditional, has_predictions=predicts)
 
 
 def audit(

@@ -15,6 +15,7 @@ from gnnfair.api.pareto_data import is_table, opened
 from gnnfair.api.prediction import predict
 from gnnfair.api.scored import read_scored
 from gnnfair.data_process.tables.values import require_numbers
+from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
 from gnnfair.models import trees
@@ -35,7 +36,7 @@ def load_front(directory: str | os.PathLike[str]) -> "Front":
     return Front.read(Path(directory).expanduser())
 
 
-class Front(Record):
+class Front(Record, Reported):
     """The models that no other beat in every objective, on the validation rows."""
 
     def predict(

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from gnnfair.api import scanning
-from gnnfair.api.auditing import Audits
 from gnnfair.api.pages import REPORT, Out, page_file, save_page
 from gnnfair.api.reopening import reopen
 from gnnfair.api.samples import Names, as_names
 from gnnfair.config import option_name
+from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import Audit, ConditionalParity, Scan
 from gnnfair.fairness.metrics import metric_names
@@ -67,9 +67,6 @@ def page_of(result: Any) -> Page:
             return run_page(Results.of(result))
         case Repair():
             return repair_page(result)
-        case Audits():
-            predicts = result.has_predictions
-            return audit_page(result.title, result.by_attribute, result.conditional, has_predictions=predicts)
         case Audit():
             return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
         case Study():
@@ -86,7 +83,7 @@ def page_of(result: Any) -> Page:
 def _of_one(source: Any, with_scan: bool) -> Page:
     opened = _opened(source)
     if not isinstance(opened, Results):
-        return page_of(opened)
+        return opened.report() if isinstance(opened, Reported) else page_of(opened)
     return run_page(opened, _scan(source) if with_scan else None)
 
 

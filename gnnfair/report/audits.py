@@ -53,10 +53,13 @@ def audit_page(
     return Page(f"Fairness audit by {', '.join(audits)}", found, parts, subtitle=subtitle)
 
 
-def group_sections(audits: Mapping[str, Audit], title: str = "Rates and gaps") -> Iterator[Section]:
+def group_sections(
+    audits: Mapping[str, Audit], title: str = "Rates and gaps", *, draw_gaps: bool = True
+) -> Iterator[Section]:
     for attribute, result in audits.items():
+        gaps = group_plots.gaps(attribute, result) if draw_gaps else ()
         blocks = chain(
-            group_plots.rates_and_gaps(attribute, result), _tables(attribute, result, _ROWS_ON_A_PAGE)
+            group_plots.rates(attribute, result), gaps, _tables(attribute, result, _ROWS_ON_A_PAGE)
         )
         yield Section(f"{title} by {attribute}", blocks)
 

@@ -114,7 +114,7 @@ def in_unit_square(curves: Sequence[Curve], x: str, y: str, *, mark_all: bool = 
     return style.figure_of(axes)
 
 
-def over_epochs(curves: Sequence[Curve], y: str, best: int | None) -> "Figure":
+def over_epochs(curves: Sequence[Curve], y: str, best: int) -> "Figure":
     from matplotlib.ticker import MaxNLocator
 
     names = [curve.name for curve in curves] if len(curves) > 1 else []
@@ -129,8 +129,7 @@ def over_epochs(curves: Sequence[Curve], y: str, best: int | None) -> "Figure":
     later = later[np.isfinite(later)]
     if spread := len(later) and np.ptp(later):
         axes.set_ylim(later.min() - 0.08 * spread, later.max() + 0.08 * spread)
-    if best is not None:
-        axes.axvline(best, color=style.INK, linewidth=0.8, linestyle=":")
+    axes.axvline(best, color=style.INK, linewidth=0.8, linestyle=":")
     if names:
         style.legend(axes, handles, names)
     return style.figure_of(axes)

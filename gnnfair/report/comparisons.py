@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MAX_RUNS = 40
 Runs = Mapping[str, Results]
 _METRICS = ("statistical_parity", "equal_opportunity")
-_SHOWN_ELSEWHERE = ("model", "seed", REPAIR)
+_SHOWN_ELSEWHERE = ("model", "data", "seed", REPAIR)
 
 
 def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
@@ -123,11 +123,12 @@ def _accuracy(run: Results) -> tuple[float, tuple[float, float]]:
 
 def _ends(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) -> tuple[str, str, str]:
     """Return the best and the worst run, and how sure their order is. `sign` is 1 if more is better."""
-    best, *_, worst = sorted(values, key=lambda name: -sign * values[name][0])
-    (low, high), (other_low, other_high) = values[best][1], values[worst][1]
-    if low > other_high or other_low > high:
-        return best, worst, "Their intervals do not overlap."
-    return best, worst, "Their intervals overlap, so this may be chance."
+    best, *others = sorted(values, key=lambda name: -sign * values[name][0])
+    low, high = values[best][1]
+    near = [name for name in others if values[name][1][0] <= high and low <= values[name][1][1]]
+    if not near:
+        return best, others[-1], f"No other run's interval overlaps that of {best}."
+    return best, others[-1], f"The lead over {listing(near)} may be chance, as the intervals overlap."
 
 
 def _most_accurate(runs: Runs) -> Sentence:

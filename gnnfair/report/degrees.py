@@ -71,7 +71,7 @@ def by_degree(run: RunTables) -> ByDegree | None:
 def _band(name: str, rows: pd.DataFrame, options: dict[str, Any]) -> Band:
     labels, predictions, groups = (column for _, column in rows.items())
     gaps = dict.fromkeys(_METRICS, Gap(reason="there is nothing to compare"))
-    if groups.nunique(dropna=options["missing_groups"] != "keep") > 1:
+    if groups.nunique() > 1:
         gaps = fairness.audit(labels, predictions, sensitive=groups, **options).gaps
     return Band(name, len(rows), float(np.mean(labels.to_numpy() == predictions.to_numpy())), gaps)
 

@@ -29,22 +29,25 @@ _CODE = re.compile(r"-?[\d.]{1,6}|True|False")
 _SIDE_BY_SIDE, _FEWEST_IN_BIN = 4, 10
 
 
-def rates_and_gaps(attribute: str, result: Audit) -> Iterator[Plot]:
-    rates = [name for name in METRIC_OF if name in result.rates]
+def rates(attribute: str, result: Audit) -> Iterator[Plot]:
+    known = [name for name in METRIC_OF if name in result.rates]
     if len(result.groups) <= _SIDE_BY_SIDE:
         caption = f"Rates by {attribute}, with 95% intervals.{_which_class(result)}"
-        yield Plot(f"rates_{attribute}", partial(_side_by_side, attribute, result, rates), caption)
+        yield Plot(f"rates_{attribute}", partial(_side_by_side, attribute, result, known), caption)
     else:
-        for rate in rates:
+        for rate in known:
             which = _of_class(result[METRIC_OF[rate]])
             caption = (
                 f"The {RATES_IN_FULL[rate]} by {attribute}{which}, with 95% intervals.{_which_groups(result)}"
             )
             yield Plot(f"{rate}_{attribute}", partial(_one_rate, result, rate), caption)
-    gaps = {name: gap for name, gap in result.gaps.items() if not gap.reason and name not in RATIOS}
-    if len(gaps) > 1:
+
+
+def gaps(attribute: str, result: Audit) -> Iterator[Plot]:
+    shown = {name: gap for name, gap in result.gaps.items() if not gap.reason and name not in RATIOS}
+    if len(shown) > 1:
         caption = f"Gaps by {attribute}, with 95% intervals. Ratios are in the table."
-        yield Plot(f"gaps_{attribute}", partial(_gaps, gaps), caption)
+        yield Plot(f"gaps_{attribute}", partial(_gaps, shown), caption)
 
 
 def scores(attribute: str, result: Audit) -> Iterator[Plot]:

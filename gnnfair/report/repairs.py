@@ -13,7 +13,6 @@ from gnnfair.fairness.postprocessing.rule import Steps
 from gnnfair.report import audits, findings, repair_plots
 from gnnfair.report.names import metric_title
 from gnnfair.report.page import Page, Section
-from gnnfair.report.runs import training_plots
 from gnnfair.report.tables import (
     MAX_ROWS,
     Printed,
@@ -74,8 +73,7 @@ def repair_page(repair: Repair) -> Page:
         Section("Before and after", [*repair_plots.before_and_after(repair), *_before_and_after(repair)]),
         Section("Accuracy against gap", [*repair_plots.choices(repair), *_kinds_of_rule(repair)]),
         Section("The rule", _steps(repair)),
-        *audits.group_sections(repair.audits, f"{after}: rates and gaps"),
-        Section("Training", training_plots(repair.history, None)),
+        *audits.group_sections(repair.audits, f"{after}: rates and gaps", draw_gaps=False),
     ]
     return Page(_heading(repair), found, sections, subtitle=_setting(repair))
 

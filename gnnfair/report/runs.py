@@ -80,7 +80,7 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
     )
     sections = [
         *audits.group_sections(run.audits),
-        Section("Training", [*training_plots(run.history, run.facts["best_epoch"]), _performance(run)]),
+        Section("Training", [*_curves(run.history, run.facts["best_epoch"]), _performance(run)]),
         audits.score_section(run.audits),
         *([degrees.section(by_degree)] if run.audits else ()),
         strata.section(conditional, with_plots=scan is not None),
@@ -92,10 +92,9 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
     return Page(_title(run), found, sections, subtitle=_setting(run))
 
 
-def training_plots(history: pd.DataFrame | None, best: int | None) -> Iterator[Plot]:
+def _curves(history: pd.DataFrame | None, best: int) -> Iterator[Plot]:
     if history is None or history.empty:
         return
-    kept = "" if best is None else " The dotted one is kept."
     plots = {
         "loss": {"train_loss": "training", "val_loss": "validation"},
         "validation": {"val_accuracy": "accuracy", "val_gap": "gap"},
@@ -105,7 +104,7 @@ def training_plots(history: pd.DataFrame | None, best: int | None) -> Iterator[P
             Curve(words, history["epoch"], history[one]) for one, words in columns.items() if one in history
         ]
         measure = name if name == "loss" else " and ".join(curve.name for curve in curves)
-        caption = f"The {'validation ' * (name != 'loss')}{measure}, by epoch.{kept}"
+        caption = f"The {'validation ' * (name != 'loss')}{measure}, by epoch. The dotted one is kept."
         yield Plot(name, partial(charts.over_epochs, curves, measure, best), caption)
 
 

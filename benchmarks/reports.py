@@ -1,0 +1,62 @@
+"""Time a run's report, and print the table of docs/reports.md.
+
+    python -m benchmarks.reports
+
+The times are of the processor, over all threads, so that other work on the machine counts for little.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import gnnfair
+from benchmarks.fairness_speed import header, process, row, seconds
+from gnnfair import report
+
+TURNS = 5
+# The page of a short run, and the whole run, timed in one new process.
+SHORT_RUN = """
+import sys, time
+from gnnfair import cli, report
+
+def timed(run, draw=report.html):
+    global spent
+    started, page = time.process_time(), draw(run)
+    spent = time.process_time() - started
+    return page
+
+report.html = timed
+cli.main(["train", "--out", sys.argv[1]])
+print(spent, time.process_time())
+"""
+
+
+def warm(run):
+    started = time.process_time()
+    report.html(run)
+    return time.process_time() - started
+
+
+def command(*arguments):
+    before = os.times()
+    process(sys.executable, "-m", "gnnfair", *arguments)
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def main():
+    header("What", "Processor time")
+    with tempfile.TemporaryDirectory() as name:
+        run = gnnfair.train("synthetic-alibaba", epochs=5, out=Path(name) / "large")
+        row("A run's own page, in a warm process", seconds(median(warm(run) for _ in range(TURNS))))
+        row("`gnnfair report RUN`, whole process", seconds(command("report", run.directory)))
+        printed = process(sys.executable, "-c", SHORT_RUN, Path(name) / "short")[1]
+        page, whole = (seconds(float(one)) for one in printed.split()[-2:])
+        row("The page of the default `gnnfair train`, with matplotlib's import", f"{page} of {whole}")
+
+
+if __name__ == "__main__":
+    main()
