@@ -22,7 +22,7 @@ def report(
         Run directories, from train or postprocess, or one study's.
     out
         An .html file, or a folder for report.html. By default one run's own report.html, and for several
-        a new comparison-….html here. Only an earlier report is ever replaced.
+        a new comparison-HASH.html here. Only an earlier report is ever replaced.
     scan
         Scan one run's test users for the most mispredicted subgroups.
     metric
