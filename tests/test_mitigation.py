@@ -254,3 +254,25 @@ def test_a_repaired_run_keeps_its_direction(biased):
     repair = gnnfair.postprocess(gnnfair.train(biased, **TASK, model="mlp", epochs=20, positive_is="bad"))
     audited = repair.metrics["fairness"]["g"]["disparate_impact"]["gap"]
     assert repair.figures.after["disparate_impact"] == pytest.approx(audited)
+
+
+@pytest.mark.parametrize("method", ["penalty", "adversary", "fairgnn"])
+def test_one_answer_is_no_way_to_close_a_gap(method):
+    """The model cannot see the group, and misses the positives of one, so one answer has the least gap."""
+    rng, n = np.random.default_rng(0), 4000
+    g, y = rng.integers(2, size=n), (rng.random(n) < 0.25).astype(int)
+    features = pd.DataFrame({"a": y * (2.5 - 2 * g) + rng.normal(size=n), "b": rng.normal(size=n)})
+    graph = Graph(users=pd.DataFrame({"y": y, "g": g}), features=features)
+    run = gnnfair.train(graph, **TASK, model=Linear, learning_rate=0.05, epochs=80, mitigation=method)
+    assert run.metrics["val"]["balanced_accuracy"] > 0.56
+
+
+def test_drop_edges_is_refused_where_the_model_reads_none(biased, clicks):
+    for options in ({"model": "mlp"}, {"graph_layer": "none"}):
+        with pytest.raises(InputError, match="reads no edge"):
+            gnnfair.train(biased, **TASK, **options, mitigation="drop-edges")
+    scores = [
+        gnnfair.train(clicks, model="mlp", epochs=1, mitigation=m).predictions.score
+        for m in ("none", "drop-edges")
+    ]
+    assert not scores[0].equals(scores[1])

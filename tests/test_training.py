@@ -14,6 +14,7 @@ from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
+from gnnfair.training.objective import Objective, Verdict
 from gnnfair.training.optimizer import Adam
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import define_task
@@ -179,3 +180,11 @@ def test_the_last_level_of_an_ordered_label_is_positive(clicks):
     level = pd.Categorical.from_codes(clicks.users.gender, ["low", "high"], ordered=True)
     graph = replace(clicks, users=clicks.users.assign(gender=level))
     assert gnnfair.train(graph, epochs=1).metrics["positive_class"] == "high"
+
+
+@pytest.mark.parametrize(("later_accuracy", "best"), [(0.8, 3), (0.7, 2)])
+def test_a_collapsed_epoch_yields_to_a_more_accurate_one(clicks, monkeypatch, later_accuracy, best):
+    epochs = [(0.7, 0.3, False), (0.42, 0.75, True), (0.45, later_accuracy, False), (0.43, 0.75, True)]
+    verdicts = (Verdict(loss, accuracy, loss, collapsed=flag) for loss, accuracy, flag in epochs)
+    monkeypatch.setattr(Objective, "validate", lambda _: next(verdicts))
+    assert gnnfair.train(clicks, model="mlp", epochs=4).facts["best_epoch"] == best

@@ -13,6 +13,7 @@ from gnnfair.data_process.options import Source
 from gnnfair.data_process.prepared import Prepared
 from gnnfair.errors import require
 from gnnfair.graph import Graph
+from gnnfair.graph.fields import has_fields
 from gnnfair.training.columns import named_column
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.mitigation.edges import drop_within_groups
@@ -45,6 +46,17 @@ def model_graph(graph: Graph, config: Config, encoding: Encoding) -> Graph:
     columns = {name: named_column(graph, name, "drop-edges") for name in config.task.sens_attr}
     groups = group_codes(pd.DataFrame(columns))
     return drop_within_groups(encoded, groups, share=config.mitigation.drop_share, seed=config.settings.seed)
+
+
+def require_edges_matter(graph: Graph, config: Config) -> None:
+    """A model that hears no neighbour still notices dropped clicks, if its fields are drawn from them."""
+    has_clicks = graph.items is not None and not graph.items.are_users
+    draws_fields = has_clicks and graph.fields is None and has_fields(graph)
+    require(
+        not config.mitigation.uses("drop-edges") or config.settings.reads_neighbours or draws_fields,
+        f"drop-edges would change nothing: this model reads no edge of {graph.name}. Choose another "
+        "--mitigation or --model.",
+    )
 
 
 def graph_for(source: Source, task: TaskOptions, in_memory: Any, *, prefers_items: bool = False) -> Graph:

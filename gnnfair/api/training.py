@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair import report
-from gnnfair.api.data import graph_for, model_graph, split_data
+from gnnfair.api.data import graph_for, model_graph, require_edges_matter, split_data
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.graph import Graph, keyed
@@ -96,6 +96,7 @@ def train_on(
     results.require_free_names(task)
     results.require_direction_fits(task, config.task)
     config = replace(config, settings=config.settings.choose(dict(config.given), len(task.splits["train"])))
+    require_edges_matter(graph, config)
     features = choose_features(graph, config.task, task.splits["train"])
     encoding = Encoding.fit(graph, features, task.splits["train"])
     data = {
@@ -178,7 +179,11 @@ def _fit(
     }
     metrics, audits = results.evaluate(scores, task, config.task)
     predictions = results.predictions_table(graph.users.index, scores, task, config.task)
-    history = pd.DataFrame(map(asdict, trainer.history)).drop(columns="cost").dropna(axis=1, how="all")
+    history = (
+        pd.DataFrame(map(asdict, trainer.history))
+        .drop(columns=["cost", "collapsed"])
+        .dropna(axis=1, how="all")
+    )
     return Run(
         config.to_dict(),
         facts,

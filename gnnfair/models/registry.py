@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
 from gnnfair.errors import InputError, listing, require
-from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, RGCNSettings
+from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, MLPSettings, RGCNSettings
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.rhgn.settings import RHGNSettings
 from gnnfair.models.settings import Settings
@@ -20,7 +20,7 @@ BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
     "catgcn": ("gnnfair.models.catgcn.model:CatGCN", CatGCNSettings),
     "rhgn": ("gnnfair.models.rhgn.model:RHGN", RHGNSettings),
     "constant": ("gnnfair.models.baselines.constant:Constant", ConstantSettings),
-    "mlp": ("gnnfair.models.baselines.layered:MLP", LayerSettings),
+    "mlp": ("gnnfair.models.baselines.layered:MLP", MLPSettings),
     "graphsage": ("gnnfair.models.baselines.layered:GraphSAGE", LayerSettings),
     "rgcn": ("gnnfair.models.baselines.layered:RGCN", RGCNSettings),
 }

@@ -41,6 +41,10 @@ class Settings(Checked):
         self.require_range("patience weight_decay clip", 0)
         self.require_range("learning_rate", 0, open_low=True)
 
+    @property
+    def reads_neighbours(self) -> bool:
+        return True
+
     @classmethod
     def choose(cls, given: dict[str, object], n_train: int) -> Self:
         """Complete the settings that the user gave. Override this for defaults that depend on the data."""

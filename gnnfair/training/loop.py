@@ -36,6 +36,8 @@ class Epoch:
     cost: float
     """The epoch with the lowest is kept."""
     val_gap: float | None = None
+    collapsed: bool = False
+    """Nearly all the validation users get one answer."""
 
 
 def build_model(
@@ -79,15 +81,14 @@ class Trainer:
             reseed(self.device, self.settings.seed, number)
             train_loss = self.train_epoch(number)
             self.model.eval()
-            val_loss, val_accuracy, cost, val_gap = self.objective.validate()
+            val_loss, val_accuracy, cost, val_gap, collapsed = self.objective.validate()
             if not (train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS):
                 raise DivergedError(
                     f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in "
                     f"validation. Lower --learning-rate from {self.settings.learning_rate:g}."
                 )
-            epoch = Epoch(
-                number, time.perf_counter() - started, train_loss, val_loss, val_accuracy, cost, val_gap
-            )
+            seconds = time.perf_counter() - started
+            epoch = Epoch(number, seconds, train_loss, val_loss, val_accuracy, cost, val_gap, collapsed)
             self._record(epoch)
             if self.best is epoch:
                 for name, tensor in self.model.state_dict().items():
@@ -119,10 +120,13 @@ class Trainer:
         lowest = self.lowest = min(self.lowest or epoch, epoch, key=lambda one: one.val_loss)
         limit = self.objective.highest_loss(lowest.val_loss)
 
-        def rank(candidate: Epoch) -> tuple[bool, float]:
-            return limit is not None and candidate.val_loss > limit, candidate.cost
+        def rank(one: Epoch, rival: Epoch) -> tuple[bool, bool, float]:
+            # On sparse data the loss can be lowest while every score is still on one side of the threshold.
+            is_outdone = one.collapsed and not rival.collapsed and rival.val_accuracy > one.val_accuracy
+            return limit is not None and one.val_loss > limit, is_outdone, one.cost
 
-        if self.best is None or rank(epoch) < rank(self.best) or self.settings.select == "last":
+        best = self.best
+        if best is None or rank(epoch, best) < rank(best, epoch) or self.settings.select == "last":
             self.best = epoch
         if self.best is epoch or (limit is not None and lowest is epoch):
             self.last_gain = epoch.epoch

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnfair.errors import require
+from gnnfair.fairness.counts import Counts, tally
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
 from gnnfair.training.task import Task
@@ -20,6 +21,7 @@ class Verdict(NamedTuple):
     cost: float
     """The epoch with the lowest is kept."""
     gap: float | None = None
+    collapsed: bool = False
 
 
 class Objective:
@@ -60,8 +62,12 @@ class Objective:
 
     def judge(self, logits: Tensor) -> Verdict:
         loss = self.cross_entropy(logits, self.val_users, self.weights).item()
-        accuracy = int(((logits + self.offset).argmax(1) == self.labels[self.val_users]).sum()) / len(logits)
-        return Verdict(loss, accuracy, loss if self.settings.select == "val_loss" else -accuracy)
+        codes = torch.stack([self.labels[self.val_users], (logits + self.offset).argmax(1)]).cpu().numpy()
+        table = tally(list(codes), (self.n_classes, self.n_classes))
+        accuracy = int(table.trace()) / len(logits)
+        cost = loss if self.settings.select == "val_loss" else -accuracy
+        is_collapsed = Counts.of(table[None], list(range(self.n_classes))).is_collapsed()
+        return Verdict(loss, accuracy, cost, collapsed=is_collapsed)
 
     def cross_entropy(self, logits: Tensor, users: Tensor, weights: Tensor | None) -> Tensor:
         require(

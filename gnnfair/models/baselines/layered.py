@@ -1,6 +1,6 @@
 """An MLP, GraphSAGE and RGCN, which are one equation over no, one or several relations."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -11,7 +11,7 @@ from gnnfair.graph.fields import has_fields, user_fields
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.models.baselines.inputs import NodeInput
 from gnnfair.models.baselines.means import NeighbourMean, RelationMean
-from gnnfair.models.baselines.settings import LayerSettings, RGCNSettings
+from gnnfair.models.baselines.settings import LayerSettings, MLPSettings, RGCNSettings
 from gnnfair.models.ops import dropout
 from gnnfair.models.protocol import Model
 
@@ -43,7 +43,7 @@ class Layer(nn.Module):
 class MLP(Model):
     """Reads a user's own features and fields, and nothing of any other user."""
 
-    Settings = LayerSettings
+    Settings: ClassVar[type[LayerSettings]] = MLPSettings
 
     def __init__(self, graph: Graph, n_classes: int, settings: LayerSettings) -> None:
         super().__init__(graph, n_classes, settings)
@@ -79,6 +79,8 @@ class MLP(Model):
 
 class GraphSAGE(MLP):
     """Hamilton, Ying and Leskovec (2017), with the mean of all of a user's neighbours."""
+
+    Settings = LayerSettings
 
     def relations_of(self, graph: Graph) -> list[Relation]:
         return [Relation(USER, USER, NeighbourMean(user_neighbours(graph)))]

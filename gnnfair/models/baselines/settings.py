@@ -17,6 +17,10 @@ class ConstantSettings(Settings):
     one_cycle: bool = True
     weight_decay: float = 0.0
 
+    @property
+    def reads_neighbours(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class LayerSettings(Settings):
@@ -35,6 +39,13 @@ class LayerSettings(Settings):
         self.require_range("n_hid", 1, 4096)
         self.require_range("n_layers", 1, 64)
         self.require_range("dropout", 0, 1, open_high=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MLPSettings(LayerSettings):
+    @property
+    def reads_neighbours(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -87,7 +87,15 @@ class CatGCNSettings(Settings):
 
         Its default pair (0.1 and 10) often stops during the first swings of the loss, near chance.
         """
+        require(
+            "cluster_number" not in given or "clustering_method" in given,
+            "--cluster-number has no effect without --clustering-method random or metis.",
+        )
         return super().choose({"patience": 10} | given if "learning_rate" in given else given, n_train)
+
+    @property
+    def reads_neighbours(self) -> bool:
+        return self.graph_layer != "none"
 
     @property
     def is_baseline(self) -> bool:

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.fairness.counts import Counts, tally
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
 from gnnfair.training.mitigation.adversary import revealed
@@ -20,6 +19,9 @@ from gnnfair.training.task import Task
 # Probabilities can be equal on average where decisions are not, so the penalty sharpens them.
 _TEMPERATURE = 0.25
 _COLLAPSE_COST = 1e6
+# Skill is balanced accuracy on a scale from 0 for guessing to 1.
+_NO_SKILL, _FULL_SKILL = 0.05, 0.25
+_WEAK_COST = 0.2  # of an epoch without skill, whose gaps are small for no good reason
 
 
 class FairObjective(Objective):
@@ -47,6 +49,7 @@ class FairObjective(Objective):
         self.epoch_weights = self.weights
         self.penalty_weight = options.penalty_weight * options.uses("penalty", "fairgnn")
         self.adversary_weight = options.adversary_weight * options.uses("adversary", "fairgnn")
+        self.has_terms = bool(self.penalty_weight or self.adversary_weight)
         self.adversary_losses: list[Tensor] = []
         """Of this epoch's steps."""
 
@@ -71,7 +74,10 @@ class FairObjective(Objective):
             self.adversary_losses.append(extra.detach())
         else:
             logits, extra = self.model(users), self.offset.new_zeros(())
-        return self.cross_entropy(logits, users, self.epoch_weights) + self._penalty(logits, users) + extra
+        loss = self.cross_entropy(logits, users, self.epoch_weights)
+        if not self.has_terms:
+            return loss
+        return loss + self._strength(logits, users) * (self._penalty(logits, users) + extra)
 
     @torch.no_grad()
     def validate(self) -> Verdict:
@@ -85,14 +91,12 @@ class FairObjective(Objective):
         decisions = F.one_hot((logits[:n_val] + self.offset).argmax(1), self.n_classes).float()
         gap, losses = self._gap(decisions, self.val_users).item(), self.adversary_losses
         if is_selecting:
-            columns = [codes.cpu().numpy() for codes in (self.labels[self.val_users], decisions.argmax(1))]
-            table = tally(columns, (self.n_classes, self.n_classes))
-            is_collapsed = Counts.of(table[None], list(range(self.n_classes))).is_collapsed()
-            cost = (
-                self.options.select_weight * gap - self._accuracy(decisions) + _COLLAPSE_COST * is_collapsed
-            )
+            cost = self.options.select_weight * gap - self._accuracy(decisions)
+            cost += _COLLAPSE_COST * verdict.collapsed
         else:
             cost = verdict.cost + float(self._penalty(logits, users) + sum(losses) / max(len(losses), 1))
+            if self.has_terms:
+                cost += _WEAK_COST * (1 - self._strength(logits[:n_val], self.val_users).item())
         return verdict._replace(cost=cost, gap=gap)
 
     def highest_loss(self, lowest: float) -> float | None:
@@ -108,6 +112,20 @@ class FairObjective(Objective):
         weights = weights if self.weights is None else self.weights[self.train_users]
         shares = weights @ F.one_hot(labels, self.n_classes).float()
         return self.judge(shares.clamp(min=1e-6).log().expand(len(self.val_users), -1)).loss
+
+    @torch.no_grad()
+    def _strength(self, logits: Tensor, users: Tensor) -> Tensor:
+        """Return the share of their weights that the penalty and the adversary get.
+
+        One answer for everyone has no gap, and is often the cheapest way to none. So they fade out as the
+        decisions near guessing, which also lets a new model learn something first.
+        """
+        members = F.one_hot(self.labels[users], self.n_classes).float()
+        is_right = ((logits + self.offset).argmax(1) == self.labels[users]).float()
+        sizes = members.sum(0)
+        recalls, n_seen = (is_right @ members / sizes.clamp(min=1)).sum(), (sizes > 0).sum()
+        skill = (recalls - 1) / (n_seen - 1).clamp(min=1)
+        return ((skill - _NO_SKILL) / (_FULL_SKILL - _NO_SKILL)).clamp(0, 1)
 
     def _penalty(self, logits: Tensor, users: Tensor) -> Tensor | float:
         if not self.penalty_weight:
