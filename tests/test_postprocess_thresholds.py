@@ -29,10 +29,8 @@ def brute_force(constraint, s, y, g, w, tolerance):
     return None
 
 
-# Equalized odds in more than two groups is searched on a grid, which can miss.
-@pytest.mark.parametrize(
-    ("constraint", "groups"), [(one, 2) for one in CONSTRAINTS] + [(one, 3) for one in CONSTRAINTS[1:]]
-)
+@pytest.mark.parametrize("groups", [2, 3])
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
 def test_thresholds_meet_a_tolerance_that_useful_ones_can(constraint, groups):
     feasible = 0
     for seed in range(24):

@@ -12,7 +12,8 @@ from gnnfair.fairness.postprocessing.goal import Goal
 from gnnfair.fairness.postprocessing.programme import ROUNDING
 from gnnfair.fairness.postprocessing.roc import Roc
 
-_BANDS, _SECOND_FLOORS = 4096, 8
+# Limits on bands times groups: for a first search, and for a second if that finds nothing.
+_BUDGETS = (1 << 15, 1 << 22)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,17 +75,22 @@ def best_useful(groups: list[Options], tolerance: float, totals: Floats, known: 
     size = totals.sum()
     spare = np.minimum(size - COLLAPSED_SHARE * size, totals / 2)
     fewest, most = spare[1], size - spare[0]
-    picks = _pairs(groups, tolerance, fewest, most) if len(groups) == 2 else _bands(groups, tolerance)
-    if known and is_within(groups, known, tolerance):
-        picks = [np.append(own, one) for own, one in zip(picks, known, strict=True)]
-    costs = np.sum([one.costs[own] for one, own in zip(groups, picks, strict=True)], axis=0)
-    accepted = np.sum([one.accepted[own] for one, own in zip(groups, picks, strict=True)], axis=0)
     constant = np.sum([one.constant_costs for one in groups], axis=0).min()
-    useful = np.flatnonzero((accepted > fewest) & (accepted < most) & (costs < constant - ROUNDING))
-    if not len(useful):
-        return None
-    best = useful[costs[useful].argmin()]
-    return np.array([own[best] for own in picks])
+    for budget in _BUDGETS[: 1 if len(groups) == 2 else None]:
+        picks = (
+            _pairs(groups, tolerance, fewest, most)
+            if len(groups) == 2
+            else _bands(groups, tolerance, budget // len(groups))
+        )
+        if known and is_within(groups, known, tolerance):
+            picks = [np.append(own, one) for own, one in zip(picks, known, strict=True)]
+        costs = np.sum([one.costs[own] for one, own in zip(groups, picks, strict=True)], axis=0)
+        accepted = np.sum([one.accepted[own] for one, own in zip(groups, picks, strict=True)], axis=0)
+        useful = np.flatnonzero((accepted > fewest) & (accepted < most) & (costs < constant - ROUNDING))
+        if len(useful):
+            best = useful[costs[useful].argmin()]
+            return np.array([own[best] for own in picks])
+    return None
 
 
 def is_within(groups: list[Options], picks: list[int], tolerance: float) -> bool:
@@ -106,20 +112,31 @@ def _pairs(groups: list[Options], tolerance: float, fewest: float, most: float) 
     return [own, second.cheapest(starts[own], ends[own])]
 
 
-def _bands(groups: list[Options], tolerance: float) -> list[NDArray]:
-    """Try bands whose floors are spread over the groups' rates, with each group's best option in each."""
-    has_two = len(groups[0].rates) == 2
-    stride = -(-sum(len(one.costs) for one in groups) * (_SECOND_FLOORS if has_two else 1) // _BANDS)
-    floors = np.unique(np.concatenate([one.rates[0] for one in groups])[::stride])[None]
-    if has_two:
+def _bands(groups: list[Options], tolerance: float, most: int) -> list[NDArray]:
+    """Return each group's best option in each band of rates.
+
+    Any choice lies in the band whose floors are its own lowest rates, so trying the groups' rates as floors
+    misses none. Of more than `most` bands, an evenly spread part is tried.
+    """
+    first = np.concatenate([one.rates[0] for one in groups])
+    floors = np.unique(first[_spread(len(first), most)])[None]
+    if len(groups[0].rates) == 2:
         floors, spans = _reached(groups, floors, tolerance)
         # A floor for the first rate leaves the second only a short way to move.
         seconds = [one.rates[1, [start, end - 1]] for one, (start, end) in zip(groups, spans, strict=True)]
         lowest, highest = np.max(seconds, axis=0)[0] - tolerance, np.min(seconds, axis=0)[1]
-        second = np.linspace(lowest, highest, _SECOND_FLOORS, axis=1)[lowest <= highest + ROUNDING]
-        floors = np.stack([floors[0, lowest <= highest + ROUNDING].repeat(_SECOND_FLOORS), second.ravel()])
+        second = np.unique(np.concatenate([one.rates[1] for one in groups]))
+        starts = second.searchsorted(lowest - ROUNDING)
+        counts = np.maximum(second.searchsorted(highest + ROUNDING) - starts, 0)
+        bands = _spread(int(counts.sum()), most)
+        owners = counts.cumsum().searchsorted(bands, "right")
+        floors = np.stack([floors[0, owners], second[bands + (starts + counts - counts.cumsum())[owners]]])
     spans = _reached(groups, floors, tolerance)[1]
     return [one.cheapest(*span) for one, span in zip(groups, spans, strict=True)]
+
+
+def _spread(count: int, most: int) -> NDArray:
+    return np.arange(min(count, most)) * count // max(min(count, most), 1)
 
 
 def _reached(groups: list[Options], floors: Floats, tolerance: float) -> tuple[Floats, NDArray]:

@@ -55,7 +55,7 @@ class ThresholdSearch:
         groups = self._options
         if is_within(groups, free := [int(one.costs.argmin()) for one in groups], tolerance):
             return free
-        # For more than two groups the search is on a grid, and the mixed rule's band may lie off it.
+        # For more than two groups a large search skips bands, perhaps the mixed rule's.
         known = self._nearest(tolerance) if len(groups) > 2 else []
         totals = np.sum([curve.points(np.array([-np.inf]))[:, 0] for curve in self.curves], axis=0)
         found = best_useful(groups, tolerance, totals, known)
