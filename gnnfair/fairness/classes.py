@@ -134,6 +134,11 @@ class Classes:
         return ((score >= threshold) == self.positive).view(np.int8)
 
 
+def unlabelled_mark(classes: list[Any]) -> int | None:
+    """-1 beside 0, 1, ... is the field's mark for no label. Beside 1 alone it is a class."""
+    return -1 if classes[:3] == [-1, 0, 1] else None
+
+
 def are_probabilities(scores: NDArray) -> bool:
     return bool(scores.min() >= 0 and scores.max() <= 1)
 
@@ -206,8 +211,7 @@ def _require_one_coding(labels: list[Any], predictions: list[Any]) -> None:
         f"The labels are {listing(labels)} and the predictions {listing(predictions)}. "
         "Code them alike or, if these are all classes, list them in `classes`.",
     )
-    marks = [name for name in labels if str(name).casefold() in _NO_LABEL]
-    marks += [-1] if labels[:3] == [-1, 0, 1] else []
+    marks = [name for name in labels if str(name).casefold() in _NO_LABEL or name == unlabelled_mark(labels)]
     for mark in marks if predictions and len(labels) > 2 else ():
         require(
             mark in predictions,

@@ -13,6 +13,7 @@ from gnnfair.fairness.inputs import require_whole
 
 MAX_UNBINNED = 20
 DEFAULT_BINS = 10
+_ROWS_A_BIN = 20
 _TO = " to "
 
 
@@ -50,6 +51,11 @@ def as_factor(values: Any, what: str, bins: int | None) -> Column:
     ends = np.append(starts[1:], len(distinct)) - 1
     levels = _ranges(pd.Index(distinct[starts]).tolist(), pd.Index(distinct[ends]).tolist())
     return Bins(compact(codes, missing=True)[0], levels)
+
+
+def fine_bins(n_rows: int, most: int) -> int:
+    """Return as many bins as leave each enough rows to tell whether a column gives another away."""
+    return int(np.clip(n_rows // _ROWS_A_BIN, 2, most))
 
 
 def is_range(name: object) -> bool:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
+from gnnfair.fairness.factors import as_factor, fine_bins
 from gnnfair.graph import Graph, keyed
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.neighbours import click_matrix
@@ -16,7 +18,7 @@ from gnnfair.training.task import Task
 log = logging.getLogger(__name__)
 
 GIVEAWAY = 0.95
-_MAX_USERS, _USERS_A_BIN, _MAX_BINS = 20_000, 20, 100
+_MAX_USERS, _MAX_BINS = 20_000, 100
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def clues(
     """Rank the columns and the graph's categories by what each tells of each target, whose -1 is unknown."""
     found: dict[str, list[Clue]] = {}
     shuffled = rows[np.argsort(keyed.keys(graph.users.index[rows], seed=0, purpose="clues"))]
+    clicks = _clicks(graph)
     for target, classes in targets.items():
         some = shuffled[classes[shuffled] >= 0][:_MAX_USERS]
         classes = np.unique(classes[some], return_inverse=True)[1]
@@ -51,20 +54,18 @@ def clues(
             for name, codes in _coded(graph, columns, some)
             if name != target
         ]
-        ranked += _best_category(graph, some, classes)
+        if clicks is not None:
+            ranked.append(_best_category(graph, clicks[some], classes))
         found[target] = sorted(ranked, key=lambda clue: -clue.strength) if classes.any() else []
     return found
 
 
 def _coded(graph: Graph, columns: Mapping[str, pd.Series], rows: NDArray) -> Iterator[tuple[str, NDArray]]:
     for name, column in columns.items():
-        codes, values = pd.factorize(column.iloc[rows], sort=True)
-        n_bins = np.clip(len(rows) // _USERS_A_BIN, 2, _MAX_BINS)
-        if pd.api.types.is_numeric_dtype(column) and len(values) > n_bins:
-            # Bins of about equal size that keep ties together, so a common value such as 0 has its own.
-            below = np.cumsum(np.bincount(codes + 1))
-            codes = np.where(codes < 0, -1, below[codes] * n_bins // len(rows))
-        yield name, codes + 1
+        if pd.api.types.is_numeric_dtype(column):
+            yield name, as_factor(column.iloc[rows], name, fine_bins(len(rows), _MAX_BINS)).codes
+        else:
+            yield name, pd.factorize(column.iloc[rows])[0]
     if graph.fields is not None:
         yield from ((f"field {number}", codes) for number, codes in enumerate(graph.fields[rows].T))
     if graph.items is not None and graph.items.are_users:
@@ -86,18 +87,24 @@ def _strength(codes: NDArray, classes: NDArray) -> float:
     return float(np.mean(np.bincount(classes, is_right) / sizes))
 
 
-def _best_category(graph: Graph, rows: NDArray, classes: NDArray) -> list[Clue]:
-    """Of the categories, the one whose being clicked differs most between the classes."""
+def _clicks(graph: Graph) -> sparse.csr_array | None:
+    """Return the user-item matrix, if items have categories."""
     items = graph.items
     if items is None or items.are_users or items.category is None or not items.relations:
-        return []
+        return None
+    return click_matrix(items, graph.n_users)
+
+
+def _best_category(graph: Graph, clicks: sparse.csr_array, classes: NDArray) -> Clue:
+    """Of the categories, the one whose being clicked differs most between the classes."""
+    items, n_rows = graph.items, len(classes)
+    assert items is not None
+    assert items.category is not None
     category = items.attributes[items.category]
-    users, clicked = click_matrix(items, graph.n_users)[rows].nonzero()
-    has_clicked = incidence(category[clicked], users, (category.max(initial=0) + 1, len(rows))).astype(
-        np.int32
-    )
-    members = incidence(np.arange(len(rows)), classes, (len(rows), classes.max() + 1)).astype(np.int32)
+    users, clicked = clicks.nonzero()
+    has_clicked = incidence(category[clicked], users, (category.max(initial=0) + 1, n_rows)).astype(np.int32)
+    members = incidence(np.arange(n_rows), classes, (n_rows, classes.max() + 1)).astype(np.int32)
     best = int(np.ptp((has_clicked @ members).toarray() / np.bincount(classes), axis=1).argmax())
     value = items.values[items.category][best] if items.category in items.values else best
     name = graph.legend.get(items.category, {}).get(str(value), value)
-    return [Clue(f"a click on {items.category} {name}", _strength(has_clicked[[best]].toarray()[0], classes))]
+    return Clue(f"a click on {items.category} {name}", _strength(has_clicked[[best]].toarray()[0], classes))

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
+from gnnfair.fairness.classes import unlabelled_mark
 from gnnfair.fairness.inputs import encode, encode_groups
 from gnnfair.graph import Graph, keyed
 from gnnfair.names import find_name
@@ -91,8 +92,7 @@ def encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, l
         f"The label {column.name!r} mixes text and numbers.",
     )
     if unlabelled is None:
-        # -1 beside 0, 1, ... is the field's mark for no label; beside 1 alone it is a class.
-        marker = -1 if classes[:3] == [-1, 0, 1] else None
+        marker = unlabelled_mark(classes)
         if marker is None and -1 in classes and len(classes) > 2:
             log.warning("%s -1 counts as a class. If it marks no label, give --unlabelled=-1.", column.name)
     else:
