@@ -364,3 +364,35 @@ def test_a_directory_keeps_the_types_of_the_users_columns(clicks, tmp_path):
     assert stored.to_dict() == held.to_dict()
     (run.directory / "users.json").unlink()
     assert list(RunTables.of(run.directory).users) == list(read)
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10", "2"], ["01", "1", "2"]])
+def test_codes_that_are_one_number_stay_apart(table, tmp_path, caplog, codes):
+    table, path = table.assign(g=np.array(codes)[table.h]), tmp_path / "codes.csv"
+    table.to_csv(path, index=False)
+    columns = {"label": "y", "score": "s"}
+    expected = fairness.audit(table.y, y_score=table.s, sensitive=table.g).to_dict()
+    for source in (path, table):
+        assert gnnfair.audit(source, **columns, sens_attr="g").to_dict()["g"] == expected
+        found = gnnfair.scan(source, **columns, categorical="g", subgroup={"g": [codes[1]]}, replicates=0)
+        assert found.members.tolist() == (table.h == 1).tolist()
+    assert "one number" not in caplog.text
+    gnnfair.scan(path, **columns, features="g", replicates=0)
+    assert f"one number: {codes[0]}, {codes[1]}" in caplog.text or f"{codes[1]}, {codes[0]}" in caplog.text
+
+
+@pytest.mark.parametrize("command", [gnnfair.audit, gnnfair.postprocess])
+def test_a_question_mark_among_numbers_is_no_group(table, tmp_path, command):
+    table.assign(g=np.array(["0", "1", "?"])[table.h]).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(gnnfair.InputError, match="missing"):
+        command(tmp_path / "t.csv", label="y", score="s", sens_attr="g")
+
+
+def test_a_collapsed_model_fails_the_gate_unless_the_labels_are_as_one_sided(table, tmp_path, capsys):
+    rare = (table.index < 4).astype(int)
+    table.assign(y=(table.y == "yes") * 1, p=rare, rare=rare).to_csv(tmp_path / "t.csv", index=False)
+    gate = ("audit", tmp_path / "t.csv", "--sens-attr", "h", "--fail-above", "statistical_parity=0.1")
+    assert run_cli(*gate, "--label", "y", "--prediction", "p") == 1
+    assert "failed: statistical_parity of h says nothing" in capsys.readouterr().err
+    assert run_cli(*gate, "--label", "rare", "--prediction", "p") == 0
+    assert run_cli(*gate, "--label", "rare") == 0

@@ -172,3 +172,20 @@ def test_either_model_on_either_real_layout(shared, model, files):
     assert list(read_json(Path("run/metrics.json"))["fairness"]) == ["age", "country"]
     assert run_cli("predict", "run", "--out", "again.csv") == 0
     assert Path("again.csv").read_text() == Path("run/predictions.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --epochs 1.6", "--epochs must be a whole number, not 1.6"),
+        ("train --config c.toml", "--epochs must be a whole number, not 1.6"),
+        ("audit t.csv --bins 2.5", "--bins must be a whole number"),
+        ("prepare alibaba raw --out g --fields 2.5", "--fields must be a whole number"),
+        ("train --cluster-number 4", "no effect without --clustering-method"),
+    ],
+)
+def test_an_option_is_never_rounded_or_ignored(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.toml").write_text("epochs = 1.6")
+    assert run_cli(*arguments.split()) == 2
+    assert message in capsys.readouterr().err

@@ -292,7 +292,7 @@ def test_own_vectors_are_matched_by_value(tmp_path):
 
 def test_embedding_names_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pip install sentence-transformers"):
+    with pytest.raises(InputError, match=r"needs the extra text"):
         gnnfair.prepare("tables", **shop(), embed_names=True)
 
 
@@ -331,6 +331,34 @@ def test_edge_lists_as_they_come(tmp_path, users, edges, options):
     (tmp_path / "e").write_text(edges)
     result = gnnfair.prepare("tables", users=tmp_path / "u", edges=tmp_path / "e", **options)
     assert (linked_ids(result), list(result.graph.features)) == ([(0, 3), (1, 2)], ["y", "inc"])
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_the_header_that_pandas_writes_is_no_link(tmp_path, index):
+    def links(pairs, ids=range(4), **options):
+        pd.DataFrame(pairs).to_csv(tmp_path / "e.csv", index=index)
+        users = pd.DataFrame({"id": ids, "y": [0, 1, 0, 1]})
+        return linked_ids(gnnfair.prepare("tables", users=users, edges=tmp_path / "e.csv", **options))
+
+    assert links([[2, 3]], edge_columns=["0", "1"]) == [(2, 3)]
+    assert links([[2, 3], [0, 1]], edge_columns=["0", "1"]) == [(0, 1), (2, 3)]
+    assert links([[2, 3]], ids=range(1, 5)) == [(2, 3)]
+    if index:
+        assert links([[2, 3]]) == [(2, 3)]
+    else:
+        with pytest.raises(InputError, match="a link or the header"):
+            links([[2, 3]])
+        assert links([[2, 3]], edge_columns=["1", "2"]) == [(0, 1), (2, 3)]
+
+
+def test_a_changed_frame_is_not_up_to_date(tmp_path, caplog):
+    tables = shop()
+    for _ in range(2):
+        gnnfair.prepare("tables", **tables, out=tmp_path / "g")
+    assert "up to date" in caplog.text
+    tables["users"].loc[0, "spend"] += 0.01
+    with pytest.raises(InputError, match="from other files"):
+        gnnfair.prepare("tables", **tables, out=tmp_path / "g")
 
 
 def test_links_are_row_numbers_only_where_no_column_could_be_their_ids():
@@ -387,3 +415,18 @@ def test_pairs_that_cannot_fit_are_foreseen(caplog):
         "tables", users=pd.DataFrame({"u": n, "y": n % 2}), clicks=clicks, user_id="u", item_id="i"
     )
     assert "held in memory. The most popular item, hit, has 40,000 users" in caplog.text
+
+
+def test_predict_refuses_other_vectors_of_the_same_width(tmp_path):
+    def prepared(vectors, rows=slice(None)):
+        vectors.to_csv(tmp_path / "v.csv")
+        tables = shop()
+        return gnnfair.prepare(
+            "tables", **tables | {"clicks": tables["clicks"][rows]}, vectors=f"aisle={tmp_path / 'v.csv'}"
+        )
+
+    vectors = pd.DataFrame(np.eye(4), index=["books", "garden", "tea", "toys"])
+    gnnfair.train(prepared(vectors), model="mlp", label="buys", sens_attr="sex", epochs=1, out=tmp_path / "r")
+    assert len(gnnfair.predict(tmp_path / "r", prepared(vectors + 1e-6, slice(600))))
+    with pytest.raises(InputError, match="other vectors than the run for 4 values of aisle"):
+        gnnfair.predict(tmp_path / "r", prepared(vectors.set_axis(vectors.index[::-1])))

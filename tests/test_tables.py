@@ -14,8 +14,9 @@ import polars as pl
 import pytest
 
 from gnnfair import InputError
+from gnnfair.api.scored import open_scored, read_scored
 from gnnfair.data_process.files import File
-from gnnfair.data_process.tables import blocks, open_table, read_columns
+from gnnfair.data_process.tables import blocks, open_table
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids, as_ids
 from gnnfair.data_process.tables.values import as_values
 
@@ -85,6 +86,10 @@ SAVED_AS = {
     "t.xlsx": workbook,
     "t.parquet": parquet,
 }
+
+
+def read_columns(path, names):
+    return read_scored(open_scored(path, names), {"": names}, optional=())[0]
 
 
 def saved(folder, name, content):

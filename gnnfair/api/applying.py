@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gnnfair.api.decisions import decide_rows, has_group, id_columns, require_free_names
 from gnnfair.api.scored import (
     ID,
     ORIGINAL,
@@ -14,12 +15,8 @@ from gnnfair.api.scored import (
     TableSource,
     column_name,
     column_names,
-    decide_rows,
-    has_group,
-    id_columns,
     open_scored,
     read_scored,
-    require_free_names,
 )
 from gnnfair.errors import listing, require
 from gnnfair.fairness import RandomizedPostProcessor

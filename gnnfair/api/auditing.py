@@ -78,7 +78,8 @@ def audit(
         factors or not (categorical or bins is not None or min_size != MIN_SIZE),
         "--bins, --categorical and --min-size are for the factors of --given. Give one.",
     )
-    others = [*attributes, *factors, *as_names(weight)]
+    others = {"--sens-attr": attributes, "--given": factors, "--weight": as_names(weight)}
+    others["--categorical"] = as_names(categorical)
     sample = open_sample(
         source, others, label=label, score=score, prediction=prediction, unlabelled=unlabelled
     )

@@ -40,7 +40,7 @@ class Limit:
         return cls(metric, bound)
 
     def failures(self, audits: Audits) -> list[str]:
-        """An undefined gap fails, since nothing shows that it is within the limit."""
+        """An undefined gap fails, and so does a collapsed model: neither shows that it is fair."""
         require(
             audits.has_predictions or self.metric in (*WITHOUT_LABELS, CONDITIONAL),
             f"A limit on {self.metric} needs the model's output: --prediction or --score.",
@@ -62,6 +62,11 @@ class Limit:
                 found.append(f"{self.metric} of {attribute} is undefined: {gap.reason}")
             elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
                 found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")
+            elif audits.has_predictions and result.collapsed:
+                found.append(
+                    f"{self.metric} of {attribute} says nothing, since nearly everyone gets one answer. "
+                    "A model passes that way only if the labels (--label) are about as one-sided."
+                )
         return found
 
 

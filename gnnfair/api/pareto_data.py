@@ -10,8 +10,6 @@ import pandas as pd
 import polars as pl
 
 from gnnfair.api.scored import open_scored, read_scored
-from gnnfair.data_process.files import existing
-from gnnfair.data_process.tables import Table, open_table
 from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS
 from gnnfair.errors import listing, require
@@ -36,16 +34,10 @@ def is_table(data: Any) -> bool:
     )
 
 
-def opened(data: Any, expected: Collection[str]) -> Table:
-    if isinstance(data, str | os.PathLike):
-        return open_table(existing(os.fspath(data), "The data"), expected)
-    return open_scored(data, expected)
-
-
 def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Graph, str | None]:
     """Return the rows, numbered from 0, and the name of their id column, which is no feature."""
     require(task.label and task.sens_attr, "A table needs --label and --sens-attr.")
-    table = opened(data, [str(task.label), *task.sens_attr])
+    table = open_scored(data, [str(task.label), *task.sens_attr])
     label = table.column(str(task.label), flag="--label")
     sensitive = [table.column(name, flag="--sens-attr") for name in task.sens_attr]
     id_column = table.column(id_column, flag="--id") if id_column else table.find(*ID_COLUMNS)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from gnnfair.api.data import load
-from gnnfair.api.pareto_data import is_table, opened
+from gnnfair.api.pareto_data import is_table
 from gnnfair.api.prediction import predict
-from gnnfair.api.scored import read_scored
+from gnnfair.api.scored import open_scored, read_scored
 from gnnfair.data_process.tables.values import require_numbers
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
@@ -124,7 +124,7 @@ class Front(Record, Reported):
 
     def _read_rows(self, data: Any) -> tuple[Graph, pd.Series | None]:
         facts = self.facts
-        table = opened(data, facts["features"])
+        table = open_scored(data, facts["features"])
         missing = [name for name in facts["features"] if not table.find(name)]
         require(not missing, f"The model reads {listing(missing)}, which {table} lacks.")
         groups = [name for name in facts["sens_attr"] if table.find(name) and name not in facts["features"]]

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gnnfair.api import cases as opening
 from gnnfair.api.cases import SPLITS, TEST, TRAIN, VAL, Cases
+from gnnfair.api.decisions import decide_rows, has_group, id_columns, require_free_names
 from gnnfair.api.scored import (
     ORIGINAL,
     ColumnName,
@@ -22,10 +23,7 @@ from gnnfair.api.scored import (
     TableSource,
     column_name,
     column_names,
-    decide_rows,
-    has_group,
-    id_columns,
-    require_free_names,
+    run_in,
 )
 from gnnfair.checked import flag
 from gnnfair.errors import InputError, listing, require
@@ -80,14 +78,14 @@ def postprocess(
         **{"label": label, "score": column_names(score), "prediction": prediction, "threshold": threshold},
         **{"positive_class": positive_class, "unlabelled": unlabelled, "id": id, "test_share": test_share},
     }
-    place = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
-    require(not isinstance(place, Path) or place.exists(), f"There is no run or file {place}.")
-    if isinstance(place, Run) or (isinstance(place, Path) and place.is_dir()):
+    if (place := run_in(source)) is not None:
         given = [flag(name) for name, value in columns.items() if value not in (None, [])]
         require(not given, f"A run has its own labels, scores and split, so leave out {listing(given)}.")
         cases = opening.of_run(place, column_names(sens_attr), weight)
     else:
-        cases = opening.of_table(place, column_names(sens_attr), weight, seed=seed, **columns)
+        cases = opening.of_table(
+            cast("TableSource", source), column_names(sens_attr), weight, seed=seed, **columns
+        )
     if missing_groups:
         cases = replace(cases, config=cases.config | {"missing_groups": missing_groups})
     with claim(folder, numbered=False) if folder else nullcontext() as workspace:

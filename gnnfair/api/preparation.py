@@ -18,6 +18,7 @@ from gnnfair.errors import listing, require
 
 if TYPE_CHECKING:
     from gnnfair.data_process.prepared import Prepared
+    from gnnfair.data_process.tables import Source
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +55,11 @@ def prepare(
     place = None if out is None else Path(out).expanduser()
     with ThreadPoolExecutor(1) as pool:
         # The files are hashed while the libraries load.
-        key = pool.submit(_key, recipe, settings, files, vectors)
+        key = None if place is None else pool.submit(_key, recipe, settings, files, vectors)
         from gnnfair.data_process import prepared
         from gnnfair.data_process.recipes.vectors import with_vectors
 
-        if place is not None and place.exists():
+        if key and place and place.exists():
             prepared.require_replaceable(place)
             if not overwrite and any(place.iterdir()):
                 return _stored(place, key.result())
@@ -66,14 +67,14 @@ def prepare(
         graph = replace(
             with_vectors(built.graph, vectors, settings), name=str(place or f"the {recipe} graph")
         )
-        origin = {"recipe": recipe, "settings": asdict(settings), "key": key.result()}
+        origin = {"recipe": recipe, "settings": asdict(settings), "key": key and key.result()}
     result = replace(built, graph=graph, origin=origin)
     if place is not None:
         prepared.save(result, place)
     return result
 
 
-def _inputs(recipe: str, raw: Any, options: dict[str, Any]) -> tuple[ClickOptions, dict[str, File]]:
+def _inputs(recipe: str, raw: Any, options: dict[str, Any]) -> tuple[ClickOptions, Mapping[str, "Source"]]:
     kind = _RECIPES[recipe][1]
     require(
         (raw is None) == (recipe == "tables"),
@@ -84,9 +85,7 @@ def _inputs(recipe: str, raw: Any, options: dict[str, Any]) -> tuple[ClickOption
     require(not unknown, f"prepare {recipe} takes no option {listing(map(flag, unknown))}.")
     settings = kind(**options)
     if raw is None:
-        return settings, {
-            role: _table_file(table, role) for role, table in tables.items() if table is not None
-        }
+        return settings, {role: _table(table, role) for role, table in tables.items() if table is not None}
     names = {
         role: name for role, name in _RAW_FILES[recipe].items() if role != "orders" or getattr(settings, role)
     }
@@ -94,24 +93,24 @@ def _inputs(recipe: str, raw: Any, options: dict[str, Any]) -> tuple[ClickOption
     return settings, {role: folder.get(name) for role, name in names.items()}
 
 
-def _table_file(table: Any, role: str) -> File:
-    if isinstance(table, str | os.PathLike):
-        return existing(os.fspath(table), flag(role))
-    if hasattr(table, "write_csv"):  # polars
-        text = table.write_csv()
-    else:
-        require(
-            hasattr(table, "to_csv"), f"{role} must be a path or a DataFrame, not {type(table).__name__}."
-        )
-        # A header of numbers would pass for a row.
-        table = table.rename(columns=lambda name: name if isinstance(name, str) else f"column {name}")
-        names = set(table.index.names)
-        text = table.to_csv(index=names.isdisjoint(table.columns) and (role == "users" or any(names)))
-    return File.holding(text.encode(), f"the table of {role}")
+def _table(given: Any, role: str) -> "Source":
+    """As in a CSV file, blank rows are no rows, and pandas' index is a column if it could hold ids."""
+    import pandas as pd
+
+    from gnnfair.data_process.tables import table_source
+
+    if isinstance(given, pd.DataFrame):
+        names = given.index.names
+        if set(names).isdisjoint(given.columns) and (role == "users" or any(names)):
+            given = given.reset_index(names=[name or "" for name in names], allow_duplicates=True)
+        given = given.dropna(how="all")
+    return table_source(given, flag(role))
 
 
-def _key(recipe: str, settings: ClickOptions, files: Mapping[str, File], vectors: Mapping[str, File]) -> str:
-    inputs = {**files, **{f"vectors {name}": file for name, file in vectors.items()}}
+def _key(
+    recipe: str, settings: ClickOptions, files: Mapping[str, "Source"], vectors: Mapping[str, File]
+) -> str:
+    inputs: dict[str, Source] = {**files, **{f"vectors {name}": file for name, file in vectors.items()}}
     if settings.embed_names and (model := Path(settings.sentence_model)).is_dir():
         inputs |= {
             f"model {path.relative_to(model)}": File.at(path) for path in model.rglob("*") if path.is_file()

@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from itertools import chain
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
+from gnnfair.api.scored import TableSource, open_scored, read_scored, run_in
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
@@ -20,7 +21,7 @@ from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
 
-Source = str | os.PathLike[str] | Run
+Source: TypeAlias = "TableSource | Run"
 Names = str | Sequence[str]
 log = logging.getLogger(__name__)
 
@@ -68,22 +69,22 @@ def note_reversed_scores(auc: Rate) -> None:
 
 def open_sample(
     source: Source,
-    others: list[str],
+    others: dict[str, list[str]],
     *,
     label: str | None,
     score: Names,
     prediction: str | None = None,
     unlabelled: str | None = None,
 ) -> Sample:
-    place = source if isinstance(source, Run) else Path(source).expanduser()
-    if isinstance(place, Path) and not place.is_dir():
-        require(place.is_file(), f"There is no run or file {place}.")
-        return _of_file(place, others, label, prediction, as_names(score), unlabelled)
+    """`others` has, by flag, the further columns to read."""
+    place = run_in(source)
+    if place is None:
+        return _of_table(cast("TableSource", source), others, label, prediction, as_names(score), unlabelled)
     run = RunTables.of(place)
     options = {"label": label, "prediction": prediction, "score": score, "unlabelled": unlabelled}
     given = [flag(name) for name, value in options.items() if value]
     require(not given, f"A run has its own labels and predictions, so leave out {listing(given)}.")
-    if (weight := run.config.get(REPAIR, {}).get("weight")) and weight not in others:
+    if (weight := run.config.get(REPAIR, {}).get("weight")) and weight not in others.get("--weight", ()):
         log.warning("This run was post-processed with --weight %s, and these figures are unweighted.", weight)
     test = run.split("test")
     return Sample(
@@ -99,19 +100,19 @@ def open_sample(
     )
 
 
-def _of_file(
-    path: Path,
-    others: list[str],
+def _of_table(
+    source: TableSource,
+    others: dict[str, list[str]],
     label: str | None,
     prediction: str | None,
     score: list[str],
     unlabelled: str | None,
 ) -> Sample:
-    from gnnfair.data_process.tables import read_columns
-
     require(label or not unlabelled, "--unlabelled needs a --label.")
-    names = as_names([name for name in (label, prediction, *score, *others) if name])
-    table, classes = read_columns(path, names, optional=() if "split" in names else ["split"]), []
+    wanted = others | {"--label": as_names(label), "--prediction": as_names(prediction), "--score": score}
+    opened = open_scored(source, [*chain(*wanted.values()), "split"])
+    (table, _), classes = read_scored(opened, wanted, optional=["split"]), []
+    path = source if isinstance(source, str | os.PathLike) else opened
     if "split" in table and {"train", "test"} <= set(table["split"].unique()):
         log.warning("%s has a split column, and every row is used, the training rows too.", path)
     if unlabelled:

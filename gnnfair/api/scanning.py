@@ -15,7 +15,7 @@ from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import Column, as_column
-from gnnfair.fairness.factors import as_factor
+from gnnfair.fairness.factors import as_factor, fine_bins
 from gnnfair.fairness.inputs import MissingGroups, Rows, settle_missing
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
@@ -23,7 +23,7 @@ from gnnfair.runs.record import DEGREE, NODE_DEGREE
 from gnnfair.runs.stored import RunTables
 
 _GIVEAWAY = 0.7  # Cramér's V at which a column accounts for half of a label's variance
-_ROWS_A_BIN, _MAX_BINS = 20, 200
+_MAX_BINS = 200
 _ROWS_RANKED = 100_000
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,8 @@ def scan(
 ) -> Scan:
     """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
     names, file = as_names([*as_names(features), *(subgroup or ())]), page_file(out)
-    sample = open_sample(source, names, label=label, score=score, unlabelled=unlabelled)
+    others = {"--features": names, "--categorical": as_names(categorical)}
+    sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled)
     run, rows = sample.run, Rows(slice(None), 0)
     if run is None:
         require(label and score and names, "A scan of a file needs --label, --score and --features.")
@@ -107,7 +108,7 @@ def _default_features(run: RunTables) -> list[str]:
     """
     train = run.split("train")
     table, labels = run.attributes().loc[train.index], as_column(train["label"], "The label")
-    bins = int(np.clip(len(train) // _ROWS_A_BIN, 2, _MAX_BINS))
+    bins = fine_bins(len(train), _MAX_BINS)
     giveaways, ids = [], []
     for name in table.columns.difference([*run.sensitive, DEGREE, NODE_DEGREE], sort=False):
         (column,), _ = settle_missing([(name, as_factor(table[name], name, bins))], "keep")

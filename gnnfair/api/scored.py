@@ -1,21 +1,18 @@
-"""Reading a table of scores with its ids, and deciding its rows."""
+"""Reading the named columns of a table of scores or predictions, from a file or a data frame."""
 
+import logging
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
-from gnnfair.fairness.columns import MISSING, as_column
-from gnnfair.fairness.estimates import Floats
+from gnnfair.fairness.columns import MISSING
 from gnnfair.fairness.inputs import MISSING_LEVEL
-from gnnfair.fairness.postprocessing.draws import draw
-from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.names import folded
+from gnnfair.runs.record import Run
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +23,8 @@ TableSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pl.DataFrame"
 ColumnName: TypeAlias = str | int
 ColumnNames: TypeAlias = ColumnName | Iterable[ColumnName]
 ID, ORIGINAL = "id", "original_prediction"
+_SEEN, _FEW_CODES = 1000, 200
+log = logging.getLogger(__name__)
 
 
 def column_name(name: ColumnName | None) -> str | None:
@@ -40,22 +39,19 @@ def column_names(names: ColumnNames | None) -> list[str]:
     return list(dict.fromkeys(map(str, several)))
 
 
-def open_scored(source: TableSource, expected: Collection[str]) -> "Table":
-    import polars as pl
-
-    from gnnfair.data_process.files import File
-    from gnnfair.data_process.tables import open_table
-    from gnnfair.data_process.tables.frames import Frame
-
-    if isinstance(source, pd.DataFrame | pl.DataFrame):
-        return Frame(source)
-    require(
-        isinstance(source, str | os.PathLike),
-        f"Give a file, or a pandas or polars data frame, not a {type(source).__name__}.",
-    )
+def run_in(source: "Run | TableSource") -> Run | Path | None:
+    """Return the run or its directory, and None for a table."""
+    if not isinstance(source, str | os.PathLike):
+        return source if isinstance(source, Run) else None
     path = Path(source).expanduser()
-    require(path.is_file(), f"There is no file {path}.")
-    return open_table(File.at(path), expected)
+    require(path.exists() or "#" in path.name, f"There is no run or file {path}.")
+    return path if path.is_dir() else None
+
+
+def open_scored(source: TableSource, expected: Collection[str]) -> "Table":
+    from gnnfair.data_process.tables import open_table, table_source
+
+    return open_table(table_source(source), expected)
 
 
 def read_scored(
@@ -63,12 +59,13 @@ def read_scored(
     wanted: dict[str, list[str]],
     *,
     optional: Collection[str],
-    id_column: str,
+    id_column: str | None = None,
     known: Mapping[str, Collection[Hashable]] | None = None,
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """Return the columns that are `wanted`, by flag, and the `optional` ones that exist; and any ids.
 
-    Ids and groups are codes, in which 007 is not 7. `known` has a rule's values for each sensitive column.
+    Ids, groups and categories are codes, in which 007 is not 7. `known` has a rule's values for each
+    sensitive column.
     """
     from gnnfair.data_process.tables.frames import Frame
     from gnnfair.data_process.tables.ids import as_ids
@@ -77,23 +74,29 @@ def read_scored(
 
     flags = {name: flag for flag, names in wanted.items() for name in names}
     headers = {name: table.column(name, flag=flag) for name, flag in flags.items()}
-    headers |= {name: found for name in (*optional, id_column) if (found := _find(table, name))}
-    sensitive = wanted["--sens-attr"]
-    others = [name for name in headers if name not in sensitive]
-    if flags.get(id_column, "--id") == "--id":
+    headers |= {name: found for name in (*optional, id_column) if name and (found := _find(table, name))}
+    coded = [*wanted.get("--sens-attr", ()), *wanted.get("--categorical", ())]
+    others = [name for name in headers if name not in coded]
+    if id_column and flags.get(id_column, "--id") == "--id":
         others = [name for name in others if name != id_column]
     if isinstance(table, Frame):
-        cells = {name: table.cells(headers[name]) for name in sensitive}
+        cells = {name: table.cells(headers[name]) for name in coded}
         columns = {name: table.values(headers[name]) for name in others}
-        ids = table.values(headers[id_column]) if id_column in headers else None
+        ids = table.values(headers[id_column]) if id_column and id_column in headers else None
     else:
         cells = {one.name: unescaped(one) for one in table.read(headers)}
         columns = {name: as_values(cells[name]) for name in others}
-        ids = pd.Series(as_ids(cells[id_column], table).to_numpy()) if id_column in cells else None
+        ids = (
+            pd.Series(as_ids(cells[id_column], table).to_numpy())
+            if id_column and id_column in cells
+            else None
+        )
         for name in others:
             if flags.get(name) in ("--score", "--weight"):
                 require_numbers(columns[name], f"For {flags[name]}")
-    columns |= {name: _as_groups(cells[name], table, (known or {}).get(name, ())) for name in sensitive}
+            elif flags.get(name) in ("--given", "--features"):
+                _note_merged(cells[name], columns[name])
+    columns |= {name: _as_groups(cells[name], table, (known or {}).get(name, ())) for name in coded}
     return pd.DataFrame(columns, copy=False), ids
 
 
@@ -104,15 +107,36 @@ def _find(table: "Table", name: str) -> str | None:
     return found
 
 
+def _note_merged(cells: "pl.Series", values: pd.Series) -> None:
+    """Say so if a column of a few codes, such as 1.1 and 1.10, has lost one by being read as numbers."""
+    from gnnfair.data_process.tables.ids import as_ids
+
+    if values.dtype.kind not in "iuf" or values.head(_SEEN).nunique() > _FEW_CODES:
+        return
+    firsts = cells.arg_unique()
+    if len(firsts) > values.nunique(dropna=False):
+        spellings = pd.Series(as_ids(cells.gather(firsts), cells.name).to_numpy())
+        for _, alike in spellings.groupby(values.iloc[firsts.to_numpy()].reset_index(drop=True)):
+            if alike.nunique() > 1:
+                log.warning(
+                    "In %s, these are one number: %s. If they are codes, give --categorical %s.",
+                    *(cells.name, listing(alike.unique()), cells.name),
+                )
+                return
+
+
 def _as_groups(cells: "pl.Series", place: object, known: Collection[Hashable]) -> pd.Series:
     """A cell that spells a known group is that group, whatever else the batch holds."""
     import polars as pl
 
     from gnnfair.data_process.tables.ids import as_categories
+    from gnnfair.data_process.tables.values import as_numbers
 
     names = sorted({value for value in known if isinstance(value, str)} - {MISSING_LEVEL})
     if not names:
-        return as_categories(cells, place)
+        # Among numbers, N/A and ? are no group.
+        numbers = as_numbers(cells) if cells.dtype == pl.String else None
+        return as_categories(cells if numbers is None else cells.set(numbers.is_null(), None), place)
     codes = cells.cast(pl.String).cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32)
     groups = pd.Series(pd.Categorical.from_codes(codes.fill_null(MISSING).to_numpy(), pd.Index(names)))
     if (is_other := codes.is_null() & cells.is_not_null()).any():
@@ -120,37 +144,3 @@ def _as_groups(cells: "pl.Series", place: object, known: Collection[Hashable]) -
         groups = groups.cat.set_categories(sorted({*names, *others} - {None}))
         groups[is_other.to_numpy()] = others
     return groups
-
-
-def id_columns(ids: pd.Series | None, name: str | None, taken: Collection[str]) -> dict[str, Any]:
-    """Return `id`, which every run has, and the ids under their own name, which the rule looks for."""
-    if ids is None:
-        return {}
-    if name is None or folded(name) == ID:
-        return {ID: ids}
-    require(name not in taken, f"Rename the id column {name}: the output uses that name for another.")
-    return {ID: ids, name: ids}
-
-
-def has_group(sensitive: pd.DataFrame) -> NDArray:
-    columns = (as_column(values, "The sensitive attribute") for _, values in sensitive.items())
-    return np.logical_and.reduce([column.codes != MISSING for column in columns])
-
-
-def decide_rows(
-    rule: Rule, scores: Floats, groups: NDArray, ids: pd.Series | None, seed: int
-) -> tuple[NDArray, dict[str, Any]]:
-    """Return the decisions' codes, and the columns that show them. A row without a group gets none."""
-    chances = rule.decider.chances(scores, groups.clip(0))
-    codes = draw(chances, scores, seed=seed, ids=ids)
-    codes[groups == MISSING], chances[groups == MISSING] = MISSING, np.nan
-    columns = {"prediction": pd.Categorical.from_codes(codes, rule.classes)}
-    for name, values in (("probability", chances.reshape(len(codes), -1)), ("score", scores)):
-        names = [name] if len(rule.classes) == 2 else [f"{name}_{one}" for one in rule.classes]
-        columns |= dict(zip(names, values.T, strict=True))
-    return codes, columns
-
-
-def require_free_names(sensitive: Collection[str], ours: Collection[str]) -> None:
-    clashes = [name for name in sensitive if name in ours]
-    require(not clashes, f"Rename the sensitive column {listing(clashes)}: the output uses that name itself.")

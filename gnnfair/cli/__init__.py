@@ -37,6 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
         help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
         help_format="plaintext",
         default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+        config=flags.refuse_fractions,
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )

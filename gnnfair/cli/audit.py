@@ -81,9 +81,9 @@ def audit(
     unlabelled
         Leave out rows with this label or a blank one. Give blank for only those, or none if -1 is a class.
     fail_above
-        METRIC=X. Exit with 1 if that gap is above X, or undefined.
+        METRIC=X. Exit with 1 if that gap is above X or undefined, or if the model is collapsed.
     fail_below
-        disparate_impact=X. Exit with 1 if that ratio is below X, or undefined.
+        disparate_impact=X. Exit with 1 if that ratio is below X or undefined, or the model is collapsed.
     out
         Also write a report: this .html file, or report.html in this folder.
     json

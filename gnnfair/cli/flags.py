@@ -1,9 +1,9 @@
 """What must be read from the command line before cyclopts can parse it: the model decides the flags."""
 
 from argparse import ArgumentError, ArgumentParser
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from cyclopts import Parameter
+from cyclopts import App, ArgumentCollection, Parameter
 
 from gnnfair.checked import flag
 from gnnfair.config import option_name
@@ -31,6 +31,18 @@ def normalise(tokens: list[str]) -> list[str]:
         else:
             normal.append(token)
     return normal
+
+
+def refuse_fractions(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """cyclopts would round 1.6 where it wants a whole number. This runs as an app's last `config`."""
+    for argument in arguments:
+        if {argument.hint, *get_args(argument.hint)} & {int, float} == {int}:
+            for token in argument.tokens:
+                try:
+                    is_whole = float(token.value).is_integer()
+                except ValueError:
+                    continue  # for cyclopts to refuse
+                require(is_whole, f"{argument.name} must be a whole number, not {token.value}.")
 
 
 def given_names(tokens: list[str]) -> set[str]:

@@ -70,7 +70,10 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
 
     train.__annotations__["settings"] = Annotated[kind | None, flattened("Model and training", 3)]
     defaults = Dict(from_file, source=config_file, use_commands_as_keys=False)
-    return App(name="train", default_command=train, config=defaults, version_flags=[]), tokens
+    app = App(
+        name="train", default_command=train, config=[defaults, flags.refuse_fractions], version_flags=[]
+    )
+    return app, tokens
 
 
 def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool) -> None:

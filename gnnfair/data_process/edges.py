@@ -1,30 +1,27 @@
 """A list of links between users."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gnnfair.data_process.files import File
-from gnnfair.data_process.tables import Table, open_table
+from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.delimited import Delimited
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids
 from gnnfair.errors import InputError, listing, require
 
+log = logging.getLogger(__name__)
+
 _USUAL_ENDS = (("uid1", "uid2"), ("source", "target"), ("src", "dst"), ("from", "to"))
 
 
-def read_edges(file: File, users: Ids, ends: Sequence[str] = ()) -> tuple[NDArray, NDArray]:
+def read_edges(file: Source, users: Ids, ends: Sequence[str] = ()) -> tuple[NDArray, NDArray]:
     """Return the rows at both ends of each link: from the columns `ends`, usual ones, or the only two."""
     table = open_table(file, ends or [name for pair in _USUAL_ENDS for name in pair])
-    is_named = ends and all(map(table.find, ends))
-    if (
-        isinstance(table, Delimited)
-        and not is_named
-        and (users.rows(pl.Series(table.header), file) >= 0).any()
-    ):
-        table = table.without_header()  # ids that are words
+    if isinstance(table, Delimited):
+        table = _settle_header(table, users, ends)
     columns = dict(zip(("source", "target"), _end_columns(table, ends), strict=True))
 
     def rows_of(block: pl.DataFrame) -> NDArray:
@@ -42,6 +39,25 @@ def read_edges(file: File, users: Ids, ends: Sequence[str] = ()) -> tuple[NDArra
     require(sum(block.size for block in blocks), f"{file} has no rows.")
     sources, targets = np.concatenate(blocks, axis=1)
     return sources, targets
+
+
+def _settle_header(table: Delimited, users: Ids, ends: Sequence[str]) -> Delimited:
+    """A first row can be names or a link, both where ids are words and where pandas numbered the columns."""
+    if table.has_header:
+        is_named = not table.header[0] or (ends and all(map(table.find, ends)))
+        is_link = not is_named and (users.rows(pl.Series(table.header), table) >= 0).any()
+        return table.without_header() if is_link else table
+    if not table.layout.counts_from_zero or (ends and "0" not in ends):
+        return table
+    if ends or (users.rows(pl.Series(["0", "1"]), table) < 0).any():
+        return table.with_numbered_header()
+    remedy = "Start the file with the header uid1,uid2: in place of that row if it is no link, else above it."
+    require(
+        table.layout.delimiter in " \t",
+        f"{table} starts with 0,1, which may be a link or the header that pandas writes. {remedy}",
+    )
+    log.warning("%s starts with 0 1, which is read as a link. If it is a header, remove it.", table)
+    return table
 
 
 def _end_columns(table: Table, ends: Sequence[str]) -> list[str]:

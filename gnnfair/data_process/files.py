@@ -133,12 +133,12 @@ def open_folder(path: Path, is_wanted: Callable[[Folder], object] = bool) -> Fol
     return _open_archive(path / archives[0].name) if len(archives) == 1 and not is_wanted(folder) else folder
 
 
-def existing(path: str, flag: str) -> File:
+def existing(path: str, flag: str = "") -> File:
     """Return the file at `path`, which may end in #SHEET."""
     found, (workbook, _, sheet) = Path(path).expanduser(), path.rpartition("#")
     if not found.exists() and workbook.lower().endswith(".xlsx"):
         return replace(existing(workbook, flag), sheet=sheet)
-    require(found.is_file(), f"{flag}: there is no file {path}.")
+    require(found.is_file(), f"{flag}: there is no file {path}." if flag else f"There is no file {path}.")
     return File.at(found)
 
 

@@ -26,13 +26,16 @@ class Encoding:
     """By column, its `mean` and `scale`, or its `categories`."""
     attributes: Mapping[str, list[Any]] = field(default_factory=dict)
     """By item attribute, the value of each code."""
+    vectors: Mapping[str, list[list[float]]] = field(default_factory=dict)
+    """By item attribute that has a table, a mark of each code's vector, by which others are told from it."""
 
     @classmethod
     def fit(cls, graph: Graph, features: Mapping[str, pd.Series], rows: NDArray) -> "Encoding":
-        values = graph.items.values if graph.items else {}
+        values, tables = (graph.items.values, graph.items.tables) if graph.items else ({}, {})
         return cls(
             {name: _fit_column(column.iloc[rows]) for name, column in features.items()},
             {name: list(known) for name, known in values.items()},
+            {name: _marks(table).round(5).tolist() for name, table in tables.items() if name in values},
         )
 
     def apply(self, graph: Graph) -> Graph:
@@ -66,9 +69,12 @@ class Encoding:
         )
         attributes, tables, values = dict(items.attributes), dict(items.tables), dict(items.values)
         for name, known in self.attributes.items():
-            if list(values[name]) == known:
+            is_same = list(values[name]) == known
+            codes = np.arange(len(known)) if is_same else places_among(values[name], known, name)
+            if name in self.vectors and name in tables:
+                _require_same_vectors(tables[name], codes, np.array(self.vectors[name]), name)
+            if is_same:
                 continue
-            codes = places_among(values[name], known, name)
             new = [value for value, code in zip(values[name], codes, strict=True) if code < 0]
             codes[codes < 0] = len(known) + np.arange(len(new))
             attributes[name], values[name] = codes[attributes[name]], [*known, *new]
@@ -76,6 +82,23 @@ class Encoding:
                 tables[name] = np.zeros((len(values[name]), tables[name].shape[1]), np.float32)
                 tables[name][codes] = items.tables[name]
         return replace(items, attributes=attributes, tables=tables, values=values)
+
+
+def _marks(table: NDArray) -> NDArray:
+    """Return each vector's length, and its length along one fixed direction."""
+    direction = np.cos(np.arange(table.shape[1]) ** 2)
+    return np.column_stack([np.linalg.norm(table, axis=1), table @ direction / np.linalg.norm(direction)])
+
+
+def _require_same_vectors(table: NDArray, codes: NDArray, marks: NDArray, attribute: str) -> None:
+    """Another machine's sentence model rounds a little differently, which must pass."""
+    found, expected = _marks(table[codes >= 0]), marks[codes[codes >= 0]]
+    differing = (np.abs(found - expected) > 1e-3 * expected[:, :1] + 1e-5).any(axis=1)
+    require(
+        not differing.any(),
+        f"This data has other vectors than the run for {differing.sum():,} values of {attribute}. "
+        "Prepare it with the same --vectors or --sentence-model.",
+    )
 
 
 def places_among(

@@ -10,14 +10,13 @@ import polars as pl
 from scipy import sparse
 
 from gnnfair.data_process.edges import read_edges
-from gnnfair.data_process.files import File
 from gnnfair.data_process.prepared import Prepared
 from gnnfair.data_process.recipes.bins import binned, parse_bins
 from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_clicks
 from gnnfair.data_process.recipes.ledger import Ledger
 from gnnfair.data_process.recipes.logs import Log
 from gnnfair.data_process.recipes.options import TableOptions
-from gnnfair.data_process.tables import Table, open_table
+from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
@@ -31,7 +30,7 @@ _MAX_DEFAULT_CATEGORIES = 200
 _FLAG = "--click-columns"
 
 
-def build(files: Mapping[str, File], options: TableOptions) -> Prepared:
+def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
     _require_sense(files, options)
     ledger, bins = Ledger(), parse_bins(options.bin)
     named = {
@@ -74,7 +73,7 @@ def build(files: Mapping[str, File], options: TableOptions) -> Prepared:
     return Prepared(graph, ledger.steps)
 
 
-def _require_sense(files: Mapping[str, File], options: TableOptions) -> None:
+def _require_sense(files: Mapping[str, Source], options: TableOptions) -> None:
     require("users" in files, "Give --users.")
     require(CLICKS in files or "edges" in files, "Give --clicks, --edges or both.")
     if CLICKS in files:
@@ -111,7 +110,7 @@ def _require_row_numbers(users: Users, links: sparse.csr_array, table: Table) ->
 
 
 def _clicks(
-    files: Mapping[str, File], users: Users, options: TableOptions, ledger: Ledger
+    files: Mapping[str, Source], users: Users, options: TableOptions, ledger: Ledger
 ) -> tuple[Users, Items]:
     user, item = options.click_columns or (str(options.user_id), str(options.item_id))
     tables = {name: open_table(files[name], [user, item]) for name in (CLICKS, ORDERS) if name in files}
@@ -125,7 +124,7 @@ def _clicks(
     return join_clicks(users, catalogue, logs, options, ledger)
 
 
-def _catalogue(file: File, options: TableOptions) -> Catalogue:
+def _catalogue(file: Source, options: TableOptions) -> Catalogue:
     item_id = str(options.item_id)
     table = open_table(file, [item_id, options.category or item_id, *options.item_attr])
     id_column = table.column(item_id, flag="--item-id")
@@ -147,7 +146,7 @@ def _clicked_items(clicks: Log) -> Catalogue:
 
 
 def _links(
-    file: File, everyone: Users, kept: Users, options: TableOptions, ledger: Ledger
+    file: Source, everyone: Users, kept: Users, options: TableOptions, ledger: Ledger
 ) -> sparse.csr_array:
     ends = np.stack(read_edges(file, everyone.ids, options.edge_columns))
     ledger.read("links", ends.shape[1])

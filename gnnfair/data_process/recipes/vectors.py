@@ -15,6 +15,7 @@ from gnnfair.data_process.tables.delimited import Delimited
 from gnnfair.data_process.tables.ids import as_categories
 from gnnfair.data_process.tables.values import as_numbers
 from gnnfair.errors import InputError, listing, require
+from gnnfair.extras import import_extra
 from gnnfair.graph import Graph
 from gnnfair.names import find_name, value_key
 
@@ -70,12 +71,9 @@ def _read_vectors(file: File, attribute: str, values: Sequence[Any]) -> NDArray:
 
 def _embedded(names: Mapping[str, Sequence[str | None]], options: ClickOptions) -> dict[str, NDArray]:
     require(names, "--embed-names needs an item attribute that has names, not only numbers.")
+    library = import_extra("sentence_transformers", extra="text", needed_by="--embed-names")
     try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise InputError("--embed-names needs the extra `text`: pip install sentence-transformers") from error
-    try:
-        model = SentenceTransformer(options.sentence_model, trust_remote_code=False)
+        model = library.SentenceTransformer(options.sentence_model, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--sentence-model {options.sentence_model} cannot be loaded: {error}") from error
     return {

@@ -35,7 +35,7 @@ class _BadRowError(Exception):
 class Delimited(Table):
     def __init__(self, file: File, head: bytes, layout: Layout) -> None:
         super().__init__(file, layout.header, has_header=layout.has_header)
-        self.head, self.layout = head, layout
+        self.file, self.head, self.layout = file, head, layout
 
     @classmethod
     def open(
@@ -54,6 +54,13 @@ class Delimited(Table):
         """Return the table with its first row as data."""
         changes = {"skipped": self.layout.skipped - self.has_header, "header": numbered(len(self.header))}
         return Delimited(self.file, self.head, replace(self.layout, has_header=False, **changes))  # type: ignore[arg-type]
+
+    def with_numbered_header(self) -> "Delimited":
+        """Return the table with a first row of 0, 1, ... as the columns' names. A repeat of it is data."""
+        header = [str(number) for number in range(len(self.header))]
+        return Delimited(
+            self.file, self.head, replace(self.layout, skipped=self.layout.skipped + 1, header=header)
+        )
 
     def scan(
         self, columns: Mapping[str, str], work: Callable[[pl.DataFrame], Result], whole: Collection[str] = ()

@@ -1,20 +1,26 @@
-"""A data frame, whose columns are found as those of a file are."""
+"""A data frame, whose columns are found and read as those of a file are."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from gnnfair.data_process.tables.table import Table
+from gnnfair.data_process.tables.table import Result, Table
 
 
 class Frame(Table):
-    def __init__(self, frame: pd.DataFrame | pl.DataFrame) -> None:
-        self.frame, self.header, self.has_header = frame, [str(name) for name in frame.columns], True
+    def __init__(self, frame: pd.DataFrame | pl.DataFrame, place: str = "the table") -> None:
+        super().__init__(place, [str(name).strip() for name in frame.columns])
+        self.frame = frame
 
-    def __str__(self) -> str:
-        return "the table"
+    def scan(
+        self, columns: Mapping[str, str], work: Callable[[pl.DataFrame], Result], whole: Collection[str] = ()
+    ) -> Iterator[Result]:
+        yield work(pl.DataFrame({name: self.cells(header) for name, header in columns.items()}))
 
     def values(self, header: str) -> pd.Series:
+        """Return the column with its own type."""
         place = self.header.index(header)
         if isinstance(self.frame, pl.DataFrame):
             return pd.Series(self.frame.to_series(place).to_numpy())
@@ -22,6 +28,10 @@ class Frame(Table):
 
     def cells(self, header: str) -> pl.Series:
         """Return what the column would be in a CSV file."""
+        if isinstance(self.frame, pl.DataFrame):
+            column = self.frame.to_series(self.header.index(header))
+            if column.dtype.is_integer() or column.dtype == pl.String:  # NumPy would round ids beside a null
+                return column if column.dtype == pl.Int64 else column.cast(pl.String)
         values = self.values(header)
         if values.dtype == np.int64:
             return pl.Series(header, values.to_numpy())

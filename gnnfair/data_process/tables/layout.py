@@ -26,6 +26,8 @@ class Layout:
     has_header: bool
     fit: tuple[int, float]
     """How many of the expected names the header has, and the share of rows that are as wide as it."""
+    counts_from_zero: bool = False
+    """The first row is 0, 1, ..., which is also how pandas writes columns that have no names."""
 
 
 def split_rows(text: str, delimiter: str, *, strict: bool = False) -> Any:
@@ -67,7 +69,8 @@ def _layout(text: str, delimiter: str, wanted: set[str]) -> Layout:
     fit = (hits[first] if even > 1 else 0, even / len(filled) if len(header) > 1 else 0)
     if not is_numbers[first] or (header and not header[0] and header[-1].isdecimal()):
         return Layout(delimiter, ends[first + 1], header, True, fit)
-    return Layout(delimiter, ends[first], numbered(len(header)), False, fit)
+    counts = header == [str(number) for number in range(len(header))]
+    return Layout(delimiter, ends[first], numbered(len(header)), False, fit, counts)
 
 
 def numbered(width: int) -> list[str]:

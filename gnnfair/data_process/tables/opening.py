@@ -2,29 +2,44 @@
 
 import io
 import logging
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 import pandas as pd
 import polars as pl
 
-from gnnfair.data_process.files import File
+from gnnfair.data_process.files import File, existing
 from gnnfair.data_process.tables.delimited import Delimited
+from gnnfair.data_process.tables.frames import Frame
 from gnnfair.data_process.tables.table import Result, Table
-from gnnfair.data_process.tables.values import as_values
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing
 
 log = logging.getLogger(__name__)
 
+Source = File | Frame
 _HEAD_BYTES = 1 << 14
 _ROWS_AT_A_TIME = 1 << 20
 _INDEX = "__index_level_"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def open_table(file: File, expected: Collection[str] = ()) -> Table:
+def table_source(given: object, flag: str = "") -> Source:
+    """Take what a user may give as a table: a path, which may end in #SHEET, or a data frame."""
+    if isinstance(given, pd.DataFrame | pl.DataFrame):
+        return Frame(given, f"the table of {flag}" if flag else "the table")
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(
+            f"Give {f'{flag} ' if flag else ''}a file, or a pandas or polars data frame, "
+            f"not a {type(given).__name__}."
+        )
+    return existing(os.fspath(given), flag)
+
+
+def open_table(file: Source, expected: Collection[str] = ()) -> Table:
     """The header is the first row with the most `expected` names."""
+    if isinstance(file, Frame):
+        return file
     with file.unpacked() as (stream, _):
         head = stream.read(_HEAD_BYTES)
     if head.startswith(b"PAR1"):
@@ -36,18 +51,9 @@ def open_table(file: File, expected: Collection[str] = ()) -> Table:
     return Delimited.open(file, head, expected)
 
 
-def read_columns(path: Path, names: Collection[str], *, optional: Collection[str] = ()) -> pd.DataFrame:
-    """Return these columns under the names asked for: numbers where every value is one, and else text."""
-    require(path.is_file(), f"There is no file {path}.")
-    table = open_table(File.at(path), [*names, *optional])
-    columns = {name: table.column(name) for name in names}
-    columns |= {name: found for name in optional if (found := table.find(name))}
-    return pd.DataFrame({cells.name: as_values(cells) for cells in table.read(columns)}, copy=False)
-
-
 class Parquet(Table):
     def __init__(self, file: File) -> None:
-        self.file = file
+        self.file = self.place = file
         with self._rows() as rows:
             schema = rows.collect_schema()
         odd = [name for name, kind in schema.items() if kind.is_nested() or kind in (pl.Binary, pl.Duration)]

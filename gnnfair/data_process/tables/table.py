@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import polars as pl
 
-from gnnfair.data_process.files import File
 from gnnfair.errors import InputError, listing, require
 from gnnfair.names import find_name
 
@@ -16,11 +15,11 @@ Result = TypeVar("Result")
 class Table:
     """Cells are text, unless the file stores numbers. `values` and `ids` say what they mean."""
 
-    def __init__(self, file: File, header: Sequence[str], *, has_header: bool = True) -> None:
-        self.file, self.header, self.has_header = file, list(header), has_header
+    def __init__(self, place: object, header: Sequence[str], *, has_header: bool = True) -> None:
+        self.place, self.header, self.has_header = place, list(header), has_header
 
     def __str__(self) -> str:
-        return str(self.file)
+        return str(self.place)
 
     @property
     def names(self) -> list[str]:
