@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import TypeVar
+from unicodedata import normalize
 
 Name = TypeVar("Name")
 # An id's ending left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
@@ -9,8 +10,8 @@ FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
 
 
 def folded(name: object) -> str:
-    """Ignore letter case, outer spaces, and the choice of space or underscore between words."""
-    return "_".join(str(name).casefold().split())
+    """Ignore letter case, outer spaces, space or underscore between words, and how accents are stored."""
+    return "_".join(normalize("NFC", str(name)).casefold().split())
 
 
 def value_key(value: object) -> str:

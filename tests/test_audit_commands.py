@@ -396,3 +396,13 @@ def test_a_collapsed_model_fails_the_gate_unless_the_labels_are_as_one_sided(tab
     assert "failed: statistical_parity of h says nothing" in capsys.readouterr().err
     assert run_cli(*gate, "--label", "rare", "--prediction", "p") == 0
     assert run_cli(*gate, "--label", "rare") == 0
+
+
+def test_numbers_never_pass_for_categories_unasked(table, tmp_path):
+    table.assign(**{"paye\u0301": [f"{age},500" for age in table.age]}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    options = {"label": "y", "score": "s", "features": "payé", "replicates": 0}
+    with pytest.raises(gnnfair.InputError, match="read in two ways"):
+        gnnfair.scan(tmp_path / "t.csv", **options)
+    assert gnnfair.scan(tmp_path / "t.csv", **options, categorical="payé").score > 0

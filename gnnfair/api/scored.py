@@ -10,6 +10,7 @@ import pandas as pd
 
 from gnnfair.errors import listing, require
 from gnnfair.fairness.columns import MISSING
+from gnnfair.fairness.factors import MAX_UNBINNED
 from gnnfair.fairness.inputs import MISSING_LEVEL
 from gnnfair.names import folded
 from gnnfair.runs.record import Run
@@ -95,7 +96,7 @@ def read_scored(
             if flags.get(name) in ("--score", "--weight"):
                 require_numbers(columns[name], f"For {flags[name]}")
             elif flags.get(name) in ("--given", "--features"):
-                _note_merged(cells[name], columns[name])
+                _check_factor(cells[name], columns[name])
     columns |= {name: _as_groups(cells[name], table, (known or {}).get(name, ())) for name in coded}
     return pd.DataFrame(columns, copy=False), ids
 
@@ -107,11 +108,21 @@ def _find(table: "Table", name: str) -> str | None:
     return found
 
 
+def _check_factor(cells: "pl.Series", values: pd.Series) -> None:
+    """Numbers must not turn into categories unasked, nor codes into numbers."""
+    from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
+
+    if pd.api.types.is_numeric_dtype(values):
+        _note_merged(cells, values)
+    elif values.nunique() > MAX_UNBINNED and is_mostly_numbers(values):
+        require_numbers(values, "Unless you give it to --categorical")
+
+
 def _note_merged(cells: "pl.Series", values: pd.Series) -> None:
     """Say so if a column of a few codes, such as 1.1 and 1.10, has lost one by being read as numbers."""
     from gnnfair.data_process.tables.ids import as_ids
 
-    if values.dtype.kind not in "iuf" or values.head(_SEEN).nunique() > _FEW_CODES:
+    if values.head(_SEEN).nunique() > _FEW_CODES:
         return
     firsts = cells.arg_unique()
     if len(firsts) > values.nunique(dropna=False):
