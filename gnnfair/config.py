@@ -10,6 +10,7 @@ from gnnfair.data_process.options import Source
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import canonical_name, settings_class
 from gnnfair.models.settings import Settings
+from gnnfair.models.trees.options import TreeOptions
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
@@ -52,9 +53,21 @@ class Config:
     task: TaskOptions
     mitigation: Mitigation
     hardware: Hardware
-    settings: Settings
+    settings: Settings | TreeOptions
     given: Mapping[str, Any]
     """The model's settings that the user chose, as against its defaults."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.settings, TreeOptions):
+            require(
+                not self.mitigation.mitigation,
+                f"--mitigation {listing(self.mitigation.mitigation)} is for neural models, not {self.model}. "
+                "Use --fair-param of fdt, flgbm or fgp, or post-process the run.",
+            )
+            require(
+                not self.settings.is_fair or self.task.threshold == TaskOptions.threshold,
+                "--fair-param closes the gap at a score of 0.5, so it takes no other --threshold.",
+            )
 
     @classmethod
     def of(cls, model: "str | type[Model]", options: Mapping[str, Any]) -> "Config":

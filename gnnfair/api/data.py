@@ -14,6 +14,7 @@ from gnnfair.data_process.prepared import Prepared
 from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import has_fields
+from gnnfair.models.trees.options import TreeOptions
 from gnnfair.training.columns import named_column
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.mitigation.edges import drop_within_groups
@@ -40,7 +41,7 @@ def load(data: Any = None, **options: Any) -> Graph:
 
 def model_graph(graph: Graph, config: Config, encoding: Encoding) -> Graph:
     """Return the graph that the model reads, in training and afterwards."""
-    encoded = encoding.apply(graph)
+    encoded = encoding.apply(graph, as_given=isinstance(config.settings, TreeOptions))
     if not config.mitigation.uses("drop-edges"):
         return encoded
     columns = {name: named_column(graph, name, "drop-edges") for name in config.task.sens_attr}

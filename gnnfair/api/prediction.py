@@ -13,6 +13,7 @@ from gnnfair.data_process.options import PATHS, Source
 from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.models.registry import canonical_name, model_class
+from gnnfair.models.trees.options import TreeOptions
 from gnnfair.runs import results
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.record import WEIGHTS, read_run
@@ -69,7 +70,7 @@ def predict(
         found = structure[name]
         require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
     encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
-    scores = _scores(run, config, model_graph(graph, config, encoding), len(facts["classes"]))
+    scores = _scores(run, config, model_graph(graph, config, encoding), facts)
     if is_same:
         task = define_task(graph, config.task, config.settings.seed)
         return results.predictions_table(graph.users.index, scores, task, config.task)
@@ -93,12 +94,18 @@ def _trusted(stored: str, given: "str | type[Model] | None") -> "str | type[Mode
     return given or stored
 
 
-def _scores(run: Path, config: Config, graph: Graph, n_classes: int) -> Any:
+def _scores(run: Path, config: Config, graph: Graph, facts: dict[str, Any]) -> Any:
+    if isinstance(config.settings, TreeOptions):
+        from gnnfair.runs.trees import read_trees
+        from gnnfair.training.trees import tree_scores
+
+        return tree_scores(read_trees(run), graph, facts["positive"])
+
     from gnnfair.runs.weights import load_weights
     from gnnfair.training.hardware import running_on
     from gnnfair.training.loop import build_model, probabilities
 
     with running_on(config.hardware) as device:
-        model = build_model(model_class(config.model), graph, n_classes, config.settings, device)
+        model = build_model(model_class(config.model), graph, len(facts["classes"]), config.settings, device)
         load_weights(model, run / WEIGHTS, allow_new_codes=bool(graph.items and graph.items.values))
         return probabilities(model.to(device), graph.n_users, device)

@@ -17,6 +17,8 @@ from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.graph import Graph, keyed
 from gnnfair.models.registry import model_class
+from gnnfair.models.settings import Settings
+from gnnfair.models.trees.options import TreeOptions
 from gnnfair.runs import results
 from gnnfair.runs.directory import Workspace, claim, require_free, run_name
 from gnnfair.runs.encoding import write_encoding
@@ -25,14 +27,14 @@ from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
 from gnnfair.training.columns import choose_features, with_usual_task
 from gnnfair.training.encoding import Encoding
+from gnnfair.training.epoch import Epoch, Fitted
 from gnnfair.training.giveaways import find_giveaways
 from gnnfair.training.task import Task, define_task
 
 if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
-    from gnnfair.training.loop import Epoch
 
-OnEpoch = Callable[["Epoch"], object]
+OnEpoch = Callable[[Epoch], object]
 
 
 def train(
@@ -134,6 +136,50 @@ def _fit(
     on_epoch: OnEpoch | None,
 ) -> Run:
     encoded = model_graph(graph, config, encoding)
+    if isinstance(config.settings, TreeOptions):
+        from gnnfair.training.trees import fit_trees
+
+        fitted = fit_trees(encoded, task, config.settings, on_epoch)
+    else:
+        fitted = _fit_network(config, config.settings, encoded, task, workspace, identity, on_epoch)
+    model, scores, epochs, outcome = fitted
+    facts = {
+        "format": FORMAT,
+        "classes": task.classes,
+        "positive": task.positive,
+        "data": data,
+        **outcome,
+        "versions": {"python": platform.python_version()}
+        | {
+            name: version(name)
+            for name in ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
+        },
+    }
+    metrics, audits = results.evaluate(scores, task, config.task)
+    predictions = results.predictions_table(graph.users.index, scores, task, config.task)
+    history = pd.DataFrame(map(asdict, epochs)).drop(columns=["cost", "collapsed"]).dropna(axis=1, how="all")
+    return Run(
+        config.to_dict(),
+        facts,
+        metrics,
+        audits,
+        predictions,
+        results.users_table(graph, task),
+        history,
+        model,
+        workspace.out if workspace else None,
+    )
+
+
+def _fit_network(
+    config: Config,
+    settings: Settings,
+    graph: Graph,
+    task: Task,
+    workspace: Workspace | None,
+    identity: dict[str, Any],
+    on_epoch: OnEpoch | None,
+) -> Fitted:
     # torch is imported only now, so that bad input is refused without that wait.
     from gnnfair.runs.checkpoint import Checkpoints
     from gnnfair.training.fitting import make_trainer
@@ -144,9 +190,7 @@ def _fit(
         # Each path draws its own dropout masks, so a run must end on the one that it began on.
         path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
         checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
-        trainer = make_trainer(
-            model_class(config.model), encoded, task, config.settings, device, config.mitigation
-        )
+        trainer = make_trainer(model_class(config.model), graph, task, settings, device, config.mitigation)
         model = trainer.model
         if checkpoints:
             checkpoints.resume(trainer)
@@ -163,38 +207,8 @@ def _fit(
         scores = probabilities(model, graph.n_users, device)
 
     assert trainer.best is not None
-    facts = {
-        "format": FORMAT,
-        "classes": task.classes,
-        "positive": task.positive,
-        "best_epoch": trainer.best.epoch,
-        "data": data,
-        "device": str(device),
-        "fused": path["fused"],
-        "versions": {"python": platform.python_version()}
-        | {
-            name: version(name)
-            for name in ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
-        },
-    }
-    metrics, audits = results.evaluate(scores, task, config.task)
-    predictions = results.predictions_table(graph.users.index, scores, task, config.task)
-    history = (
-        pd.DataFrame(map(asdict, trainer.history))
-        .drop(columns=["cost", "collapsed"])
-        .dropna(axis=1, how="all")
-    )
-    return Run(
-        config.to_dict(),
-        facts,
-        metrics,
-        audits,
-        predictions,
-        results.users_table(graph, task),
-        history,
-        model,
-        workspace.out if workspace else None,
-    )
+    outcome = {"best_epoch": trainer.best.epoch, "device": str(device), "fused": path["fused"]}
+    return Fitted(model, scores, trainer.history, outcome)
 
 
 def _write(run: Run, encoding: Encoding, folder: Path) -> None:

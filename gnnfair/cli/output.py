@@ -11,7 +11,7 @@ from gnnfair.data_process.progress import reporting_to
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from gnnfair.training.loop import Epoch
+    from gnnfair.training.epoch import Epoch
 
 
 def complain(message: str) -> None:

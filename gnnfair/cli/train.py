@@ -55,8 +55,8 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
         Parameters
         ----------
         model
-            catgcn, rhgn, constant, mlp, graphsage, rgcn, an installed plug-in or module:Class.
-            With --help, shows that model's flags.
+            catgcn, rhgn, constant, mlp, graphsage, rgcn, the trees dt, fdt, flgbm and fgp, an installed
+            plug-in or module:Class. With --help, shows that model's flags.
         config
             A TOML, YAML or JSON file of these options. Flags win.
         out

@@ -11,6 +11,7 @@ from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, M
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.rhgn.settings import RHGNSettings
 from gnnfair.models.settings import Settings
+from gnnfair.models.trees.options import DTOptions, FDTOptions, FGPOptions, FLGBMOptions, TreeOptions
 
 if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
@@ -24,6 +25,13 @@ BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
     "graphsage": ("gnnfair.models.baselines.layered:GraphSAGE", LayerSettings),
     "rgcn": ("gnnfair.models.baselines.layered:RGCN", RGCNSettings),
 }
+# They are no torch modules, so they have options but no class.
+TREES: dict[str, type[TreeOptions]] = {
+    "dt": DTOptions,
+    "fdt": FDTOptions,
+    "flgbm": FLGBMOptions,
+    "fgp": FGPOptions,
+}
 
 
 def canonical_name(model: "str | type[Model]") -> str:
@@ -33,8 +41,10 @@ def canonical_name(model: "str | type[Model]") -> str:
     return model if ":" in model else model.lower()
 
 
-def settings_class(model: "str | type[Model]") -> type[Settings]:
+def settings_class(model: "str | type[Model]") -> type[Settings] | type[TreeOptions]:
     name = canonical_name(model)
+    if name in TREES:
+        return TREES[name]
     kind = BUILT_IN[name][1] if name in BUILT_IN else model_class(model).Settings
     require(
         issubclass(kind, Settings) and "__dataclass_fields__" in vars(kind),
@@ -62,7 +72,7 @@ def _target(name: str) -> str:
         return BUILT_IN[name][0]
     installed = entry_points(group=ENTRY_POINTS)
     targets = {point.value for point in installed if point.name.lower() == name}
-    known = listing([*BUILT_IN, *installed.names])
+    known = listing([*BUILT_IN, *TREES, *installed.names])
     require(targets, f"There is no model {name!r}. Choose from: {known}; or give module:Class.")
     require(
         len(targets) == 1, f"Several packages register the model {name!r}. Give one of: {listing(targets)}."

@@ -114,7 +114,7 @@ def _title(run: Results) -> str:
 
 def _setting(run: Results) -> str:
     epochs = 0 if run.history is None else len(run.history)
-    best = f"Epoch {run.facts['best_epoch']} of {epochs} was the best."
+    best = run.facts.get("choice") or f"Epoch {run.facts['best_epoch']} of {epochs} was the best."
     return f"Seed {run.tables.config['seed']}. {best}{audits.positive_class(run.metrics['positive_class'])}"
 
 

@@ -14,7 +14,8 @@ from gnnfair.checked import flag
 from gnnfair.errors import InputError, listing, require
 from gnnfair.runs.directory import replace_file
 from gnnfair.runs.record import FORMAT, to_json, unshared
-from gnnfair.training.loop import Epoch, Trainer
+from gnnfair.training.epoch import Epoch
+from gnnfair.training.loop import Trainer
 
 log = logging.getLogger(__name__)
 

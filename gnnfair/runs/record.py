@@ -15,6 +15,7 @@ from gnnfair.errors import InputError, require
 if TYPE_CHECKING:
     from gnnfair.fairness import Audit
     from gnnfair.models.protocol import Model
+    from gnnfair.models.trees.profiler import Profiler
 
 FORMAT = 1
 WEIGHTS, USERS = "weights.safetensors", "users.csv"
@@ -36,7 +37,7 @@ class Run(Reported):
     users: pd.DataFrame
     """Each user's degree and other columns, in the rows of `predictions`."""
     history: pd.DataFrame
-    model: "Model"
+    model: "Model | Profiler"
     directory: Path | None = None
 
 
@@ -45,8 +46,6 @@ def to_json(content: Any) -> str:
 
 
 def write_run(run: Run, folder: Path) -> None:
-    from safetensors.torch import save
-
     from gnnfair.runs.table_files import write_table
     from gnnfair.runs.users import write_users
 
@@ -55,7 +54,14 @@ def write_run(run: Run, folder: Path) -> None:
     write_table(run.predictions, folder / "predictions.csv")
     write_users(run.users, folder)
     run.history.to_csv(folder / "history.csv", index=False)
-    (folder / WEIGHTS).write_bytes(save(unshared(run.model.state_dict())))
+    if hasattr(run.model, "state_dict"):  # asking for its type would import torch
+        from safetensors.torch import save
+
+        (folder / WEIGHTS).write_bytes(save(unshared(run.model.state_dict())))
+    else:
+        from gnnfair.runs.trees import write_trees
+
+        write_trees(run.model, folder)
 
 
 def unshared(tensors: dict[str, Any]) -> dict[str, Any]:

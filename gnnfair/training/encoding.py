@@ -38,26 +38,31 @@ class Encoding:
             {name: _marks(table).round(5).tolist() for name, table in tables.items() if name in values},
         )
 
-    def apply(self, graph: Graph) -> Graph:
-        """Return the graph as a model sees it: float32 features, and the codes that it was trained on."""
-        width = sum(len(rule.get("categories", [0])) for rule in self.features.values())
+    def apply(self, graph: Graph, *, as_given: bool = False) -> Graph:
+        """Return the graph as a model sees it: float32 features, and the codes that it was trained on.
+
+        `as_given` keeps units, categories and empty cells, which a tree takes and its rules show.
+        """
+        width = sum(1 if as_given else len(rule.get("categories", [0])) for rule in self.features.values())
         require(
             width * graph.n_users <= MAX_FEATURE_CELLS,
             f"{width:,} numbers for each of {graph.n_users:,} users: the limit is {MAX_FEATURE_CELLS:,}.",
         )
         columns = every_column(graph)
-        numbers: dict[str, NDArray] = {}
+        numbers: dict[str, Any] = {}
         found = {name: find_name(name, columns) for name in self.features}
         for name, rule in self.features.items():
             require(found[name], f"{graph.name} has no column {name!r}, which the run reads.")
-            numbers |= _encoded(columns[str(found[name])].rename(name), rule)
-        if gaps := [name for name in found.values() if columns[str(name)].hasnans]:
+            values = _read(columns[str(found[name])].rename(name), rule)
+            numbers |= {name: values} if as_given else _encoded(name, values, rule)
+        if not as_given and (gaps := [name for name in found.values() if columns[str(name)].hasnans]):
             log.warning(
                 "An empty cell counts as the training users' mean, or as no category, in: %s.", listing(gaps)
             )
+        kind = None if as_given else np.float32
         return replace(
             graph,
-            features=pd.DataFrame(numbers, index=graph.users.index, dtype=np.float32) if numbers else None,
+            features=pd.DataFrame(numbers, index=graph.users.index, dtype=kind) if numbers else None,
             items=graph.items and self._recoded(graph.items),
         )
 
@@ -140,18 +145,23 @@ def _fit_column(column: pd.Series) -> dict[str, Any]:
     return {"mean": float(known.mean()), "scale": 1.0 if is_flag else float(1 / known.std())}
 
 
-def _encoded(column: pd.Series, rule: Mapping[str, Any]) -> dict[str, NDArray]:
-    """A missing number is the mean. A missing or unseen name is none of the categories."""
+def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorical:
+    """An unseen name is a missing one."""
     if "categories" in rule:
         codes, names = pd.factorize(column)
         places = np.append(places_among(names.tolist(), rule["categories"], column.name), -1)[codes]
-        return {f"{column.name}={name}": places == place for place, name in enumerate(rule["categories"])}
+        return pd.Categorical.from_codes(places, pd.Index(rule["categories"], object))
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."
     )
-    return {
-        str(column.name): np.nan_to_num((_numbers(column) - rule["mean"]) * rule["scale"]).astype(np.float32)
-    }
+    return _numbers(column)
+
+
+def _encoded(column: str, values: Any, rule: Mapping[str, Any]) -> dict[str, NDArray]:
+    """A missing number is the mean. A missing name is none of the categories."""
+    if "categories" in rule:
+        return {f"{column}={name}": values.codes == place for place, name in enumerate(rule["categories"])}
+    return {column: np.nan_to_num((values - rule["mean"]) * rule["scale"]).astype(np.float32)}
 
 
 def _numbers(column: pd.Series) -> NDArray:

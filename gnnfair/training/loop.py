@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from gnnfair.graph import Graph
 from gnnfair.models.ops import keep_on_host
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
+from gnnfair.training.epoch import Epoch
 from gnnfair.training.hardware import reseed
 from gnnfair.training.objective import Objective
 from gnnfair.training.optimizer import Adam
@@ -24,20 +25,6 @@ DIVERGED_LOSS = 1e6
 
 class DivergedError(InputError):
     """The loss is no longer a sane number."""
-
-
-@dataclass(frozen=True)
-class Epoch:
-    epoch: int
-    seconds: float
-    train_loss: float
-    val_loss: float
-    val_accuracy: float
-    cost: float
-    """The epoch with the lowest is kept."""
-    val_gap: float | None = None
-    collapsed: bool = False
-    """Nearly all the validation users get one answer."""
 
 
 def build_model(

@@ -39,6 +39,7 @@ class BinnedRows:
     values: NDArray[np.float64]  # [bin]
     features: NDArray[np.intp]  # [column]
     is_category: NDArray[np.bool_]  # [feature]
+    has_missing: NDArray[np.bool_]  # [feature]
     counts: NDArray[np.int64]  # [group, label]
 
     @classmethod
@@ -73,6 +74,8 @@ class BinnedRows:
             row[:] = np.sort(column.ranks.astype(np.int64) << 32 | kept)
         sizes = np.array([len(column.values) for column in columns], np.intp)
         features = np.array([column.feature for column in columns], np.intp)
+        has_missing = np.zeros(len(flags), bool)
+        has_missing[[column.feature for column in columns if np.isnan(column.values[-1])]] = True
         ranks = Ranks(
             narrow=np.ascontiguousarray(codes.take(kept, axis=1).T),
             wide=keys,
@@ -83,7 +86,12 @@ class BinnedRows:
             is_category=flags[features],
         )
         return cls(
-            ranks, np.concatenate([[], *(column.values for column in columns)]), features, flags, counts
+            ranks,
+            np.concatenate([[], *(column.values for column in columns)]),
+            features,
+            flags,
+            has_missing,
+            counts,
         )
 
 

@@ -1,5 +1,7 @@
 """Fair LightGBM: boosting on a loss with a term for the gap between the groups' false positive rates."""
 
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -40,7 +42,12 @@ class BoostingRows:
     ) -> "BoostingRows":
         """Take numbers (NaN where missing), labels 0 and 1, and groups numbered from 0."""
         matrix = as_matrix(X)
-        return cls._binned(matrix, y, groups, as_flags(is_category, matrix.shape[1]), None)
+        rows = cls._binned(matrix, y, groups, as_flags(is_category, matrix.shape[1]), None)
+        require(
+            any(map(rows.dataset.feature_num_bin, range(matrix.shape[1]))),
+            "LightGBM has nothing to split: each feature is constant, or there are too few rows.",
+        )
+        return rows
 
     def validation(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> "BoostingRows":
         """Put other rows in these bins, to stop early on."""
@@ -75,17 +82,21 @@ class Ensemble:
         return self.booster.predict(matrix, num_iteration=self.n_rounds, raw_score=True, num_threads=threads)
 
     def score(self, X: ArrayLike, *, threads: int = 0) -> NDArray[np.float64]:
-        return break_ties(np.exp(-np.logaddexp(0, -self.raw(X, threads=threads))))
+        return _scores(self.raw(X, threads=threads))
 
     def predict(self, X: ArrayLike, *, threads: int = 0) -> NDArray[np.bool_]:
         return self.score(X, threads=threads) >= 0.5
 
     def to_data(self) -> dict[str, Any]:
-        return {"lightgbm": self.booster.model_to_string(self.n_rounds), "losses": list(self.losses)}
+        text = self.booster.model_to_string(self.n_rounds)
+        return {"lightgbm": text, "crc32": zlib.crc32(text.encode()), "losses": list(self.losses)}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Ensemble":
         lightgbm = _lightgbm()
+        # LightGBM's reader can crash the process on a damaged text.
+        is_whole = zlib.crc32(str(data["lightgbm"]).encode()) == data["crc32"]
+        require(is_whole, "The stored ensemble is damaged: its checksum differs.")
         try:
             booster = lightgbm.Booster(model_str=data["lightgbm"])
         except lightgbm.basic.LightGBMError as error:
@@ -99,10 +110,12 @@ def boost(
     validation: BoostingRows | None = None,
     *,
     threads: int = 0,
+    on_round: Callable[[NDArray, NDArray], object] | None = None,
 ) -> Ensemble:
     """Fit from scores of 0. With `validation`, keep the rounds up to its least loss.
 
-    The result does not depend on `threads`, where 0 is OpenMP's default.
+    The result does not depend on `threads`, where 0 is OpenMP's default. `on_round` is given the scores
+    of the training and the validation rows.
     """
     loss = FairLoss(rows.cells, settings)
     require(
@@ -110,22 +123,39 @@ def boost(
         "A fair_param above 0 needs at least two groups that have negative rows.",
     )
     booster = _lightgbm().Booster(_parameters(settings, threads), rows.dataset)
-    held_out = None
-    if validation and settings.patience:
+    if validation:
         booster.add_valid(validation.dataset, "validation")
         held_out = FairLoss(validation.cells, settings)
     losses: list[float] = []
-    kept = 0
-    for _ in range(settings.n_estimators):
+    best = kept = 0
+    for round_ in range(settings.n_estimators):
         booster.update(fobj=lambda raw, _: loss.derivatives(raw))
-        if held_out:
-            losses.append(booster.eval_valid(lambda raw, _: ("loss", held_out.value(raw), False))[0][2])
-        best = int(np.argmin(losses)) + 1 if losses else 0
-        if best == len(losses):
-            kept = booster.current_iteration()  # a round that found no split adds no tree
-        elif len(losses) - best >= settings.patience:
+        if validation:
+            raw = _current(booster.eval_valid)
+            losses.append(held_out.value(raw))
+            if on_round:
+                on_round(_scores(_current(booster.eval_train)), _scores(raw))
+        if not (losses and settings.patience and round_) or losses[-1] < losses[best]:
+            best, kept = round_, booster.current_iteration()  # a round that found no split adds no tree
+        elif round_ - best >= settings.patience:
             break
     return Ensemble(booster.free_dataset(), kept, tuple(losses))
+
+
+def _current(evaluate: Callable) -> NDArray[np.float64]:
+    """LightGBM shows its running log-odds only to a metric."""
+    seen = []
+
+    def keep(raw: NDArray[np.float64], _: object) -> list:
+        seen.append(raw)
+        return []
+
+    evaluate(keep)
+    return seen[0]
+
+
+def _scores(raw: NDArray[np.float64]) -> NDArray[np.float64]:
+    return break_ties(1 / (1 + np.exp(-np.maximum(raw, -700))))
 
 
 def _parameters(settings: BoostingSettings, threads: int) -> dict[str, Any]:

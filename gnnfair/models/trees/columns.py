@@ -16,7 +16,7 @@ Level = str | int | float | bool
 
 @dataclass(frozen=True)
 class Columns:
-    """A frame's columns of text, or of pandas's category type, are categories. All else is a number.
+    """A frame's columns of text, of booleans or of pandas's category type are categories.
 
     A category's values become their places in `levels`. A missing value becomes NaN, and an unseen one -1.
     """
@@ -76,10 +76,10 @@ def number_groups(sensitive: Any, n_rows: int) -> tuple[NDArray[np.intp], list[H
 
 def _levels(column: pd.Series) -> tuple[Level, ...] | None:
     kind = pd.api.types.infer_dtype(column)
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
         return None
     require(
-        kind in ("string", "categorical"),
+        kind in ("string", "categorical", "boolean"),
         f"The column {column.name!r} holds {kind} values. Make them all numbers or all text.",
     )
     return tuple(_plain(level) for level in pd.factorize(column, sort=True)[1].tolist())
@@ -98,7 +98,11 @@ def _numbers(column: pd.Series, name: str, levels: tuple[Level, ...] | None) -> 
             raise InputError(
                 f"The column {name!r} must hold numbers, as it did in training: {error}."
             ) from error
-    codes, found = pd.factorize(column)
+    codes, found = (
+        (column.to_numpy().view(np.uint8), np.array([False, True]))
+        if column.dtype == bool
+        else pd.factorize(column)
+    )
     values = [_plain(value) for value in found.tolist()]
     are_text = {isinstance(level, str) for level in levels}
     require(

@@ -1,6 +1,6 @@
 """The fair decision tree as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.estimator import FairClassifier, require_groups
 from gnnfair.models.trees.growing import grow
+from gnnfair.models.trees.rules import rules
 from gnnfair.models.trees.settings import Criterion, FairCriterion, FairSign, TreeSettings
 from gnnfair.models.trees.tree import Tree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class TreeClassifier(FairClassifier):
@@ -25,6 +29,18 @@ class TreeClassifier(FairClassifier):
         check_is_fitted(self)
         return self.tree_.apply(self._read_features(X))
 
+    def rules(self) -> str:
+        """Return the tree as text, with each leaf's decision and training rows."""
+        check_is_fitted(self)
+        return rules(self.tree_, self.columns_, self.classes_.tolist())
+
+    def draw(self, max_depth: int = 4) -> "Figure":
+        """Return a matplotlib figure of the top of the tree."""
+        from gnnfair.models.trees.drawing import draw
+
+        check_is_fitted(self)
+        return draw(self.tree_, self.columns_, self.classes_.tolist(), max_depth)
+
     def get_depth(self) -> int:
         check_is_fitted(self)
         return self.tree_.depth
@@ -37,9 +53,9 @@ class TreeClassifier(FairClassifier):
 class FairDecisionTree(TreeClassifier):
     """CART whose impurity has a term for the gap between groups, and whose leaves narrow the tree's gap.
 
-    `fair_param` runs from 0 to 1. `relabel=False` leaves each leaf to its majority, and `fair_sign="minus"`
-    is the tree of Villar Martos's thesis. The other settings are scikit-learn's, and at 0 so is the tree,
-    ties aside.
+    `fair_param` runs from 0 to 1. With `fair_leaves=False` each leaf follows its majority, and
+    `fair_sign="minus"` gives the tree of Villar Martos's thesis. The other settings are scikit-learn's, and
+    at 0 so is the tree, ties aside.
     """
 
     def __init__(
@@ -48,22 +64,24 @@ class FairDecisionTree(TreeClassifier):
         fair_param: float = 0.0,
         fair_criterion: FairCriterion = "fpr_diff",
         fair_sign: FairSign = "plus",
-        relabel: bool | None = None,
+        fair_leaves: bool | None = None,
         criterion: Criterion = "gini",
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         class_weight: Any = None,
     ) -> None:
         self.fair_param = fair_param
         self.fair_criterion = fair_criterion
         self.fair_sign = fair_sign
-        self.relabel = relabel
+        self.fair_leaves = fair_leaves
         self.criterion = criterion
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_leaf_nodes = max_leaf_nodes
         self.class_weight = class_weight
 

@@ -56,6 +56,8 @@ def _rule(rows: BinnedRows, settings: TreeSettings) -> Rule:
         max_depth=min(settings.max_depth or n_rows, n_rows),
         min_samples_split=min(settings.min_samples_split, n_rows + 1),
         min_samples_leaf=min(settings.min_samples_leaf, n_rows),
+        min_weight_leaf=settings.min_weight_fraction_leaf
+        * float((rows.counts @ [1, settings.positive_weight]).sum()),
         max_leaves=min(settings.max_leaf_nodes or n_distinct, n_distinct),
         is_best_first=settings.max_leaf_nodes is not None,
         # Where reading a whole histogram costs about as much as counting the rows again.
@@ -117,5 +119,6 @@ def _tree(rows: BinnedRows, work: Work, count: int, positive_weight: float) -> T
         flipped=np.zeros(count, bool),
         counts=counts,
         is_category=rows.is_category,
+        has_missing=rows.has_missing,
         positive_weight=positive_weight,
     )

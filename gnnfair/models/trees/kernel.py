@@ -44,6 +44,7 @@ class Rule(NamedTuple):
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
+    min_weight_leaf: float
     max_leaves: int
     is_best_first: bool
     min_kept: int  # a node of fewer rows does not keep its histogram
@@ -266,9 +267,11 @@ def _try(
         n_left += work.left[cell]
         p_left += work.left[cell + 1]
     n_right, p_right = negatives - n_left, positives - p_left
+    w_left, w_right = rule.positive_weight * p_left, rule.positive_weight * p_right
     if min(n_left + p_left, n_right + p_right) < rule.min_samples_leaf:
         return
-    w_left, w_right = rule.positive_weight * p_left, rule.positive_weight * p_right
+    if min(n_left + w_left, n_right + w_right) < rule.min_weight_leaf:
+        return
     # Gini is at most entropy, and a gap lies between 0 and 1, so most splits lose before those are known.
     bar = record.cost - min(rule.fair_weight, 0.0) * (negatives + w_left + w_right)
     cost = rule.purity_weight * (_disorder(n_left, w_left, False) + _disorder(n_right, w_right, False))

@@ -16,25 +16,27 @@ class TreeSettings(Checked):
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
     max_leaf_nodes: int | None = None
     positive_weight: float = 1.0
     """What a positive row weighs, where a negative one weighs 1."""
     fair_param: float = 0.0
     fair_criterion: FairCriterion = "fpr_diff"
     fair_sign: FairSign = "plus"
-    relabel: bool | None = None
+    fair_leaves: bool | None = None
     """Let leaves decide against their majority where that narrows the gap. By default, unless minus."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_range("max_depth min_samples_leaf", 1)
+        self.require_range("min_weight_fraction_leaf", 0, 0.5)
         self.require_range("min_samples_split max_leaf_nodes", 2)
         self.require_range("positive_weight", 1e-9, 1e9)
         self.require_range("fair_param", 0, 1)
 
     @property
     def relabels(self) -> bool:
-        return self.fair_sign == "plus" if self.relabel is None else self.relabel
+        return self.fair_sign == "plus" if self.fair_leaves is None else self.fair_leaves
 
 
 @dataclass(frozen=True, kw_only=True)

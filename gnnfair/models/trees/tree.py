@@ -21,6 +21,7 @@ _TYPES = {
     "flipped": np.bool_,
     "counts": np.int64,
     "is_category": np.bool_,
+    "has_missing": np.bool_,
 }
 
 
@@ -42,6 +43,8 @@ class Tree:
     """[node, group, label]: the training rows, unweighted."""
     is_category: NDArray[np.bool_]
     """[feature]"""
+    has_missing: NDArray[np.bool_]
+    """[feature]: whether a training row lacked it."""
     positive_weight: float
 
     @property
@@ -127,6 +130,8 @@ class Tree:
     def _is_sound(self) -> bool:
         columns = (self.left, self.right, self.feature, self.threshold, self.missing_left, self.flipped)
         if (self.counts.ndim, self.is_category.ndim) != (3, 1) or self.counts.shape[2] != 2:
+            return False
+        if self.has_missing.shape != self.is_category.shape or not self.counts.size:
             return False
         if any(column.shape != self.counts.shape[:1] for column in columns):
             return False

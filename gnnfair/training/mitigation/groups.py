@@ -26,7 +26,7 @@ def group_codes(sensitive: pd.DataFrame) -> NDArray:
     return groups
 
 
-def training_groups(task: Task) -> NDArray:
+def training_groups(task: Task, needed_by: str = "--mitigation") -> NDArray:
     """Return the groups of the training and validation users. Only those found in training count."""
     groups, rows = (
         np.full(len(task.labels), UNKNOWN),
@@ -34,7 +34,7 @@ def training_groups(task: Task) -> NDArray:
     )
     found = group_codes(task.sensitive.iloc[rows])
     trained = pd.Index(np.setdiff1d(found[: len(task.splits["train"])], [UNKNOWN]))
-    require(len(trained) > 1, "--mitigation needs two groups or more among the training users.")
+    require(len(trained) > 1, f"{needed_by} needs two groups or more among the training users.")
     groups[rows] = trained.get_indexer(found)
     return groups
 
