@@ -126,7 +126,7 @@ def test_the_other_commands_take_the_run(catgcn_files, tmp_path, capsys):
 
 def test_a_study_compares_trees(town, tmp_path):
     config = {"models": ["dt", "fdt"], "seeds": [0, 1], "data": ["town"], "epochs": 3}
-    study = gnnfair.experiment(config, data={"town": town}, out=tmp_path / "study", workers=1)
+    study = gnnfair.experiment(config, data={"town": town}, out=tmp_path / "study", jobs=1)
     assert study.runs["model"].value_counts().to_dict() == {"dt": 2, "fdt": 2}
     assert study.runs["accuracy"].notna().all()
 

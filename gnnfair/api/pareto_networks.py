@@ -14,6 +14,7 @@ from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
 from gnnfair.models.registry import settings_class
+from gnnfair.models.settings import Settings
 from gnnfair.runs.record import Run
 from gnnfair.search.families import Choices, Family, Fitted
 from gnnfair.search.objectives import Verdict
@@ -73,6 +74,7 @@ class Networks(Family):
             )
         config = self._config({})
         usual = config.settings.choose(dict(config.given), len(self.splits["train"]))
+        assert isinstance(usual, Settings)  # the trees have searches of their own
         rate = usual.learning_rate
         values = {
             name: strengths for name, strengths in _STRENGTHS.items() if methods.intersection(READERS[name])
