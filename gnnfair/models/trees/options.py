@@ -12,6 +12,7 @@ Core = TypeVar("Core", TreeSettings, BoostingSettings)
 @dataclass(frozen=True, kw_only=True)
 class TreeOptions(Checked):
     prefers_items: ClassVar[bool] = False
+    reads_neighbours: ClassVar[bool] = False
 
     seed: int = 42
     """Sets the split, and every later draw."""
