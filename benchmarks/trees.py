@@ -58,7 +58,7 @@ def inputs(folder):
     yield "continuous, 8 groups", continuous(5000, 50, 8)
 
 
-def least_seconds(*jobs, budget=2.5):
+def least_seconds(*jobs, budget=2):
     """Take turns, after one that loads the kernels, and return each job's best time."""
     times, started = [], time.perf_counter()
     while len(times) < 4 or time.perf_counter() - started < budget:
@@ -81,13 +81,13 @@ def tree(folder):
         row(name, "{:,} × {}".format(*data[0].shape), seconds(ours), beside(ours, theirs))
 
 
-def boosting(folder, threads=1):
+def boosting(folder):
     from lightgbm import LGBMClassifier
 
     header("Data", "Fair LightGBM", "LightGBM", "Ratio")
     for name, data in inputs(folder):
         ours, theirs = fit_times(
-            FairLGBM(fair_param=0.3, n_jobs=threads), LGBMClassifier(verbosity=-1, n_jobs=threads), *data
+            FairLGBM(fair_param=0.3, n_jobs=1), LGBMClassifier(verbosity=-1, n_jobs=1), *data
         )
         row(name, seconds(ours), seconds(theirs), f"{ours / theirs:.2f}")
 

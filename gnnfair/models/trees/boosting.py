@@ -114,7 +114,7 @@ def boost(
 ) -> Ensemble:
     """Fit from scores of 0. With `validation`, keep the rounds up to its least loss.
 
-    The result does not depend on `threads`, where 0 is OpenMP's default. `on_round` is given the scores
+    The same `threads`, where 0 is OpenMP's default, give the same result. `on_round` is given the scores
     of the training and the validation rows.
     """
     loss = FairLoss(rows.cells, settings)
@@ -163,7 +163,7 @@ def _parameters(settings: BoostingSettings, threads: int) -> dict[str, Any]:
         "objective": "none",
         "metric": "none",
         "deterministic": True,
-        "force_col_wise": True,
+        "force_row_wise": True,  # left to itself, LightGBM chooses by timing both ways
         "num_threads": threads,
         "seed": settings.seed % 2**31,
         "learning_rate": settings.learning_rate,

@@ -21,7 +21,7 @@ from gnnfair.models.trees.settings import BoostingSettings
 STRENGTH = 3.0
 SHARPNESS = 2.0
 _MEMORY_RATE = 0.15
-_LARGEST_EXPONENT = 40  # its power's square is still a float32
+_LARGEST_EXPONENT = 40.0  # its power's square is still a float32
 
 
 class FairLoss:
@@ -32,7 +32,8 @@ class FairLoss:
         self.labels = (cells & 1).astype(np.float32)
         self.weights = np.where(cells & 1, settings.positive_weight, 1).astype(np.float32)
         self.negatives = np.bincount(cells, minlength=2 * count_groups(cells))[::2]
-        self.shares = self.negatives / max(self.negatives.sum(), 1)
+        self.n_negatives = int(self.negatives.sum())
+        self.shares = self.negatives / max(self.n_negatives, 1)
         self.rounds, self.sharpness, self.width = 0, SHARPNESS, 1.0
         self.memory = np.zeros(len(self.negatives))
 
@@ -40,25 +41,25 @@ class FairLoss:
         """The loss for each unit of weight, with nothing smoothed: what early stopping watches."""
         margins = raw * (1 - 2 * self.labels)
         fit = self.weights @ (np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins))))
-        price = self.negatives.sum() * STRENGTH * self.settings.fair_param / SHARPNESS
+        price = self.n_negatives * STRENGTH * self.settings.fair_param / SHARPNESS
         return float((fit + price * self._norm(self._gaps(raw))) / self.weights.sum(dtype=np.float64))
 
     def derivatives(self, raw: NDArray[np.float64]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return the gradient, and the log-loss's curvature plus the size of the fairness gradient."""
         fair_param, rate = self.settings.fair_param, self.settings.learning_rate
-        scores = raw.astype(np.float32)
-        gradient, curvature = _log_loss(_powers(scores, 1.0), self.labels, self.weights)
+        gradient, curvature = _log_loss(_powers(raw, 1.0), self.labels, self.weights)
         if fair_param and self.rounds:
             # Early on, or with little to learn, all scores lie where a plain sigmoid is straight.
-            self.sharpness = SHARPNESS / min(max(float(scores.std()), 1e-3), 1)
-            slopes = _slopes(_powers(scores, self.sharpness), self.labels)
-            rate_per_logit = self.sharpness * float(slopes.sum()) / self.negatives.sum()
+            self.sharpness = SHARPNESS / min(max(_deviation(raw), 1e-3), 1)
+            slopes = _powers(raw, self.sharpness)
+            rate_per_logit = self.sharpness * _to_slopes(slopes, self.labels) / self.n_negatives
             self.width = max(STRENGTH * fair_param * rate, 0.03) * rate_per_logit + 1e-4
             gaps = self._gaps(raw) + self.width * self.memory
             pull = gaps / max(self._norm(gaps), self.width)
             self.memory = self.memory + _MEMORY_RATE * (pull - self.memory)
-            by_cell = np.repeat(STRENGTH * fair_param * pull, 2).astype(np.float32)
-            _add_pull(gradient, curvature, slopes, by_cell, self.cells)
+            _add_pull(
+                gradient, curvature, slopes, (STRENGTH * fair_param * pull).astype(np.float32), self.cells
+            )
         self.rounds += 1
         return gradient, curvature
 
@@ -71,13 +72,30 @@ class FairLoss:
         return float(np.sqrt(self.shares @ gaps**2))
 
 
-def _powers(scores: NDArray[np.float32], sharpness: float) -> NDArray[np.float32]:
-    """exp(−sharpness·score). NumPy's exp uses vector instructions, and numba's does not."""
-    exponents = scores * np.float32(-sharpness)
-    return np.exp(exponents.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=exponents), out=exponents)
+def _powers(raw: NDArray[np.float64], sharpness: float) -> NDArray[np.float32]:
+    """exp(−sharpness·raw). NumPy's exp uses vector instructions, and numba's does not."""
+    exponents = _exponents(raw, sharpness)
+    return np.exp(exponents, out=exponents)
 
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nnan", "nsz"})
+
+
+@_compiled
+def _exponents(raw: NDArray, sharpness: float) -> NDArray:
+    exponents = np.empty(len(raw), np.float32)
+    for row in range(len(raw)):
+        exponents[row] = min(max(-sharpness * raw[row], -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+    return exponents
+
+
+@_compiled
+def _deviation(raw: NDArray) -> float:
+    total = squares = 0.0
+    for row in range(len(raw)):
+        total += raw[row]
+        squares += raw[row] ** 2
+    return np.sqrt(max(squares / len(raw) - (total / len(raw)) ** 2, 0.0))
 
 
 @_compiled
@@ -92,12 +110,14 @@ def _log_loss(powers: NDArray, labels: NDArray, weights: NDArray) -> tuple[NDArr
 
 
 @_compiled
-def _slopes(powers: NDArray, labels: NDArray) -> NDArray:
-    """The sigmoid's slope at each negative row, and 0 at the others. Overwrites `powers`."""
-    one = np.float32(1)
+def _to_slopes(powers: NDArray, labels: NDArray) -> float:
+    """Overwrite `powers` with the sigmoid's slope at each negative row, or 0, and return their sum."""
+    one, total = np.float32(1), 0.0
     for row in range(len(powers)):
-        powers[row] = (one - labels[row]) * powers[row] / ((one + powers[row]) * (one + powers[row]))
-    return powers
+        slope = (one - labels[row]) * powers[row] / ((one + powers[row]) * (one + powers[row]))
+        powers[row] = slope
+        total += float(slope)
+    return total
 
 
 @_compiled
@@ -105,13 +125,13 @@ def _count_called(raw: NDArray, cells: NDArray, n_cells: int) -> NDArray:
     # In four tallies, so that a row need not wait for the last one's sum.
     counts = np.zeros((4, n_cells), np.int64)
     for row in range(len(raw)):
-        counts[row & 3, cells[row]] += raw[row] > 0
+        counts[np.uint8(row & 3), cells[row]] += raw[row] > 0
     return counts[0] + counts[1] + counts[2] + counts[3]
 
 
 @_compiled
 def _add_pull(gradient: NDArray, curvature: NDArray, slopes: NDArray, pulls: NDArray, cells: NDArray) -> None:
     for row in range(len(cells)):
-        push = pulls[cells[row]] * slopes[row]
+        push = pulls[np.uint8(cells[row] >> 1)] * slopes[row]
         gradient[row] += push
         curvature[row] += abs(push)
