@@ -61,28 +61,32 @@ def evolve(
 
 def survivors(genomes: NDArray, scores: NDArray, size: int) -> Population:
     """Keep the best `size`. Of those with equal scores only the first stays, so copies crowd nobody out."""
-    is_undefined = np.isnan(scores).any(axis=1)
-    order = np.lexsort(scores.T)
-    order = order[~is_undefined[order]]
-    if not len(order):
+    is_undefined = np.isnan(scores @ np.ones(scores.shape[1]))
+    if is_undefined.all():
         return Population(genomes[-size:], scores[-size:], 0)
-    is_new = np.concatenate([[True], (scores[order[1:]] != scores[order[:-1]]).any(axis=1)])
+    order = np.lexsort((*scores.T, is_undefined))[: len(scores) - np.count_nonzero(is_undefined)]
+    columns, is_new = scores.T.take(order, axis=1), np.ones(len(order), bool)
+    (columns[:, 1:] != columns[:, :-1]).any(axis=0, out=is_new[1:])
     distinct = order[is_new]
-    ranks = moocore.pareto_rank(scores[distinct])
-    by_rank = np.argsort(ranks, kind="stable")
-    distinct, ranks = distinct[by_rank], ranks[by_rank] - ranks.min()
-    best = distinct[np.lexsort((-_crowding(scores[distinct], ranks), ranks))]
-    kept = np.concatenate([best, np.flatnonzero(is_undefined)])[:size]
-    return Population(genomes[kept], scores[kept], min(int(np.count_nonzero(ranks == 0)), size))
+    ranks = moocore.pareto_rank(scores.take(distinct, axis=0))
+    by_rank = ranks.argsort(kind="stable")
+    ranks = ranks[by_rank]
+    # The fronts past the one that fills the population need no crowding.
+    ranks = ranks[: ranks.searchsorted(ranks[:size][-1], "right")]
+    distinct = distinct[by_rank[: len(ranks)]]
+    best = distinct[np.lexsort((-_crowding(scores.take(distinct, axis=0), ranks), ranks))]
+    kept = np.concatenate([best, is_undefined.nonzero()[0]])[:size]
+    front_size = min(int(ranks.searchsorted(1)), size)
+    return Population(genomes.take(kept, axis=0), scores.take(kept, axis=0), front_size)
 
 
 def _crowding(scores: NDArray, ranks: NDArray) -> NDArray:
     """Scale each front to the unit box and set the boxes far apart, so that one call serves all fronts."""
-    starts = np.searchsorted(ranks, np.arange(ranks[-1] + 1))
+    starts = ranks.searchsorted(np.arange(ranks[-1] + 1))
     low = np.minimum.reduceat(scores, starts)
     extent = np.maximum.reduceat(scores, starts) - low
     extent[extent == 0] = 1
-    return calc_crowding_distance((scores - low[ranks]) / extent[ranks] + _APART * ranks[:, None])
+    return calc_crowding_distance((scores - low.take(ranks, axis=0)) / extent.take(ranks, axis=0) + _APART * ranks[:, None])
 
 
 def _stacked(upper: NDArray, lower: NDArray) -> NDArray:

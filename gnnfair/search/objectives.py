@@ -19,7 +19,7 @@ from gnnfair.fairness.metrics import (
     metrics_of,
     simple,
 )
-from gnnfair.fairness.rates import share
+from gnnfair.fairness.rates import rate, share
 from gnnfair.fairness.scores import Scored, auc
 from gnnfair.names import folded
 
@@ -36,6 +36,8 @@ ERRORS = (*_QUALITIES, _AUC)
 _METRICS = {"fpr_diff": "fpr_parity", "tpr_diff": "equal_opportunity", "ppv_diff": "predictive_parity"} | {
     f"{name}_inv" if name == RATIO else name: name for name in metric_names()
 }
+# The metrics that are the range of one rate. Making all the others too would cost more than a pruning does.
+_RATES = {"fpr_parity": "fpr", "equal_opportunity": "tpr", "statistical_parity": "selection_rate"}
 
 
 def objective_names(given: Sequence[str]) -> tuple[str, ...]:
@@ -109,9 +111,8 @@ class Verdict:
 
     def _value(self, name: str) -> NDArray:
         if name in _QUALITIES:
-            table = self.confusion.sum(axis=-3)
-            right = table.diagonal(axis1=-2, axis2=-1)
-            return 1 - _QUALITIES[name](right, table.sum(axis=-1), table.sum(axis=-2))
+            sums = (np.einsum(f"...{cells}->...m", self.confusion) for cells in ("gmm", "gmp", "glm"))
+            return 1 - _QUALITIES[name](*sums)
         if name == _AUC:
             pairs = zip(self.judge.compared, self._scores.T, strict=True)
             return np.array(1 - np.mean([auc(self.judge.labels == code, scores) for code, scores in pairs]))
@@ -119,6 +120,10 @@ class Verdict:
         return 1 - metric.value() if metric.is_ratio else metric.value()
 
     def _metric(self, name: str) -> Metric:
+        if _METRICS[name] in _RATES and len(self.judge.classes) == 2:
+            cells = self.confusion[..., None, : len(self.judge.group_names), :, :]
+            tn, fp, fn, tp = (cells[..., label, prediction] for label in (0, 1) for prediction in (0, 1))
+            return simple(rate(_RATES[_METRICS[name]], Counts(tp, fp, fn, tn, self.judge.classes[1:])), LESS_ACCURATE)
         if _METRICS[name] not in FROM_SCORES:
             return self._metrics[_METRICS[name]]
         judge = self.judge

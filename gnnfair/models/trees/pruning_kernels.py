@@ -11,18 +11,23 @@ from numpy.typing import NDArray
 
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 # These allocate nothing, and counting references to their arrays would cost more than their work.
-_helper = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 _MUTATION_RATE = 0.3
 _MUTATION_REACH = 10  # a mutation makes up to a tenth as many moves as there are leaves, each a tenth as deep
 
 
 @_helper
-def _uniform(state: NDArray) -> float:
+def _bits(state: NDArray) -> np.uint64:
     """Vigna's splitmix64, which is several times quicker here than a call into NumPy's generator."""
     bits = state[0] = state[0] + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+    return bits ^ (bits >> np.uint64(31))
+
+
+@_helper
+def _uniform(state: NDArray) -> float:
+    return np.int64(_bits(state) >> np.uint64(11)) * 2.0**-53
 
 
 @_helper
@@ -92,22 +97,23 @@ def _cross(mother: NDArray, father: NDArray, end: NDArray, twins: NDArray, state
 
     A child refuses a cut that is at or under its last one, and the other child is then offered it.
     """
-    bias, past = 0.2 + 0.6 * _uniform(state), len(end)
-    at_mother = at_father = first = second = first_free = second_free = 0
-    n_mother, n_father = _length(mother), _length(father)
-    for _ in range(n_mother + n_father):
-        hers = mother[at_mother] if at_mother < n_mother else past
-        his = father[at_father] if at_father < n_father else past
-        cut = min(hers, his)
-        at_mother, at_father = at_mother + (hers <= his), at_father + (hers > his)
+    bias, one = np.uint64(256 * (0.2 + 0.6 * _uniform(state))), np.uint64(1)
+    at_mother = at_father = first = second = first_free = second_free = bits = np.uint64(0)
+    n_mother, n_father, past = np.uint64(_length(mother)), np.uint64(_length(father)), np.uint64(len(end))
+    for step in range(n_mother + n_father):
+        bits = bits >> np.uint64(8) if step & 7 else _bits(state)
+        hers = np.uint64(mother[at_mother]) if at_mother < n_mother else past
+        his = np.uint64(father[at_father]) if at_father < n_father else past
         # Written without branches, since these would be coin flips.
+        cut, is_hers = min(hers, his), np.uint64(hers <= his)
+        at_mother, at_father = at_mother + is_hers, at_father + one - is_hers
         fits_first, fits_second = cut >= first_free, cut >= second_free
-        to_first = fits_first & ((_uniform(state) < bias) | (not fits_second))
-        to_second = fits_second & (not to_first)
+        to_first = np.uint64(fits_first & ((bits & np.uint64(255) < bias) | (not fits_second)))
+        to_second = np.uint64(fits_second) & ~to_first
         twins[0, first] = twins[1, second] = cut
-        first, second = first + to_first, second + to_second
-        first_free, second_free = max(first_free, end[cut] * to_first), max(second_free, end[cut] * to_second)
-    return first, second
+        first, second, after = first + to_first, second + to_second, np.uint64(end[cut])
+        first_free, second_free = max(first_free, after & -to_first), max(second_free, after & -to_second)
+    return np.int64(first), np.int64(second)
 
 
 @_helper
@@ -141,7 +147,7 @@ def _mutate(cuts: NDArray, count: int, shape: tuple, reached: tuple, leaves: NDA
     for place in range(count + 1):
         cut = cuts[place] if place < count else len(end)
         for leaf in range(reached_before[start], reached_before[cut]):
-            leaves[n_leaves] = reached_leaves[leaf]
+            leaves[np.uint64(n_leaves)] = reached_leaves[np.uint64(leaf)]
             n_leaves += 1
         if place < count:
             leaves[n_leaves] = cut
@@ -175,21 +181,24 @@ def breed(prunings: NDArray, couples: NDArray, shape: tuple, reached: tuple, sta
             child, count = 2 * couple + twin, counts[twin]
             if _uniform(state) < _MUTATION_RATE:
                 count = _mutate(twins[twin], count, shape, reached, leaves, state)
+            target = cuts[starts[child] :]
             for place in range(count):
-                cuts[starts[child] + place] = twins[twin, place]
+                target[place] = twins[twin, place]
             starts[child + 1] = starts[child] + count
     return _padded(cuts, starts)
 
 
 @_kernel
-def summed(prunings: NDArray, change: NDArray) -> NDArray:
-    """Add up the columns of `change` [cell, node] that each pruning cuts."""
-    sums = np.empty((len(prunings), len(change)), np.int64)
+def confusion(prunings: NDArray, rows: NDArray, uncut: NDArray, change: NDArray) -> NDArray:
+    """Return [cell, prediction, pruning]. A cut adds `change` [cell, node] to the whole tree's positives."""
+    counts = np.empty((len(change), 2, len(prunings)), np.int64)
     for row in range(len(prunings)):
-        cuts = prunings[row, : _length(prunings[row])]
-        for cell in range(len(change)):
-            total = 0
-            for cut in cuts:
-                total += change[cell, np.uint32(cut)]
-            sums[row, cell] = total
-    return sums
+        length = _length(prunings[row])
+        for cell in range(0, len(change), 2):  # a group's negatives and positives
+            negatives, positives = uncut[cell], uncut[cell + 1]
+            for place in range(length):
+                cut = np.uint32(prunings[row, place])
+                negatives, positives = negatives + change[cell, cut], positives + change[cell + 1, cut]
+            counts[cell, 0, row], counts[cell, 1, row] = rows[cell] - negatives, negatives
+            counts[cell + 1, 0, row], counts[cell + 1, 1, row] = rows[cell + 1] - positives, positives
+    return counts

@@ -60,8 +60,9 @@ class Prunings:
 
     def confusion(self, genomes: NDArray) -> NDArray:
         """Return [pruning, group, label, prediction]."""
-        positive = self._uncut + kernels.summed(genomes, self._change)
-        return np.stack([self._rows - positive, positive], axis=-1).reshape(len(genomes), -1, 2, 2)
+        counts = kernels.confusion(genomes, self._rows, self._uncut, self._change)
+        # With the prunings side by side in memory, NumPy sums over the other axes much faster.
+        return counts.reshape(-1, 2, 2, len(genomes)).transpose(3, 0, 1, 2)
 
     def tree(self, genome: NDArray) -> Tree:
         return self.whole.pruned(self._order[genome[genome >= 0]])

@@ -1,0 +1,89 @@
+"""Time a generation of 150 on Adult beside its baselines, and print the table of docs/pareto-results.md.
+
+    python -m benchmarks.pareto ADULT_CSV [fdt] [fgp]
+
+A generation is all of it: selection, crossover, mutation, fitting, scoring on the validation rows and survival.
+Its time is the mean over a search of the default length, in one thread. The baselines take the children of
+evenly spaced generations of that same search.
+"""
+
+import argparse
+import time
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.fairness_speed import beside, header, row, seconds
+from gnnfair.api.pareto import Request, Search
+from gnnfair.search.scoring import Memory
+
+ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
+SAMPLES = 5
+
+
+def cpu_seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def searched(file, model):
+    """Return the family, the seconds of each generation, and some generations' children."""
+    request = Request.of(file, model, ADULT | {"seed": 100})
+    loaded = request.load()
+    Search(Request.of(file, model, ADULT | {"population": 4, "generations": 2}), loaded).run(Memory(), None, keep=False)
+    search, broods, ends = Search(request, loaded), [], {}
+    breed = type(search.family.variation).children
+
+    class Watched(type(search.family.variation)):
+        def children(self, *arguments):
+            broods.append(breed(self, *arguments))
+            return broods[-1]
+
+    object.__setattr__(search.family.variation, "__class__", Watched)
+    ends[0] = time.process_time()
+    search.run(Memory(), None, keep=False, on_progress=lambda now: ends.setdefault(now.generation, time.process_time()))
+    step = len(broods) // SAMPLES
+    return search.family, np.diff(list(ends.values())), broods[step // 2 :: step][:SAMPLES]
+
+
+def fair_tree(file):
+    family, generations, broods = searched(file, "fdt")
+    X, y, _ = family.rows("train")
+    X = np.asfortranarray(X, np.float32)  # what scikit-learn would otherwise convert to at each fit
+
+    def fit(genomes):
+        for genome in genomes:
+            settings = family.variation.settings(genome)
+            del settings["fair_param"]
+            DecisionTreeClassifier(class_weight={0: 1, 1: settings.pop("positive_weight")}, **settings).fit(X, y)
+
+    theirs = np.mean([cpu_seconds(lambda brood=brood: fit(brood)) for brood in broods])
+    row("Fair tree", seconds(generations.mean()), "150 fits of scikit-learn's tree", beside(generations.mean(), theirs))
+    first = family.variation.first(150, np.random.default_rng(100))
+    theirs = cpu_seconds(lambda: fit(first))
+    row("Fair tree, the first generation", seconds(generations[0]), "the same", beside(generations[0], theirs))
+
+
+def pruning(file):
+    family, generations, broods = searched(file, "fgp")
+    X, y, groups = family.rows("val")
+    X, cells, times = np.ascontiguousarray(X), 4 * groups + 2 * y, []
+    for brood in broods:
+        trees, counts = [family.variation.tree(genome) for genome in brood], []
+        start = time.process_time()
+        counts += (np.bincount(cells + tree.predict(X), minlength=8) for tree in trees)
+        times.append(time.process_time() - start)
+        assert (np.reshape(counts, (-1, 2, 2, 2)) == family.variation.confusion(brood)).all()
+    ours = generations.mean()
+    row("Pruning", seconds(ours), "150 pruned trees, already built, predict the rows", beside(ours, np.mean(times)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("adult")
+    parser.add_argument("models", nargs="*", default=["fdt", "fgp"])
+    options = parser.parse_args()
+    header("One generation of 150", "gnnfair", "Baseline", "Its time")
+    for name in options.models:
+        {"fdt": fair_tree, "fgp": pruning}[name](options.adult)
