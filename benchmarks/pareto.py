@@ -31,7 +31,9 @@ def searched(file, model):
     """Return the family, the seconds of each generation, and some generations' children."""
     request = Request.of(file, model, ADULT | {"seed": 100})
     loaded = request.load()
-    Search(Request.of(file, model, ADULT | {"population": 4, "generations": 2}), loaded).run(Memory(), None, keep=False)
+    Search(Request.of(file, model, ADULT | {"population": 4, "generations": 2}), loaded).run(
+        Memory(), None, keep=False
+    )
     search, broods, ends = Search(request, loaded), [], {}
     breed = type(search.family.variation).children
 
@@ -42,7 +44,12 @@ def searched(file, model):
 
     object.__setattr__(search.family.variation, "__class__", Watched)
     ends[0] = time.process_time()
-    search.run(Memory(), None, keep=False, on_progress=lambda now: ends.setdefault(now.generation, time.process_time()))
+    search.run(
+        Memory(),
+        None,
+        keep=False,
+        on_progress=lambda now: ends.setdefault(now.generation, time.process_time()),
+    )
     step = len(broods) // SAMPLES
     return search.family, np.diff(list(ends.values())), broods[step // 2 :: step][:SAMPLES]
 
@@ -56,13 +63,22 @@ def fair_tree(file):
         for genome in genomes:
             settings = family.variation.settings(genome)
             del settings["fair_param"]
-            DecisionTreeClassifier(class_weight={0: 1, 1: settings.pop("positive_weight")}, **settings).fit(X, y)
+            DecisionTreeClassifier(class_weight={0: 1, 1: settings.pop("positive_weight")}, **settings).fit(
+                X, y
+            )
 
     theirs = np.mean([cpu_seconds(lambda brood=brood: fit(brood)) for brood in broods])
-    row("Fair tree", seconds(generations.mean()), "150 fits of scikit-learn's tree", beside(generations.mean(), theirs))
+    row(
+        "Fair tree",
+        seconds(generations.mean()),
+        "150 fits of scikit-learn's tree",
+        beside(generations.mean(), theirs),
+    )
     first = family.variation.first(150, np.random.default_rng(100))
     theirs = cpu_seconds(lambda: fit(first))
-    row("Fair tree, the first generation", seconds(generations[0]), "the same", beside(generations[0], theirs))
+    row(
+        "Fair tree, the first generation", seconds(generations[0]), "the same", beside(generations[0], theirs)
+    )
 
 
 def pruning(file):
@@ -76,7 +92,12 @@ def pruning(file):
         times.append(time.process_time() - start)
         assert (np.reshape(counts, (-1, 2, 2, 2)) == family.variation.confusion(brood)).all()
     ours = generations.mean()
-    row("Pruning", seconds(ours), "150 pruned trees, already built, predict the rows", beside(ours, np.mean(times)))
+    row(
+        "Pruning",
+        seconds(ours),
+        "150 pruned trees, already built, predict the rows",
+        beside(ours, np.mean(times)),
+    )
 
 
 if __name__ == "__main__":

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from numbers import Integral, Real
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from gnnfair.errors import InputError, listing, require
+
+_hints = lru_cache(get_type_hints)  # a search makes thousands of settings
 
 
 def flag(name: str) -> str:
@@ -18,7 +21,7 @@ class Checked:
     """Checks each field against its annotation, since Python callers pass no command-line parser."""
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(type(self))
+        hints = _hints(type(self))
         for field in fields(self):
             object.__setattr__(
                 self, field.name, _conform(field.name, getattr(self, field.name), hints[field.name])

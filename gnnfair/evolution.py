@@ -86,7 +86,9 @@ def _crowding(scores: NDArray, ranks: NDArray) -> NDArray:
     low = np.minimum.reduceat(scores, starts)
     extent = np.maximum.reduceat(scores, starts) - low
     extent[extent == 0] = 1
-    return calc_crowding_distance((scores - low.take(ranks, axis=0)) / extent.take(ranks, axis=0) + _APART * ranks[:, None])
+    return calc_crowding_distance(
+        (scores - low.take(ranks, axis=0)) / extent.take(ranks, axis=0) + _APART * ranks[:, None]
+    )
 
 
 def _stacked(upper: NDArray, lower: NDArray) -> NDArray:

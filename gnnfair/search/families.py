@@ -83,6 +83,15 @@ class TreeFamily(Family):
     def binned(self) -> "trees.BinnedRows":
         return trees.BinnedRows.of(*self.rows("train"), is_category=self.columns.is_category)
 
+    def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
+        if needs_scores(objectives):
+            return super().scores(genomes, objectives)
+        return Verdict(self.judges["val"], self.confusion(genomes)).values(objectives)
+
+    def confusion(self, genomes: NDArray) -> NDArray:
+        fits = filter(None, (self.fit(genome, ("val",)) for genome in genomes))
+        return np.array([fitted.verdicts["val"].confusion for fitted in fits])
+
     def weights(self) -> tuple[list[float], float]:
         """Return what a positive row may weigh, and the weight among those that balances the classes."""
         negatives, positives = np.bincount(self.judges["train"].labels).tolist()
@@ -134,7 +143,7 @@ class Grown(TreeFamily):
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
         settings = self.variation.settings(genome)
         tree = trees.grow(self.binned, trees.TreeSettings(**settings))
-        return self.fitted(tree, settings | _size(tree), splits, keep)
+        return self.fitted(tree, settings | (_size(tree) if "test" in splits else {}), splits, keep)
 
 
 class Boosted(TreeFamily):
@@ -197,10 +206,8 @@ class Pruned(TreeFamily):
         tree = self.variation.tree(genome)
         return self.fitted(tree, {"positive_weight": tree.positive_weight} | _size(tree), splits, keep)
 
-    def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
-        if needs_scores(objectives):
-            return super().scores(genomes, objectives)
-        return Verdict(self.judges["val"], self.variation.confusion(genomes)).values(objectives)
+    def confusion(self, genomes: NDArray) -> NDArray:
+        return self.variation.confusion(genomes)
 
 
 def _judged(judge: Judge, scores: NDArray) -> Verdict:

@@ -1,5 +1,6 @@
 """What a search minimises, from the same counts and metrics as an audit."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.fairness.columns import Column
-from gnnfair.fairness.counts import Counts, tally
+from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.metrics import (
     FROM_SCORES,
     LESS_ACCURATE,
@@ -76,7 +77,12 @@ class Judge:
         return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
 
     def confusion(self, predictions: NDArray) -> NDArray:
-        return tally([self.groups, self.labels, predictions], (*self.shape, len(self.classes)))
+        shape = (*self.shape, len(self.classes))
+        return np.bincount(self._cells + predictions, minlength=math.prod(shape)).reshape(shape)
+
+    @cached_property
+    def _cells(self) -> NDArray:
+        return (self.groups * len(self.classes) + self.labels) * len(self.classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +129,9 @@ class Verdict:
         if _METRICS[name] in _RATES and len(self.judge.classes) == 2:
             cells = self.confusion[..., None, : len(self.judge.group_names), :, :]
             tn, fp, fn, tp = (cells[..., label, prediction] for label in (0, 1) for prediction in (0, 1))
-            return simple(rate(_RATES[_METRICS[name]], Counts(tp, fp, fn, tn, self.judge.classes[1:])), LESS_ACCURATE)
+            return simple(
+                rate(_RATES[_METRICS[name]], Counts(tp, fp, fn, tn, self.judge.classes[1:])), LESS_ACCURATE
+            )
         if _METRICS[name] not in FROM_SCORES:
             return self._metrics[_METRICS[name]]
         judge = self.judge

@@ -1,7 +1,7 @@
 """One search: evolve on the validation rows, and only then score the front on the test rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,7 @@ def search(
 
     def show() -> None:
         if on_progress:
-            on_progress(Progress(**vars(history[-1]) | {"models": len(memory.scores) or history[-1].models}))
+            on_progress(replace(history[-1], models=len(memory.scores)) if memory.scores else history[-1])
 
     tried: set[tuple[int, ...]] = set()
 

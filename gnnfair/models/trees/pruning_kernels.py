@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 # These allocate nothing, and counting references to their arrays would cost more than their work.
-_helper = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+_helper = numba.njit(
+    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+)
 _MUTATION_RATE = 0.3
 _MUTATION_REACH = 10  # a mutation makes up to a tenth as many moves as there are leaves, each a tenth as deep
 
