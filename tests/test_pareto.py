@@ -107,7 +107,7 @@ def test_a_killed_search_goes_on_to_the_same_front(tmp_path, monkeypatch):
         time.sleep(0.05)
     process.kill()
     process.wait()
-    with pytest.raises(InputError, match="another seed"):
+    with pytest.raises(InputError, match="another .*seed"):
         gnnfair.pareto(file, out=out, **TASK | {"seed": 2})
     fits, fit = [], families.Grown.fit
     monkeypatch.setattr(families.Grown, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
@@ -145,7 +145,7 @@ def test_the_command_from_a_spreadsheets_file_to_decisions(tmp_path, capsys, mon
 
 def test_a_bound_that_only_a_collapsed_model_meets_picks_none(tmp_path):
     loans().to_csv(tmp_path / "loans.csv", index=False)
-    space = ["--space", "positive_weight=0.001,1", "--max-depth=1", "--model=dt", "--max-gap=0"]
+    space = ["--space", "positive_weight=0.001,1", "--min-samples-leaf=200", "--model=dt", "--max-gap=0"]
     assert run_cli("pareto", tmp_path / "loans.csv", *FLAGS, *space, "--out", tmp_path / "front") == 1
     assert pd.read_csv(tmp_path / "front/front.csv").query("collapsed")["val_fpr_diff"].tolist() == [0]
 

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -171,7 +171,8 @@ class Search:
     def facts(self) -> dict[str, Any]:
         task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
-        options = {name: v for name, v in self.request.options.items() if name not in names_of(Source)}
+        given = self.request.options.items() if self.request.name not in TREE_MODELS else ()
+        options = {name: value for name, value in sorted(given) if name not in names_of(Source)}
         return {
             "format": FORMAT,
             "model": self.request.name,
@@ -189,8 +190,8 @@ class Search:
             "test_rows": tested.hexdigest()[:16],
             "objectives": list(self.objectives),
             "seed": self.seed,
-            "options": options,
-            "space": dict(getattr(self.family.variation, "values", {})),
+            "options": options | asdict(self.task),
+            "space": dict(getattr(self.family.variation, "values", self.request.space)),
             "threads": self.request.placement.threads,
             "version": version("gnnfair"),
         }

@@ -115,7 +115,7 @@ class Record(Reported):
                 facts["format"] == FORMAT,
                 f"{folder} has format {facts['format']}, and this gnnfair reads {FORMAT}. Upgrade gnnfair.",
             )
-            table = read_written(folder / TABLE, float_precision="round_trip")
+            table = read_written(folder / TABLE)
             table[[NUMBER, "collapsed", *(VAL + name for name in facts["objectives"])]]
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"The front in {folder} is damaged: {error}.") from error
