@@ -42,7 +42,7 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
     sensitive = [table.column(name, flag="--sens-attr") for name in task.sens_attr]
     id_column = table.column(id_column, flag="--id") if id_column else table.find(*ID_COLUMNS)
     wanted = {"--label": [label], "--sens-attr": sensitive}
-    rows, _ = read_scored(table, wanted, optional=table.names, id_column="")
+    rows, _ = read_scored(table, wanted, optional=table.names)
     rows = rows[table.names]
 
     def is_named(name: str, flagged: Collection[str]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
@@ -12,11 +11,10 @@ from gnnfair.api.training import train_on
 from gnnfair.checked import flag
 from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
-from gnnfair.graph import Graph
 from gnnfair.models.registry import settings_class
 from gnnfair.models.settings import Settings
 from gnnfair.runs.record import Run
-from gnnfair.search.families import Choices, Family, Fitted
+from gnnfair.search.families import Choices, Family, Fitted, written
 from gnnfair.search.objectives import Verdict
 from gnnfair.search.problem import Problem
 from gnnfair.search.space import Space, ladder, steps
@@ -45,13 +43,12 @@ class Networks(Family):
         model: Any,
         options: Mapping[str, Any],
         given: Choices,
-        graph: Graph,
         problem: Problem,
         *,
         objectives: tuple[str, ...],
         in_memory: bool,
     ) -> None:
-        self.model, self.graph, self.in_memory = model, graph, in_memory
+        self.model, self.graph, self.in_memory = model, problem.graph, in_memory
         self.splits, self.judges = problem.task.splits, problem.judges
         known = [*names_of(settings_class(model)), *names_of(Mitigation), "threshold"]
         unknown = [flag(name) for name in given if name not in known or name == "seed"]
@@ -95,13 +92,14 @@ class Networks(Family):
         from gnnfair.training.loop import DivergedError
 
         settings = self.variation.settings(genome)
-        with TemporaryDirectory() as scratch:
-            out = Path(scratch) / "run" if keep else None
-            try:
-                run = train_on(self.graph, self._config(settings), in_memory=self.in_memory, out=out)
-            except DivergedError:
-                return None
-            files = {file.name: file.read_bytes() for file in out.iterdir()} if out else {}
+
+        def train(out: Path | None) -> Run:
+            return train_on(self.graph, self._config(settings), in_memory=self.in_memory, out=out)
+
+        try:
+            run, files = written(train) if keep else (train(None), {})
+        except DivergedError:
+            return None
         shown = {
             name: "+".join(map(str, v)) if isinstance(v, list | tuple) else v for name, v in settings.items()
         }

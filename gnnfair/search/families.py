@@ -1,12 +1,13 @@
 """A family is all the models that one search may choose from. These are the families of trees."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.checked import flag
@@ -15,12 +16,17 @@ from gnnfair.evolution import Variation
 from gnnfair.extras import require_extra
 from gnnfair.models import trees
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings, matrix_tree
+from gnnfair.models.trees.options import TreeOptions
+from gnnfair.models.trees.profiler import Profiler, common_codes, fields_read, user_table
+from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.record import to_json
+from gnnfair.runs.trees import write_trees
+from gnnfair.training.encoding import Encoding
 from gnnfair.search.objectives import ERRORS, Judge, Verdict, needs_scores
 from gnnfair.search.problem import Problem
 from gnnfair.search.space import Space, ladder, steps
 
-MODEL_FILE = "model.json"
+SETTINGS = "settings.json"
 Choices = Mapping[str, list[Any]]
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
 _CRITERIA = {
@@ -68,13 +74,15 @@ class TreeFamily(Family):
             task.positive is not None,
             f"Trees take two classes, and {task.label} has {len(task.classes)}: {listing(task.classes)}.",
         )
-        require(
-            problem.features, "Trees read columns, and there is no feature. Name one with --with-feature."
-        )
-        frame = pd.DataFrame(problem.features, copy=False)
-        self.columns = trees.Columns.of(frame.iloc[task.splits["train"]])
-        matrix = self.columns.encode(frame)
-        self.matrices = {split: matrix[rows] for split, rows in task.splits.items()}
+        self.encoding = Encoding.fit(problem.graph, problem.features, task.splits["train"])
+        graph = self.encoding.apply(problem.graph, as_given=True)
+        own_fields = fields_read(graph)
+        self.codes = common_codes(own_fields, task.splits["train"], TreeOptions.max_codes)
+        table = user_table(graph, own_fields, self.codes)
+        self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
+        self.matrices = {
+            split: np.ascontiguousarray(self.columns.encode(table.iloc[rows])) for split, rows in task.splits.items()
+        }
 
     def rows(self, split: str) -> tuple[NDArray, NDArray, NDArray]:
         return self.matrices[split], self.judges[split].labels, self.judges[split].groups
@@ -105,10 +113,14 @@ class TreeFamily(Family):
             split: _judged(self.judges[split], model.score(self.matrices[split], **scoring))
             for split in splits
         }
-        if not keep:
-            return Fitted(verdicts, settings, {})
-        content = {"settings": settings, "columns": self.columns.to_data(), "model": model.to_data()}
-        return Fitted(verdicts, settings, {MODEL_FILE: to_json(content).encode()})
+
+        def write(folder: Path) -> None:
+            folder.mkdir()
+            write_trees(Profiler(model, self.columns, self.codes, tuple(self.judges["val"].classes)), folder)
+            write_encoding(self.encoding, folder)
+            (folder / SETTINGS).write_text(to_json(settings), encoding="utf-8")
+
+        return Fitted(verdicts, settings, written(write)[1] if keep else {})
 
 
 class Grown(TreeFamily):
@@ -208,6 +220,13 @@ class Pruned(TreeFamily):
 
     def confusion(self, genomes: NDArray) -> NDArray:
         return self.variation.confusion(genomes)
+
+
+def written(write: Callable[[Path], Any]) -> tuple[Any, dict[str, bytes]]:
+    """Return what `write` does, and the files of the folder that it makes. A worker may share no disk."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "model"
+        return write(folder), {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def _judged(judge: Judge, scores: NDArray) -> Verdict:

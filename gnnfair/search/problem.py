@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    graph: Graph
     task: Task
     features: dict[str, pd.Series]
     giveaways: list[str]
@@ -43,7 +44,7 @@ class Problem:
             log.warning(
                 "%s gives %s away, so it is no feature. --with-feature puts it back.", name, task.label
             )
-        return cls(task, features, giveaways, _judges(task, options))
+        return cls(graph, task, features, giveaways, _judges(task, options))
 
     def require_defined(self, objectives: tuple[str, ...]) -> None:
         """Refuse an objective that no model could have a value for."""
