@@ -2,7 +2,7 @@
 
     python -m benchmarks.pareto ADULT_CSV [fdt] [fgp]
 
-A generation is all of it: selection, crossover, mutation, fitting, scoring on the validation rows and survival.
+A generation is all of it: selection, crossover, mutation, fitting, scoring and survival.
 Its time is the mean over a search of the default length, in one thread. The baselines take the children of
 evenly spaced generations of that same search.
 """

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from gnnfair.errors import InputError, listing, require
 
-_hints = lru_cache(get_type_hints)  # a search makes thousands of settings
+_hints: Any = lru_cache(get_type_hints)  # a search makes thousands of settings
 
 
 def flag(name: str) -> str:

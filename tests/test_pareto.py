@@ -107,7 +107,7 @@ def test_a_killed_search_goes_on_to_the_same_front(tmp_path, monkeypatch):
         time.sleep(0.05)
     process.kill()
     process.wait()
-    with pytest.raises(InputError, match="another .*seed"):
+    with pytest.raises(InputError, match=r"another .*seed"):
         gnnfair.pareto(file, out=out, **TASK | {"seed": 2})
     fits, fit = [], families.Grown.fit
     monkeypatch.setattr(families.Grown, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
@@ -203,6 +203,13 @@ def test_bad_options_are_refused(options, message):
         gnnfair.pareto(loans(), **TASK | options)
 
 
+def test_trees_read_a_graphs_fields_and_are_split_as_a_run_is(clicks):
+    front = gnnfair.pareto(clicks, model="dt", population=6, generations=2)
+    run, rows = gnnfair.train(clicks, model="dt"), front.predict(clicks, pick=0)
+    tested = rows[(run.predictions["split"] == "test").to_numpy()].rename(columns={"bin_age": "sex"})
+    assert audited(tested, 1) == pytest.approx(front.table.loc[0, ["gmean_inv", "fpr_diff"]].tolist())
+
+
 def test_a_networks_front_is_of_runs(clicks, tmp_path):
     space = {"mitigation": ["none", "penalty"], "learning_rate": [0.02, 0.05, 1e30]}
     front = gnnfair.pareto(
@@ -250,5 +257,5 @@ def test_a_stored_front_opens_and_a_damaged_one_is_refused(tmp_path):
     for name in ("front.json", "front.csv", "models/0/model.json"):
         copy = shutil.copytree(STORED, tmp_path / name.replace("/", "-"))
         (copy / name).write_text("{")
-        with pytest.raises(InputError, match="damaged"):
+        with pytest.raises(InputError, match=r"damaged|Cannot read"):
             gnnfair.load_front(copy).predict(loans(), pick=0)

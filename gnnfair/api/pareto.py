@@ -22,14 +22,14 @@ from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.columns import name_of
 from gnnfair.graph import Graph
-from gnnfair.models.registry import canonical_name, settings_class
+from gnnfair.models.registry import TREES, canonical_name, settings_class
 from gnnfair.report import fronts as reports
 from gnnfair.runs.directory import claim, require_free, run_name
 from gnnfair.runs.results import require_direction_fits, require_free_names
 from gnnfair.search import families, indicators
 from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict
 from gnnfair.search.objectives import objective_names
-from gnnfair.search.options import DEFAULT_MODEL, TREE_MODELS, SearchOptions
+from gnnfair.search.options import DEFAULT_MODEL, SearchOptions
 from gnnfair.search.problem import Problem
 from gnnfair.search.scoring import Memory
 from gnnfair.search.searching import Outcome, Progress, search
@@ -100,7 +100,7 @@ class Request:
         both = [flag(name) for name in space if name in options]
         require(not both, f"{listing(both)} is both fixed and in --space.")
         task = TaskOptions(**take(TaskOptions, options))
-        if canonical_name(model) in TREE_MODELS:
+        if canonical_name(model) in TREES:
             require(
                 "threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions."
             )
@@ -125,7 +125,7 @@ class Request:
             graph, id_column = table_graph(self.data, self.task, self.id)
         else:
             options, in_memory = split_data(self.data, self.options)
-            prefers_items = self.name not in TREE_MODELS and settings_class(self.model).prefers_items
+            prefers_items = self.name not in TREES and settings_class(self.model).prefers_items
             source = Source(**take(Source, options)).absolute()
             graph, id_column = graph_for(source, self.task, in_memory, prefers_items=prefers_items), None
         return Loaded(graph, graph.digest(), id_column, is_table(self.data))
@@ -146,7 +146,7 @@ class Search:
         self.request, self.loaded, self.task = request, loaded, with_usual_task(request.task, loaded.graph)
         self.objectives, self.seed = request.search.objectives, request.search.seed
         self.population, self.generations = request.search.budget(request.name)
-        in_quarters = loaded.is_table and request.name in TREE_MODELS and "train_ratio" not in request.options
+        in_quarters = loaded.is_table and request.name in TREES and "train_ratio" not in request.options
         self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=in_quarters)
         require_free_names(self.problem.task)
         require_direction_fits(self.problem.task, self.task)
@@ -171,7 +171,7 @@ class Search:
     def facts(self) -> dict[str, Any]:
         task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
-        given = self.request.options.items() if self.request.name not in TREE_MODELS else ()
+        given = self.request.options.items() if self.request.name not in TREES else ()
         options = {name: value for name, value in sorted(given) if name not in names_of(Source)}
         return {
             "format": FORMAT,
@@ -203,7 +203,7 @@ class Search:
             return families.Pruned(problem, request.space, objectives=self.objectives)
         if name == "flgbm":
             return families.Boosted(problem, request.space, seed=self.seed, threads=request.placement.threads)
-        if name in TREE_MODELS:
+        if name in TREES:
             return families.Grown(problem, request.space, objectives=self.objectives, is_fair=name == "fdt")
         from gnnfair.api.pareto_networks import Networks
 

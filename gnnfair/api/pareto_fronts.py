@@ -15,23 +15,27 @@ from gnnfair.api.data import load
 from gnnfair.api.pareto_data import is_table
 from gnnfair.api.prediction import predict, require_structure
 from gnnfair.api.scored import ID, open_scored, read_scored
-from gnnfair.data_process.tables.values import require_numbers
 from gnnfair.display import Reported
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
 from gnnfair.models import trees
+from gnnfair.models.registry import TREES
 from gnnfair.report.fronts import front_page
 from gnnfair.report.page import Page
+from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.results import scored
+from gnnfair.runs.trees import read_trees
 from gnnfair.search.families import SETTINGS
 from gnnfair.search.fronts import MODELS, Record
-from gnnfair.search.options import TREE_MODELS
-from gnnfair.training.columns import every_column, named_column
+from gnnfair.training.columns import every_column
 from gnnfair.training.trees import tree_scores
-from gnnfair.runs.encoding import read_encoding
-from gnnfair.runs.trees import read_trees
 
-_ESTIMATORS = {"dt": "FairDecisionTree", "fdt": "FairDecisionTree", "fgp": "FairGeneticPruning", "flgbm": "FairLGBM"}
+_ESTIMATORS = {
+    "dt": "FairDecisionTree",
+    "fdt": "FairDecisionTree",
+    "fgp": "FairGeneticPruning",
+    "flgbm": "FairLGBM",
+}
 
 
 def load_front(directory: str | os.PathLike[str]) -> "Front":
@@ -58,18 +62,24 @@ class Front(Record, Reported):
         """
         facts = self.facts
         with self._folder(self.chosen(pick, max_gap)) as folder:
-            is_tree = facts["model"] in TREE_MODELS
+            is_tree = facts["model"] in TREES
             if not (is_tree or is_table(data)):
                 return predict(folder, data, model=model, **options)
             require(data is not None, "Give the rows to predict, as --data.")
-            graph, ids = self._read_rows(data) if is_table(data) else (load(data, label=facts["label"], **options), None)
+            graph, ids = (
+                self._read_rows(data)
+                if is_table(data)
+                else (load(data, label=facts["label"], **options), None)
+            )
             require_structure(graph, facts["structure"])
             if is_tree:
                 encoded = read_encoding(folder, needed=bool(facts["features"])).apply(graph, as_given=True)
                 scores = tree_scores(read_trees(folder), encoded, 1)
                 result = scored(graph.users.index, scores, facts["classes"], 1, 0.5)
             else:
-                result = predict(folder, graph, model=model, **options).filter(regex="^(id$|prediction$|score)")
+                result = predict(folder, graph, model=model, **options).filter(
+                    regex="^(id$|prediction$|score)"
+                )
         if ids is not None:
             result["id"] = ids.array
         present = every_column(graph)
@@ -82,7 +92,7 @@ class Front(Record, Reported):
     def model(self, pick: int | None = None, *, max_gap: float | None = None) -> Any:
         """Return a tree or an ensemble of the front as a fitted scikit-learn estimator."""
         number, name = self.chosen(pick, max_gap), self.facts["model"]
-        require(name in TREE_MODELS, f"A network is stored as the run {MODELS}/{number}. Use `predict`.")
+        require(name in TREES, f"A network is stored as the run {MODELS}/{number}. Use `predict`.")
         with self._folder(number) as folder:
             profiler, settings = read_trees(folder), json.loads((folder / SETTINGS).read_bytes())
         estimator = getattr(trees, _ESTIMATORS[name])()

@@ -65,10 +65,7 @@ def predict(
         is_same or is_elsewhere,
         f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
     )
-    structure = graph.structure()
-    for name, trained in facts["data"]["structure"].items():
-        found = structure[name]
-        require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
+    require_structure(graph, facts["data"]["structure"])
     encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
     scores = _scores(run, config, model_graph(graph, config, encoding), facts)
     if is_same:
@@ -81,6 +78,13 @@ def predict(
     return results.scored(
         graph.users.index, scores, facts["classes"], facts["positive"], config.task.threshold
     )
+
+
+def require_structure(graph: Graph, as_trained: dict[str, Any]) -> None:
+    structure = graph.structure()
+    for name, trained in as_trained.items():
+        found = structure[name]
+        require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
 
 
 def _trusted(stored: str, given: "str | type[Model] | None") -> "str | type[Model]":

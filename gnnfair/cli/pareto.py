@@ -137,8 +137,9 @@ Show = Callable[[int, int, str], None]
 
 def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show) -> tuple[Any, Any, Any]:
     from gnnfair.api.pareto import Request, find_front
+    from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
-    from gnnfair.search.options import DEFAULT_MODEL, TREE_MODELS
+    from gnnfair.search.options import DEFAULT_MODEL
     from gnnfair.search.space import read_value
 
     chosen = options.pop("model", DEFAULT_MODEL)
@@ -146,7 +147,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
     require(not more, "Give one --model. --against compares its front with others, and --study runs many.")
     for name, words in settings.items():
         name, values = name.replace("-", "_"), list(map(read_value, words))
-        if model.lower() not in TREE_MODELS:
+        if model.lower() not in TREES:
             from gnnfair.api.pareto_networks import typed
 
             values = [typed(model, name, value) for value in values]

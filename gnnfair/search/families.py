@@ -15,16 +15,16 @@ from gnnfair.errors import listing, require
 from gnnfair.evolution import Variation
 from gnnfair.extras import require_extra
 from gnnfair.models import trees
-from gnnfair.models.trees.prunings import WEIGHTS, Prunings, matrix_tree
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.profiler import Profiler, common_codes, fields_read, user_table
+from gnnfair.models.trees.prunings import WEIGHTS, Prunings, matrix_tree
 from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.record import to_json
 from gnnfair.runs.trees import write_trees
-from gnnfair.training.encoding import Encoding
 from gnnfair.search.objectives import ERRORS, Judge, Verdict, needs_scores
 from gnnfair.search.problem import Problem
 from gnnfair.search.space import Space, ladder, steps
+from gnnfair.training.encoding import Encoding
 
 SETTINGS = "settings.json"
 Choices = Mapping[str, list[Any]]
@@ -81,7 +81,8 @@ class TreeFamily(Family):
         table = user_table(graph, own_fields, self.codes)
         self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
         self.matrices = {
-            split: np.ascontiguousarray(self.columns.encode(table.iloc[rows])) for split, rows in task.splits.items()
+            split: np.ascontiguousarray(self.columns.encode(table.iloc[rows]))
+            for split, rows in task.splits.items()
         }
 
     def rows(self, split: str) -> tuple[NDArray, NDArray, NDArray]:

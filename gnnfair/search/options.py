@@ -6,7 +6,6 @@ from gnnfair.checked import Checked
 
 FRONT = "front.json"
 DEFAULT_MODEL = "fdt"
-TREE_MODELS = ("dt", "fdt", "fgp", "flgbm")
 # Population and generations, by what one model costs.
 _BUDGETS = {"dt": (150, 50), "fdt": (150, 50), "fgp": (150, 300), "flgbm": (40, 10)}
 _NETWORK_BUDGET = (12, 5)

@@ -75,7 +75,7 @@ class Encoding:
         attributes, tables, values = dict(items.attributes), dict(items.tables), dict(items.values)
         for name, known in self.attributes.items():
             is_same = list(values[name]) == known
-            codes = np.arange(len(known)) if is_same else places_among(values[name], known, name)
+            codes = np.arange(len(known)) if is_same else _places(values[name], known, name)
             if name in self.vectors and name in tables:
                 _require_same_vectors(tables[name], codes, np.array(self.vectors[name]), name)
             if is_same:
@@ -106,15 +106,13 @@ def _require_same_vectors(table: NDArray, codes: NDArray, marks: NDArray, attrib
     )
 
 
-def places_among(
-    values: Sequence[Any], known: Sequence[Any], column: str, *, may_all_be_new: bool = False
-) -> NDArray:
+def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray:
     """Return each value's place among the known ones, however it is spelled, or -1."""
     exact, loose = ({key(value): place for place, value in enumerate(known)} for key in (str, value_key))
     places = np.array([exact.get(str(value), loose.get(value_key(value), -1)) for value in values], np.int64)
     if new := [value for value, place in zip(values, places, strict=True) if place < 0]:
         require(
-            len(new) < len(values) or not known or may_all_be_new,
+            len(new) < len(values) or not known,
             f"The run never saw any of these values of {column}: {listing(new, 3)}.",
         )
         log.warning(
@@ -149,7 +147,7 @@ def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorica
     """An unseen name is a missing one."""
     if "categories" in rule:
         codes, names = pd.factorize(column)
-        places = np.append(places_among(names.tolist(), rule["categories"], column.name), -1)[codes]
+        places = np.append(_places(names.tolist(), rule["categories"], column.name), -1)[codes]
         return pd.Categorical.from_codes(places, pd.Index(rule["categories"], object))
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."

@@ -94,7 +94,7 @@ def draw(size: int, chance: NDArray, end: NDArray, state: NDArray) -> NDArray:
 
 
 @_helper
-def _cross(mother: NDArray, father: NDArray, end: NDArray, twins: NDArray, state: NDArray) -> tuple[int, int]:
+def _cross(mother: NDArray, father: NDArray, end: NDArray, twins: NDArray, state: NDArray) -> tuple:
     """Deal the parents' cuts, in order, to the rows of `twins`, and return how many each got.
 
     A child refuses a cut that is at or under its last one, and the other child is then offered it.
