@@ -2,24 +2,46 @@
 
 import json
 import os
+import re
 import tomllib
+from collections import Counter
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, listing, require
+
+
+def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """JSON and YAML would keep the last of two tables of one name, and say nothing."""
+    repeated = [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]
+    require(not repeated, f"it has {listing(repeated)} twice.")
+    return dict(pairs)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        _without_repeats([(str(name.value), None) for name, _ in node.value])
+        return super().construct_mapping(node, deep)
+
+
+# PyYAML follows YAML 1.1, in which 1e-3 is text.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789"
+)
 
 
 def _read_yaml(text: str) -> Any:
     """Given a stream, an error does not quote the line, which may hold a token."""
-    return yaml.safe_load(StringIO(text))
+    return yaml.load(StringIO(text), _Loader)
 
 
 _READERS: dict[str, Any] = {
     ".toml": tomllib.loads,
-    ".json": json.loads,
+    ".json": partial(json.loads, object_pairs_hook=_without_repeats),
     ".yaml": _read_yaml,
     ".yml": _read_yaml,
 }

@@ -16,7 +16,7 @@ from scipy import stats
 
 import gnnfair
 from gnnfair import InputError
-from gnnfair.api.experiments import open_study
+from gnnfair.api.reopening import reopen
 from tests.helpers import write_catgcn_files
 
 ROOT = Path(__file__).parent.parent
@@ -108,14 +108,14 @@ def test_a_run_is_the_one_that_train_makes(study, files):
 
 
 def test_variants_that_differ_in_one_thing_are_compared(study):
-    pairs = study.comparisons.query("metric == 'auc'").set_index(["first", "second"])
+    pairs = study.comparisons.query("metric == 'accuracy'").set_index(["first", "second"])
     assert set(pairs.index) == {
         ("catgcn", "catgcn + postprocess"),
         ("catgcn", "mlp"),
         ("catgcn + postprocess", "mlp + postprocess"),
         ("mlp", "mlp + postprocess"),
     }
-    plain = study.runs.query("mitigation == 'none'").pivot(index="seed", columns="model", values="auc")
+    plain = study.runs.query("mitigation == 'none'").pivot(index="seed", columns="model", values="accuracy")
     expected = stats.ttest_rel(plain.mlp, plain.catgcn)
     assert pairs.p["catgcn", "mlp"] == pytest.approx(expected.pvalue)
     assert pairs.difference["catgcn", "mlp"] == pytest.approx((plain.mlp - plain.catgcn).mean())
@@ -127,7 +127,7 @@ def test_the_files_keep_names_as_text(study):
     out = study.directory
     assert set(pd.read_csv(out / "results.csv").data) == {"'=1+1"}
     assert "<script>" not in (out / "report.html").read_text()
-    assert (out / "results.md").read_text().count("catgcn, published |  | 0.787 |") == 1
+    assert (out / "results.md").read_text().count("catgcn, published |  |  | 0.787 |") == 1
     assert r"\textless{}script" in (out / "results.tex").read_text()
 
 
@@ -170,6 +170,7 @@ def test_failures_are_reported_and_stop_nothing(files):
     assert result["comparisons"] == []  # the two that finished were tested on other users
     errors = " ".join(row["error"] for row in result["failures"])
     assert all(cause in errors for cause in ("a bug", "diverged", "no folder"))
+    assert "so they are not compared" in (files / "runs/failing/report.html").read_text()
     assert "Traceback" not in said
     assert "Traceback" in (files / "runs/failing/errors.log").read_text()
     if find_spec("mlflow"):
@@ -212,7 +213,7 @@ def test_interruptions_lose_and_repeat_nothing(files):
     assert "Resuming after epoch" in said
     assert first.items() <= stamps(out).items()
     unbroken = gnnfair.train(files / "data", model="mlp", seed=1, epochs=6)
-    assert open_study(out).runs.auc[1] == pytest.approx(unbroken.metrics["test"]["auc"])
+    assert reopen(out).runs.auc[1] == pytest.approx(unbroken.metrics["test"]["auc"])
 
 
 def test_the_synthetic_twin_of_the_cikm_study(tmp_path):
@@ -248,7 +249,7 @@ def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
 
 
 def test_a_stored_study_opens():
-    stored = open_study(ROOT / "tests/stored/study-format-1")
+    stored = reopen(ROOT / "tests/stored/study-format-1")
     assert stored.failures.empty
     assert list(stored.table.seeds) == [2, 2]
     assert len(stored.comparisons) > 0

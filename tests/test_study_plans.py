@@ -14,6 +14,7 @@ from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.report import markup
 from gnnfair.report.tables import table
 from gnnfair.studies import statistics
+from gnnfair.studies.identity import run_names
 from gnnfair.studies.plan import plan_of
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -75,6 +76,47 @@ def test_a_later_table_replaces_a_sweep_and_its_name():
     assert {one.options["data"] for one in found.values()} == {"elsewhere"}
 
 
+def test_a_new_place_replaces_the_files_of_the_old():
+    (recipe,) = rows("data.shop = {edge_path = 'old.csv'}", {"shop": "new"}).values()
+    assert (recipe.config().source.edge_path, recipe.options["data"]) == (None, "new")
+
+
+def test_post_processing_is_swept_and_published_figures_stand_by_the_plain_row():
+    found = rows("mitigations = ['postprocess', 'none']\nsettings.tolerance = [0, 0.1]\npublished.auc = 0.7")
+    assert [(one.repair, one.variant.published) for one in found.values()] == [
+        ({"tolerance": 0}, {}),
+        ({"tolerance": 0.1}, {}),
+        (None, {"auc": 0.7}),
+    ]
+
+
+def test_runs_that_would_differ_never_share_a_name(clicks):
+    def name(graph=clicks, **options):
+        return run_names(plan_of(options).recipes[0], 0, graph, "the same digest")
+
+    other_label = replace(clicks, usual=replace(clicks.usual, label="bin_age"))
+    assert len({name(), name(other_label), name(fused=False), name(epochs=3), name(threshold=0.4)}) == 5
+    assert name() == name(label="gender", device="cpu")
+    twins = {str(base): {"model": type("Mine", (base,), {})} for base in (int, str)}
+    with pytest.raises(InputError, match="classes of one name"):
+        plan_of({"models": twins})
+
+
+def test_yaml_as_people_write_it(tmp_path):
+    file = tmp_path / "study.yaml"
+    file.write_text("settings: {learning_rate: [1e-3, 1.5E-2]}")
+    assert [one.options["learning_rate"] for one in plan_of(read_options(file)).recipes] == [0.001, 0.015]
+    for kind in (".yaml", ".json"):
+        file.with_suffix(kind).write_text('{"override": {}, "override": {}}')
+        with pytest.raises(InputError, match="override twice"):
+            read_options(file.with_suffix(kind))
+
+
+def test_a_group_is_blamed_only_beyond_chance():
+    assert [statistics.is_steady(losses, 10, all_clear=False) for losses in (5, 8, 9)] == [False, False, True]
+    assert [statistics.is_steady(3, 3, all_clear=clear) for clear in (False, True)] == [False, True]
+
+
 def test_the_cikm_study_has_the_published_commands():
     plan = plan_of(read_options(CONFIGS / "cikm2022.toml"))
     assert (len(plan.recipes), len(plan.seeds)) == (4, 10)
@@ -100,11 +142,18 @@ def test_the_cikm_study_has_the_published_commands():
         ("mitigation = ['reweight', 'penalty']", "each in turn"),
         ("mitigations = ['rewight']", "rewight"),
         ("mitigations.x.postprocess.tolerance = 7", "tolerance"),
+        ("mitigations.'reweigth+postprocess'.postprocess = {}", "no method reweigth"),
+        ("mitigations.penalty_postprocess.postprocess = {}", "a mitigation, or name it"),
+        ("mitigations.'penalty+postprocess'.mitigation = 'penalty'", "would run penalty"),
+        ("models.a.model = ['mlp', 'rhgn']", "one model"),
+        ("models.mlp.device = 'cuda'", "under the top level"),
+        ("label = ['a', 'b']", "one label"),
+        ("datasets = ['a']", "may have: title"),
         ("seeds = [1, 1]", "count twice"),
         ("seeds = 0", "seeds must be"),
         ("seeds = 1000000000000", "seeds must be"),
         ("settings.seed = [1, 2]", "under seeds"),
-        ("settings.fused = [true, false]", "no setting to sweep"),
+        ("settings.fused = [true, false]", "under the top level"),
         ("settings.dropout = [0.1, 0.1]", "values that differ"),
         ("settings.dropout = [0.1, 7]", r"catgcn \(dropout=7\) on synthetic"),
         ("models.mlp.mitigation = 'penalty'", "under mitigations"),

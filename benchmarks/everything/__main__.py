@@ -130,9 +130,7 @@ def main(sizes, only, peers_python):
     def is_wanted(name):
         return not only or any(word in name for word in only)
 
-    print(
-        f"This machine copies {rates()[0] / 1e9:.1f} GB and multiplies {rates()[1] / 1e9:.0f} GFLOP a second.\n"
-    )
+    print(f"In a second: {rates()[0] / 1e9:.1f} GB copied, or {rates()[1] / 1e9:.0f} GFLOP multiplied.\n")
     row("What", "Input", "Whole command", "In Python", "Against", "Floor")
     print("|---" * 6 + "|")
     for words in filter(is_wanted, ["--help", "train --help", "audit --help"]):

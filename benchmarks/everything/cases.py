@@ -57,7 +57,7 @@ def of_a_graph():
     yield both("predict", "run", reads=["graph"], function=lambda: gnnfair.predict("run"), out=f"{OUT}.csv")
     yield both("audit", "run", name="`audit RUN`")
     yield both("scan", "run", name="`scan RUN`")
-    yield both("postprocess", "run", name="`postprocess RUN`", out=OUT)
+    yield both("postprocess", "run", name="`postprocess RUN`", sens_attr="sex", out=OUT)
     yield both("report", "run", function=lambda: gnnfair.make_report("run", out=OUT), out=OUT)
     yield both("sync", "run", mlflow_uri=f"{OUT}.db")
     yield both(

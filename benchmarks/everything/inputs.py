@@ -32,7 +32,7 @@ def named(prefix, codes):
 
 def write_log(size, folder, rng):
     kind, group = rng.integers(CLASSES, size=size.users), rng.integers(GROUPS, size=size.users)
-    users = {"user": named("u-", np.arange(size.users)), "kind": named("kind ", kind), "buys": kind % 2}
+    users = {"user": named("u-", np.arange(size.users)), "kind": named("kind ", kind), "sex": group % 2}
     pd.DataFrame(users | {"group": named("g", group)}).to_csv(folder / "users.csv", index=False)
     items = np.arange(size.items)
     pd.DataFrame({"item": named("i-", items), "genre": items % (30 * CLASSES)}).to_csv(

@@ -1,4 +1,4 @@
-"""What a user would write without gnnfair: `python -m benchmarks.everything.peers NAME`, in the inputs' folder.
+"""What a user would write without gnnfair: `python -m benchmarks.everything.peers NAME`, beside the inputs.
 
 Each imports only what it needs. It prints when its first call ended, and how long a warm call takes.
 """

@@ -11,13 +11,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from gnnfair.api.pages import REPORT
 from gnnfair.api.study_runs import Agenda
 from gnnfair.config import names_of, take
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, require
 from gnnfair.extras import require_extra
-from gnnfair.report import markup, studies
-from gnnfair.runs.directory import replace_file
+from gnnfair.report import markup, studies, study_tables
+from gnnfair.runs.directory import replace_file, replace_text
 from gnnfair.runs.table_files import write_table
 from gnnfair.studies.axes import named_options
 from gnnfair.studies.plan import Plan, plan_of
@@ -33,6 +34,8 @@ OnRun = Callable[[int, int, str], object]
 """Takes how many runs are settled, how many there are, and a sentence if one has just failed."""
 
 _LOCK, _ERRORS = ".lock", "errors.log"
+_TABLES = [f"{name}.{kind}" for name in ("results", "comparisons") for kind in ("csv", "md", "tex")]
+_DERIVED = [*_TABLES, "runs.csv", REPORT, _ERRORS]
 _SAME_THING = ({"seeds", "seed"}, {"device", "gpu"}, {"models", "model"}, {"mitigations", "mitigation"})
 
 
@@ -78,10 +81,6 @@ def read_study_config(
     return plan, placement, tracking
 
 
-def open_study(folder: Path) -> Study:
-    return Study.of(read_record(folder), folder)
-
-
 @contextmanager
 def _holding(folder: Path) -> Iterator[None]:
     if (folder / STUDY).exists():
@@ -107,16 +106,18 @@ def _carry_out(
     agenda = Agenda(plan, folder / RUNS)
     require(agenda.names, f"No data of the study can be read. {agenda.entries[0].error}")
     record = Record(plan.title, plan.metrics, [recipe.variant for recipe in plan.recipes], agenda.entries)
-    _write_text(folder / STUDY, record.to_json())
+    replace_text(folder / STUDY, record.to_json())
+    for name in _DERIVED:  # of an earlier config, they would outlive an interruption
+        (folder / name).unlink(missing_ok=True)
     total, missing = len(agenda.names), set(agenda.missing())
     entries, tell = {entry.run: entry for entry in agenda.entries}, on_run or (lambda *_: None)
+    tags = record.tags()
     tell(total - len(missing), total, "")
     with mirroring(tracking) as mirror:
 
         def send(name: str) -> None:
-            if name in entries:  # not a run that only feeds a post-processing
-                variant = record.variants[entries[name].variant]
-                mirror.send(agenda.folder / name, tags=[plan.title, variant.data, variant.name])
+            if name in tags:  # not a run that only feeds a post-processing
+                mirror.send(agenda.folder / name, tags[name])
 
         def settle(name: str, failure: Failure | None) -> None:
             missing.remove(name)
@@ -133,10 +134,9 @@ def _carry_out(
                 send(name)  # a tracker passes over a run that it has
         agenda.work(placement, settle)
     record = replace(record, entries=agenda.settled_entries())
-    _write_text(folder / STUDY, record.to_json())
-    (folder / _ERRORS).unlink(missing_ok=True)
+    replace_text(folder / STUDY, record.to_json())
     if traces := [f"{name}\n{failure.trace}" for name, failure in agenda.errors.items() if failure.trace]:
-        _write_text(folder / _ERRORS, "\n".join(traces))
+        replace_text(folder / _ERRORS, "\n".join(traces))
     return Study.of(record, folder)
 
 
@@ -146,13 +146,9 @@ def _write_tables(study: Study, folder: Path) -> None:
             folder / f"{name}.csv", partial(write_table, frame.drop(columns="variant", errors="ignore"))
         )
     for name, table, caption in (
-        ("results", studies.results_table(study), studies.results_caption(study)),
-        ("comparisons", studies.comparisons_table(study), studies.DIFFERENCES),
+        ("results", study_tables.results_table(study), study_tables.results_caption(study)),
+        ("comparisons", study_tables.comparisons_table(study), study_tables.DIFFERENCES),
     ):
-        _write_text(folder / f"{name}.md", markup.markdown(table, caption))
-        _write_text(folder / f"{name}.tex", markup.latex(table, caption))
-    _write_text(folder / "report.html", studies.study_page(study).html())
-
-
-def _write_text(path: Path, content: str) -> None:
-    replace_file(path, lambda draft: draft.write_text(content, encoding="utf-8"))
+        replace_text(folder / f"{name}.md", markup.markdown(table, caption))
+        replace_text(folder / f"{name}.tex", markup.latex(table, caption))
+    replace_text(folder / REPORT, studies.study_page(study).html())

@@ -48,8 +48,8 @@ def page_file(out: Out, *, of_run: Path | None = None) -> Path | None:
 
 
 def save_page(page: "Page", file: Path) -> None:
-    from gnnfair.runs.directory import replace_file
+    from gnnfair.runs.directory import replace_text
 
     content = page.html()
     file.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(file, lambda draft: draft.write_text(content, encoding="utf-8"))
+    replace_text(file, content)

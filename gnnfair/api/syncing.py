@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gnnfair.config import names_of, require_known
 from gnnfair.errors import require
+from gnnfair.studies.record import RUNS, STUDY, read_record
 from gnnfair.tracking.courier import Delivery
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
@@ -25,27 +26,31 @@ def sync(*runs: "str | os.PathLike[str] | Run | Repair", **options: Any) -> list
     tracking = Tracking(**options)
     require(tracking.trackers, "Choose a tracker: --mlflow-uri, --neptune-project or --neptune-mode offline.")
     require(runs, "Name a run's directory, or a folder of runs.")
-    folders = {folder.resolve(): folder for run in runs for folder in _runs_in(run)}
+    found = {folder.resolve(): (folder, tags) for run in runs for folder, tags in _runs_in(run).items()}
     for tracker in tracking.trackers:
         tracking.require_usable(tracker)
     with mirroring(tracking) as mirror:
-        for folder in folders.values():
-            mirror.send(folder)
+        for folder, tags in found.values():
+            mirror.send(folder, tags)
     return mirror.deliveries
 
 
-def _runs_in(run: Any) -> list[Path]:
+def _runs_in(run: Any) -> dict[Path, list[str]]:
+    """Return each run's directory with its tags."""
     place = getattr(run, "directory", run)
     require(place is not None, "This run was never written. Make it with out=.")
     require(isinstance(place, str | os.PathLike), f"sync takes runs and paths, not a {type(place).__name__}.")
     folder = Path(place).expanduser()
     require(folder.is_dir(), f"There is no folder {folder}.")
     if (folder / "run.json").is_file():
-        return [folder]
+        return {folder: []}
+    if (folder / STUDY).is_file():
+        tagged = {folder / RUNS / name: tags for name, tags in read_record(folder).tags().items()}
+        return {run: tags for run, tags in tagged.items() if run.is_dir()}
     found = [
         file.parent
         for file in sorted(folder.glob("**/*/run.json"))
         if not any(part.endswith(".partial") for part in file.relative_to(folder).parts)
     ]
     require(found, f"{folder} holds no finished run: there is no run.json in it or below it.")
-    return found
+    return {run: [] for run in found}

@@ -218,5 +218,8 @@ def _write(run: Run, encoding: Encoding, folder: Path) -> None:
 
 
 def _split_key(graph: Graph, task: Task) -> str:
-    """Equal for runs that test on the same users, in whatever order their graphs hold them."""
-    return f"{keyed.keys(graph.users.index[task.splits['test']], seed=0, purpose='test users').sum():016x}"
+    """Equal for runs that test on the same users with the same labels, in whatever order."""
+    test = task.splits["test"]
+    users = keyed.keys(graph.users.index[test], seed=0, purpose="test users")
+    labels = keyed.keys(pd.Index(map(str, task.classes)), seed=0, purpose="test labels")[task.labels[test]]
+    return f"{keyed.keys(users + labels, seed=0, purpose='test').sum():016x}"

@@ -11,7 +11,6 @@ from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain, file_progress
 from gnnfair.cli.train import RUNS, flattened
 from gnnfair.tracking.options import Tracking
-from gnnfair.workers.options import Placement
 
 if TYPE_CHECKING:
     from gnnfair.api.experiments import OnRun
@@ -27,11 +26,13 @@ def experiment(
     out: Path | None = None,
     data: tuple[str, ...] = (),
     seeds: int | None = None,
+    jobs: int | None = None,
+    threads: int | None = None,
+    cluster: str | None = None,
     device: str | None = None,
     download: Switch = False,
     dry_run: Switch = False,
     json: Switch = False,
-    placement: Annotated[Placement | None, flattened("Workers", 1)] = None,
     tracking: Annotated[Tracking | None, flattened("Tracking", 2)] = None,
 ) -> None:
     """Run models × data × settings × mitigations × seeds, and compare them. Exits with 1 if a run fails.
@@ -46,12 +47,18 @@ def experiment(
         Only these of the config's data, each as NAME or NAME=FOLDER.
     seeds
         Use this many seeds, from 0, in place of the config's.
+    jobs
+        How many workers run at once; by default one for each GPU or, without any, for each core.
+    threads
+        Threads for each worker; by default 1.
+    cluster
+        Run on the Ray cluster at HOST:PORT, or at auto on one of its nodes.
     device
         cpu keeps the runs off the GPUs.
     download
         Fetch named data sets that are not in the cache.
     dry_run
-        Check the config and list its rows, without training.
+        Check the config and list its rows with their options, without training.
     json
         Print the tables as JSON.
     """
@@ -63,10 +70,12 @@ def experiment(
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}
     options = {"seeds": seeds, "device": device, "download": download or None}
-    options |= _changed(placement) | _changed(tracking)
+    options |= {"jobs": jobs, "threads": threads, "cluster": cluster} | _changed(tracking)
     if dry_run:
         rows = _rows(experiments.read_study_config(config, chosen, options)[0])
-        lines = (f"{row['data']}: {row['name']}, {len(row['seeds'])} seeds\n" for row in rows)
+        lines = (
+            f"{row['data']}: {row['name']}, {len(row['seeds'])} seeds\n  {row['options']}\n" for row in rows
+        )
         sys.stdout.write(to_json(rows) if json else "".join(lines))
         return
     with redirect_stdout(sys.stderr), _progress() as show:
@@ -83,13 +92,21 @@ def experiment(
         sys.exit(SOME_FAILED)
 
 
-def _changed(options: Placement | Tracking | None) -> dict[str, Any]:
+def _changed(options: Tracking | None) -> dict[str, Any]:
     given = {field: getattr(options, field.name) for field in (fields(options) if options else ())}
     return {field.name: value for field, value in given.items() if value != field.default}
 
 
 def _rows(plan: "Plan") -> list[dict[str, Any]]:
-    return [{"data": one.variant.data, "name": one.variant.name, "seeds": plan.seeds} for one in plan.recipes]
+    return [
+        {"data": one.variant.data, "name": one.variant.name, "seeds": plan.seeds}
+        | {
+            "options": {"model": one.model}
+            | one.options
+            | ({} if one.repair is None else {"postprocess": one.repair})
+        }
+        for one in plan.recipes
+    ]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from gnnfair.report.page import Block, Page, Plot, Section
 from gnnfair.report.runs import Results
 from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
 from gnnfair.report.tradeoffs import Point, accuracy_against_gap
-from gnnfair.runs.repairs import REPAIR
+from gnnfair.runs.repairs import REPAIR, is_collapsed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,12 +107,8 @@ def _rankings(runs: Runs, attributes: Sequence[str], metrics: Sequence[str]) -> 
 
 def _collapsed(runs: Runs) -> Iterator[Sentence]:
     for name, run in runs.items():
-        for warning in findings.collapse_warning(_is_collapsed(run)):
+        for warning in findings.collapse_warning(is_collapsed(run.metrics)):
             yield text(f"{name}: {warning.plain}", warning.style)
-
-
-def _is_collapsed(run: Results) -> bool:
-    return run.metrics.get(REPAIR, run.metrics["test"])["collapsed"]
 
 
 def _accuracy(run: Results) -> tuple[float, tuple[float, float]]:
@@ -150,7 +146,9 @@ def _gaps(runs: Runs, attribute: str, metric: str) -> dict[str, Gap]:
 def _fairest(runs: Runs, attribute: str, metric: str) -> Sentence | None:
     """A collapsed model has no gap, and wins nothing by that."""
     gaps = _gaps(runs, attribute, metric)
-    ranked = {name: gap for name, gap in gaps.items() if not gap.reason and not _is_collapsed(runs[name])}
+    ranked = {
+        name: gap for name, gap in gaps.items() if not gap.reason and not is_collapsed(runs[name].metrics)
+    }
     what = f"{metric_title(metric)} by {attribute}"
     if len(ranked) < 2:
         return None

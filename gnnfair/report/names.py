@@ -26,4 +26,5 @@ METRIC_OF = {
 
 
 def metric_title(metric: str) -> str:
-    return " ".join(word.upper() if word in ("fpr", "fnr", "auc") else word for word in metric.split("_"))
+    words = metric.replace("val_", "validation_").split("_")
+    return " ".join(word.upper() if word in ("fpr", "fnr", "auc", "f1") else word for word in words)

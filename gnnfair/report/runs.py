@@ -104,7 +104,9 @@ def _curves(history: pd.DataFrame | None, best: int) -> Iterator[Plot]:
             Curve(words, history["epoch"], history[one]) for one, words in columns.items() if one in history
         ]
         measure = name if name == "loss" else " and ".join(curve.name for curve in curves)
-        caption = f"The {'validation ' * (name != 'loss')}{measure}, by epoch. The dotted one is kept."
+        caption = (
+            f"The {'validation ' * (name != 'loss')}{measure}, by epoch. The dotted line marks the one kept."
+        )
         yield Plot(name, partial(charts.over_epochs, curves, measure, best), caption)
 
 

@@ -74,6 +74,10 @@ def replace_file(path: Path, write: Callable[[Path], object]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def replace_text(path: Path, content: str) -> None:
+    replace_file(path, lambda draft: draft.write_text(content, encoding="utf-8"))
+
+
 def _flush(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())

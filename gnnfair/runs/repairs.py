@@ -43,6 +43,11 @@ class Repair(Reported):
         return self.evaluation.figures
 
 
+def is_collapsed(metrics: dict[str, Any]) -> bool:
+    """Of a run's metrics, post-processed or not."""
+    return metrics.get(REPAIR, metrics["test"])["collapsed"]
+
+
 def write_repair(repair: Repair, folder: Path) -> None:
     from gnnfair.runs.table_files import write_table
 

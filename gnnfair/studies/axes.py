@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, get_args
 
+import numpy as np
+
 from gnnfair.config import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
@@ -27,6 +29,8 @@ def named_options(table: Any, where: str) -> Options:
 
 
 def as_list(value: Any) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist()
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
@@ -39,30 +43,51 @@ def data_axis(given: Any) -> Axis:
 
 
 def model_axis(given: Any) -> Axis:
-    return {name: {"model": name} | options for name, options in _axis(given, "models", "model").items()}
+    axis = {name: {"model": name} | options for name, options in _axis(given, "models", "model").items()}
+    models = [options["model"] for options in axis.values()]
+    require(
+        all(isinstance(model, str | type) for model in models), "Each of models needs one model, by name."
+    )
+    classes = {model for model in models if isinstance(model, type)}
+    require(
+        len(set(map(canonical_name, classes))) == len(classes),
+        "Two models are different classes of one name, so their runs cannot be told apart. Rename one.",
+    )
+    return axis
 
 
 def mitigation_axis(given: Any) -> Axis:
-    axis = _axis(given, "mitigations", "mitigation")
+    """An entry runs the methods that it names. Its own name counts if it is made of methods."""
+    axis, known = _axis(given, "mitigations", "mitigation"), {*get_args(Method), POSTPROCESS}
     for name, options in axis.items():
-        is_only_a_name = POSTPROCESS in options and not set(_methods(name)) <= {
-            *get_args(Method),
-            POSTPROCESS,
-        }
-        methods = _methods(options.get("mitigation", () if is_only_a_name else name))
-        options["mitigation"] = tuple(method for method in methods if method != POSTPROCESS)
+        in_name = set(_methods(name))
+        # A free name must not look like a slip in a method's.
+        is_free = not in_name <= known and "+" not in name
+        require(is_free or in_name <= known, f"mitigations has no method {listing(sorted(in_name - known))}.")
+        if is_free and "mitigation" not in options:
+            claimed = [method for method in get_args(Method) if method in "+".join(in_name)]
+            require(
+                POSTPROCESS in options and not claimed,
+                f"Give mitigations.{name} a mitigation, or name it after one: {listing(sorted(known))}.",
+            )
+        methods = set(_methods(options.get("mitigation", () if is_free else name))) - {"none"}
         repair = options.pop(POSTPROCESS, POSTPROCESS in methods)
+        options["mitigation"] = tuple(sorted(methods - {POSTPROCESS}))
         if repair is not False:
+            methods.add(POSTPROCESS)
             options[POSTPROCESS] = {} if repair is True else named_options(repair, f"{name}'s {POSTPROCESS}")
+        require(
+            is_free or in_name - {"none"} == methods,
+            f"mitigations.{name} would run {'+'.join(sorted(methods)) or 'none'}. Name it so.",
+        )
     return axis
 
 
 def seeds_of(given: Any) -> list[int]:
     """A number is a count."""
-    seeds = range(given) if isinstance(given, Integral) and given is not True else given
+    seeds = range(given) if isinstance(given, Integral) and given is not True else as_list(given)
     require(
-        isinstance(seeds, list | tuple | range)
-        and 1 <= len(seeds) <= MAX_SEEDS
+        1 <= len(seeds) <= MAX_SEEDS
         and all(isinstance(seed, Integral) and 0 <= int(seed) < 2**63 for seed in seeds),
         f"seeds must be a count from 1 to {MAX_SEEDS:,} or a list of whole numbers from 0, not {given!r}.",
     )

@@ -9,12 +9,18 @@ from typing import Any
 import pandas as pd
 
 from gnnfair.errors import InputError
+from gnnfair.fairness.metrics import RATIO
 from gnnfair.runs.record import read_run
+from gnnfair.runs.repairs import REPAIR, is_collapsed
 from gnnfair.studies.record import METRICS, PERFORMANCE, RUNS, Entry, Record, Variant
 
 NAMES = ["data", "model", "mitigation", "settings"]
 GAPS = [name for name in METRICS if name not in PERFORMANCE]
-_FACTS = ["collapsed", "label", "positive_class", "test_users", "test_size", "graph", "device", "versions"]
+PENDING = "It has not run yet."
+_FACTS = [
+    *("collapsed", "postprocessed", "caution", "giveaways", "label", "positive_class", "positive_is"),
+    *("test_users", "test_size", "graph", "device", "gnnfair", "versions"),
+]
 
 
 def names_of(variant: Variant) -> dict[str, str]:
@@ -32,7 +38,14 @@ def run_figures(record: Record, folder: Path) -> pd.DataFrame:
         for entry in record.entries
         for figures in _figures(entry, folder)
     ]
-    columns = ["variant", *NAMES, "seed", "attribute", *METRICS, *(f"{name}_worse_off" for name in GAPS)]
+    columns = [
+        "variant",
+        *NAMES,
+        "seed",
+        "attribute",
+        *METRICS,
+        *(name + part for name in GAPS for part in ("_worse_off", "_clear")),
+    ]
     # As objects, so that a group 1 does not become 1.0 beside a run that names none.
     table = pd.DataFrame(rows, columns=[*columns, *_FACTS, "run", "error"], dtype=object)
     return table.astype(dict.fromkeys(METRICS, float) | {"variant": int, "seed": int})
@@ -43,7 +56,7 @@ def _figures(entry: Entry, folder: Path) -> list[dict[str, Any]]:
         return [{"error": entry.error}]
     run = folder / RUNS / entry.run
     if not run.exists():
-        return [{"error": "It has not run yet."}]
+        return [{"error": PENDING}]
     try:
         return list(_of_attributes(read_run(run)[1], json.loads((run / "metrics.json").read_bytes())))
     except (InputError, OSError, ValueError, KeyError, TypeError) as error:
@@ -52,7 +65,14 @@ def _figures(entry: Entry, folder: Path) -> list[dict[str, Any]]:
 
 def _of_attributes(facts: dict[str, Any], metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
     test = metrics["test"] | {"val_accuracy": metrics["val"]["accuracy"]}
-    shared = {name: test[name] for name in (*PERFORMANCE, "collapsed")} | {
+    repair, clues = metrics.get(REPAIR, {}), facts["data"]["determined_by_a_feature"]
+    shared = {name: test[name] for name in PERFORMANCE} | {
+        "collapsed": is_collapsed(metrics),
+        "postprocessed": bool(repair),
+        "caution": repair.get("caution"),
+        "giveaways": " ".join(f"The model can read {name} off {clue}." for name, clue in clues.items())
+        or None,
+        "gnnfair": facts["versions"]["gnnfair"],
         "label": metrics["label"],
         "positive_class": metrics["positive_class"],
         "test_users": facts["data"]["test_users"],
@@ -66,4 +86,7 @@ def _of_attributes(facts: dict[str, Any], metrics: dict[str, Any]) -> Iterator[d
         for name, gap in gaps.items():
             row[name] = math.nan if gap["gap"] is None else gap["gap"]
             row[f"{name}_worse_off"] = gap.get("worse_off")
+            parity, limits = int(name == RATIO), gap["interval"]
+            row[f"{name}_clear"] = bool(limits) and not limits[0] <= parity <= limits[1]
+            row["positive_is"] = gap.get("positive_is")
         yield row

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -20,6 +20,7 @@ from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware
 
 USUAL_SEEDS, MAX_VARIANTS, MAX_RUNS = 10, 5_000, 100_000
+_TOP = "the top level"
 _AXES = ("data", "model", "mitigation")
 # Where each of these may stand, so that a row's name always says what was run.
 _HOMES = {
@@ -28,7 +29,8 @@ _HOMES = {
     "mitigation": "mitigations",
     POSTPROCESS: "mitigations",
     "seed": "seeds",
-}
+} | dict.fromkeys(names_of(Hardware), _TOP)
+_KEYS = ("title", "seeds", "data", "models", "mitigations", "metrics", "settings", "override", "published")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,33 +65,29 @@ class _Layer:
     swept: dict[str, list[Any]]
     published: dict[str, float]
     used: set[str] = field(default_factory=set)
-    published_for: set[tuple[str, ...]] = field(default_factory=set)
 
     @classmethod
-    def of(cls, options: Options, where: str, home: str = "") -> "_Layer":
+    def of(cls, options: Options, where: str, home: str) -> "_Layer":
         fixed = dict(options)
         sweeps = named_options(fixed.pop("settings", {}), f"The settings of {where}")
         swept = {name: as_list(values) for name, values in sweeps.items()}
         for name, values in swept.items():
-            require(
-                name not in names_of(Hardware), f"{name} says where runs go, so it is no setting to sweep."
-            )
             require(name not in fixed, f"{where} has {name} both by itself and among its settings.")
             require(len(set(map(str, values))) == len(values) > 0, f"{name} needs values that differ.")
+        require(
+            len(as_list(fixed.get("label"))) == 1,
+            "A run has one label. To try several, list them under [settings].",
+        )
         for name in [*swept, *(name for name in fixed if _HOMES.get(name) != home)]:
-            require(name not in _HOMES, f"{name} cannot stand in {where}. List it under {_HOMES.get(name)}.")
+            require(
+                name not in _HOMES, f"{name} cannot stand in {where}. It belongs under {_HOMES.get(name)}."
+            )
         published = named_options(fixed.pop("published", {}), f"published in {where}")
         require(
             all(isinstance(v, int | float) and math.isfinite(v) for v in published.values()),
             "published takes numbers.",
         )
         return cls(where, fixed, swept, {metric_named(name): float(v) for name, v in published.items()})
-
-    def take_published(self, names: tuple[str, ...]) -> dict[str, float]:
-        """They stand once for a model on a data set, beside its first row."""
-        is_first = names[:2] not in self.published_for
-        self.published_for.add(names[:2])
-        return self.published if is_first else {}
 
 
 def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = None) -> Plan:
@@ -117,7 +115,7 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         {name: _Layer.of(options, f"{_HOMES[axis]}.{name}", _HOMES[axis]) for name, options in entry.items()}
         for axis, entry in zip(_AXES, entries, strict=True)
     ]
-    shared, places = _Layer.of(top, "the config"), _places(chosen_data, list(data))
+    shared, places = _Layer.of(top, "the config", _TOP), _places(chosen_data, list(data))
     recipes: list[Recipe] = []
     for names in product(*entries):
         stack = [shared, *(of_axis[name] for of_axis, name in zip(layers, names, strict=True))]
@@ -131,9 +129,22 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         *(one for _, one in overrides),
     ]:
         unused = (layer.fixed.keys() | layer.swept.keys()) - layer.used
-        require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.")
+        keys = f" Beside train's options it may have: {listing(_KEYS)}." * (layer is shared)
+        require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.{keys}")
     require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
-    return Plan(title, metrics, seeds, recipes)
+    return Plan(title, metrics, seeds, _published_once(recipes))
+
+
+def _published_once(recipes: list[Recipe]) -> list[Recipe]:
+    """Published figures stand beside one row, which is one without a mitigation if there is any."""
+    owners: dict[tuple, Recipe] = {}
+    for recipe in sorted(recipes, key=lambda one: bool(one.options["mitigation"]) or one.repair is not None):
+        variant = recipe.variant
+        owners.setdefault((variant.data, variant.model, *variant.published.items()), recipe)
+    kept = set(owners.values())
+    return [
+        one if one in kept else replace(one, variant=replace(one.variant, published={})) for one in recipes
+    ]
 
 
 def _either(top: Options, plural: str, singular: str, default: Any) -> Any:
@@ -168,11 +179,12 @@ def _override(table: Any, entries: tuple[axes.Axis, ...]) -> tuple[list[list[str
 def _recipes(names: tuple[str, ...], stack: list[_Layer], place: Any) -> Iterator[Recipe]:
     own = {name: value for layer in stack for name, value in layer.fixed.items() if name in _HOMES}
     known = {*_HOMES, *(name for kind in option_kinds(own["model"]) for name in names_of(kind))}
+    of_repair = set(names_of(goal.Settings)) - known if POSTPROCESS in own else set()
     fixed: Options = {}
     swept: dict[str, list[Any]] = {}
     for layer in stack:
         for name in [*layer.fixed, *layer.swept]:
-            if name in known and not Mitigation.would_ignore(name, own["mitigation"]):
+            if name in known | of_repair and not Mitigation.would_ignore(name, own["mitigation"]):
                 layer.used.add(name)
                 fixed.pop(name, None)
                 swept.pop(name, None)
@@ -185,18 +197,20 @@ def _recipes(names: tuple[str, ...], stack: list[_Layer], place: Any) -> Iterato
     model, repair = fixed.pop("model"), fixed.pop(POSTPROCESS, None)
     in_memory = None
     data = fixed.pop("data", None)
-    data = data if place is None else place
+    if place is not None:
+        data, fixed = place, {name: value for name, value in fixed.items() if name not in PATHS}
     if isinstance(data, str | os.PathLike):
         fixed["data"] = os.fspath(data)
     else:
         in_memory = data
-    published = {name: value for layer in stack for name, value in layer.take_published(names).items()}
+    published = {name: value for layer in stack for name, value in layer.published.items()}
     for values in product(*swept.values()):
         settings = dict(zip(swept, values, strict=True))
         shown = {name: ",".join(map(str, as_list(value))) for name, value in settings.items()}
         variant = Variant(names[0], names[1], names[2], shown, published)
-        yield _checked(Recipe(variant, model, fixed | settings, in_memory, repair))
-        published = {}
+        options = fixed | settings
+        more = {name: options.pop(name) for name in of_repair & options.keys()}
+        yield _checked(Recipe(variant, model, options, in_memory, None if repair is None else repair | more))
 
 
 def _checked(recipe: Recipe) -> Recipe:

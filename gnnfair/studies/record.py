@@ -59,6 +59,11 @@ class Record:
     variants: list[Variant]
     entries: list[Entry]
 
+    def tags(self) -> dict[str, list[str]]:
+        """By run, what a tracker is told of its place in the study."""
+        placed = ((entry.run, self.variants[entry.variant]) for entry in self.entries)
+        return {run: [self.title, variant.data, variant.name] for run, variant in placed if run}
+
     def to_json(self) -> str:
         return to_json({"format": FORMAT} | asdict(self))
 

@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from gnnfair.fairness.metrics import FROM_SCORES
 from gnnfair.studies.figures import NAMES, names_of
 from gnnfair.studies.record import METRICS, PERFORMANCE, Record, Variant
 
-LEVEL = 0.95
+ALPHA = 0.05
 _PARTS = ("", "_low", "_high", "_sd", "_n")
 _COMPARISON = ["data", "first", "second", "attribute", "metric", "seeds", "difference", "low", "high", "p"]
+_OF_SCORES = ("auc", *FROM_SCORES)
 _SAME_TEST = ("seed", "test_users", "label", "positive_class")
 
 
@@ -27,7 +29,7 @@ def mean_and_interval(values: NDArray) -> tuple[float, float, float, float, int]
     if count < 2:
         return mean, math.nan, math.nan, math.nan, count
     deviation = float(values.std(ddof=1))
-    half = float(special.stdtrit(count - 1, (1 + LEVEL) / 2)) * deviation / math.sqrt(count)
+    half = float(special.stdtrit(count - 1, 1 - ALPHA / 2)) * deviation / math.sqrt(count)
     return mean, mean - half, mean + half, deviation, count
 
 
@@ -38,6 +40,11 @@ def paired_p(differences: NDArray) -> float:
         # Small test sets can give every seed the same difference. Its signs are then all there is to test.
         return 1.0 if abs(mean) <= 1e-12 else 2.0 ** (1 - count)
     return float(2 * special.stdtr(count - 1, -abs(mean) * math.sqrt(count) / deviation))
+
+
+def is_steady(losses: int, seeds: int, *, all_clear: bool) -> bool:
+    """Whether a group loses too often for chance, or in every run and there by a clear gap."""
+    return (losses == seeds and all_clear) or 2 * special.bdtrc(losses - 1, seeds, 0.5) <= ALPHA
 
 
 def holm(p: NDArray) -> NDArray:
@@ -75,11 +82,24 @@ def compare(record: Record, runs: pd.DataFrame) -> pd.DataFrame:
         for (attribute, metric), before in values.get(first, {}).items():
             after = values.get(second, {}).get((attribute, metric), {})
             differences = np.array([after[test] - value for test, value in before.items() if test in after])
-            if len(differences) > 1:
+            is_same_score = metric in _OF_SCORES and not differences.any()  # as after post-processing
+            if len(differences) > 1 and not is_same_score:
                 figures = len(differences), *mean_and_interval(differences)[:3], paired_p(differences)
                 rows.append((*names, attribute, metric, *figures))
     table = pd.DataFrame(rows, columns=_COMPARISON)
     return table.assign(p_holm=holm(table["p"].to_numpy(float)))
+
+
+def unpaired(record: Record, finished: pd.DataFrame) -> list[tuple[Variant, Variant]]:
+    """Return the pairs that would be compared, had they been tested alike."""
+    tests: dict[int, dict[int, tuple]] = {}
+    for row in finished.to_dict("records"):
+        tests.setdefault(row["variant"], {})[row["seed"]] = tuple(row[name] for name in _SAME_TEST)
+    return [
+        (record.variants[first], record.variants[second])
+        for first, second in _pairs(record.variants)
+        if any(tests.get(second, {}).get(seed, test) != test for seed, test in tests.get(first, {}).items())
+    ]
 
 
 def _values(record: Record, finished: pd.DataFrame) -> dict[int, dict[tuple, dict[tuple, float]]]:

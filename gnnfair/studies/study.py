@@ -8,7 +8,7 @@ import pandas as pd
 
 from gnnfair.display import Reported
 from gnnfair.studies.figures import NAMES, run_figures
-from gnnfair.studies.record import FORMAT, Record
+from gnnfair.studies.record import FORMAT, PERFORMANCE, Record
 from gnnfair.studies.statistics import compare, summarise
 
 
@@ -30,6 +30,10 @@ class Study(Reported):
     @property
     def failures(self) -> pd.DataFrame:
         return self.runs.loc[self.runs["error"].notna(), ["variant", *NAMES, "seed", "error"]]
+
+    @property
+    def gaps(self) -> list[str]:
+        return [metric for metric in self.record.metrics if metric not in PERFORMANCE]
 
     def to_dict(self) -> dict[str, Any]:
         tables = {"table": self.table, "comparisons": self.comparisons, "failures": self.failures}
