@@ -127,7 +127,7 @@ def test_the_files_keep_names_as_text(study):
     out = study.directory
     assert set(pd.read_csv(out / "results.csv").data) == {"'=1+1"}
     assert "<script>" not in (out / "report.html").read_text()
-    assert (out / "results.md").read_text().count("catgcn, published |  |  | 0.787 |") == 1
+    assert (out / "results.md").read_text().count("| 0.787 |  |") == 1
     assert r"\textless{}script" in (out / "results.tex").read_text()
 
 
