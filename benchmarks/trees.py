@@ -58,15 +58,15 @@ def inputs(folder):
     yield "continuous, 8 groups", continuous(5000, 50, 8)
 
 
-def least_seconds(*jobs, budget=2):
-    """Take turns, after one that loads the kernels, and return each job's best time."""
+def least_seconds(*jobs, budget=4):
+    """Take turns, after one that loads the kernels, and return each job's least CPU time."""
     times, started = [], time.perf_counter()
     while len(times) < 4 or time.perf_counter() - started < budget:
         times.append([])
         for job in jobs:
-            before = time.perf_counter()
+            before = time.process_time()
             job()
-            times[-1].append(time.perf_counter() - before)
+            times[-1].append(time.process_time() - before)
     return np.min(times[1:], axis=0)
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -30,6 +30,7 @@ class BoostingRows:
     dataset: Any
     cells: NDArray[np.uint8]
     is_category: NDArray[np.bool_]
+    threads: int
 
     @classmethod
     def of(
@@ -39,33 +40,36 @@ class BoostingRows:
         groups: ArrayLike | None = None,
         *,
         is_category: ArrayLike | None = None,
+        threads: int = 0,
     ) -> "BoostingRows":
         """Take numbers (NaN where missing), labels 0 and 1, and groups numbered from 0."""
         matrix = as_matrix(X)
-        rows = cls._binned(matrix, y, groups, as_flags(is_category, matrix.shape[1]), None)
+        cells, flags = as_cells(y, groups, len(matrix)), as_flags(is_category, matrix.shape[1])
+        dataset = _binned(matrix, cells, flags, threads, None)
         require(
-            any(map(rows.dataset.feature_num_bin, range(matrix.shape[1]))),
+            any(map(dataset.feature_num_bin, range(matrix.shape[1]))),
             "LightGBM has nothing to split: each feature is constant, or there are too few rows.",
         )
-        return rows
+        return cls(dataset, cells, flags, threads)
 
     def validation(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> "BoostingRows":
         """Put other rows in these bins, to stop early on."""
-        return self._binned(as_matrix(X, len(self.is_category)), y, groups, self.is_category, self.dataset)
-
-    @classmethod
-    def _binned(
-        cls, matrix: NDArray, y: ArrayLike, groups: ArrayLike | None, is_category: NDArray, reference: Any
-    ) -> "BoostingRows":
+        matrix = as_matrix(X, len(self.is_category))
         cells = as_cells(y, groups, len(matrix))
-        dataset = _lightgbm().Dataset(
-            matrix,
-            cells & 1,
-            reference=reference,
-            categorical_feature=np.flatnonzero(is_category).tolist(),
-            params=dict(_BINNING),
+        return replace(
+            self, dataset=_binned(matrix, cells, self.is_category, self.threads, self.dataset), cells=cells
         )
-        return cls(dataset.construct(), cells, is_category)
+
+
+def _binned(matrix: NDArray, cells: NDArray, is_category: NDArray, threads: int, reference: Any) -> Any:
+    dataset = _lightgbm().Dataset(
+        matrix,
+        cells & 1,
+        reference=reference,
+        categorical_feature=np.flatnonzero(is_category).tolist(),
+        params=_BINNING | {"num_threads": threads},
+    )
+    return dataset.construct()
 
 
 @dataclass(frozen=True, eq=False)

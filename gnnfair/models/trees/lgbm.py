@@ -67,7 +67,8 @@ class FairLGBM(FairClassifier):
         weight = self._positive_weight(params.pop("class_weight"), training.labels)
         settings = BoostingSettings(seed=params.pop("random_state") or 0, positive_weight=weight, **params)
         require_groups(settings.fair_param, sensitive)
-        rows, validation = BoostingRows.of(*training, is_category=self.columns_.is_category), None
+        rows = BoostingRows.of(*training, is_category=self.columns_.is_category, threads=self._threads)
+        validation = None
         if X_val is not None:
             require_groups(settings.fair_param, sensitive_val, "sensitive_val")
             validation = rows.validation(*self._read_validation(X_val, y_val, sensitive_val))
