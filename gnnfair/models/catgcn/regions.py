@@ -11,8 +11,8 @@ from gnnfair.graph.neighbours import Neighbours
 from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.catgcn.settings import CatGCNSettings
 
-# At the peak of METIS and of our copies for it.
-_METIS_BYTES_AN_EDGE = 30
+# Measured on the JD shape, at the peak of METIS and of our copies for it.
+_METIS_BYTES_A_PAIR = 60
 
 
 class Region(nn.Module):
@@ -45,7 +45,7 @@ def partition(neighbours: Neighbours, settings: CatGCNSettings) -> NDArray:
     import pymetis
 
     neighbours.require_listable(
-        "--clustering-method metis", "The method random lists no pairs.", bytes_a_pair=_METIS_BYTES_AN_EDGE
+        "--clustering-method metis", "The method random lists no pairs.", bytes_a_pair=_METIS_BYTES_A_PAIR
     )
     matrix = neighbours.matrix().copy()
     matrix.setdiag(False)

@@ -60,7 +60,8 @@ def product_gradients(
     """Return the gradient of `product`'s weight, with that of its bias as one more row."""
     partial_sums = blank(n_parts(), x.shape[1] + 1, grad.shape[1])
     _multiply_backward(x, np.arange(len(x)) if rows is None else rows, grad, slope, partial_sums)
-    return partial_sums.sum(0)
+    with np.errstate(all="ignore"):  # the training loop reports divergence
+        return partial_sums.sum(0)
 
 
 class _Linear(torch.autograd.Function):

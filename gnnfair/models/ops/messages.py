@@ -58,7 +58,8 @@ def _can_fuse(own: Tensor, sources: Tensor, starts: Tensor, edges: Tensor, maps:
     return (
         width % LANES == 0
         and width <= _WIDEST
-        and own.shape[1:] == sources.shape[1:] == maps.output.shape[1:] == (width,)
+        and own.shape[1:] == sources.shape[1:] == (width,)
+        and maps.query.shape == maps.key.shape == maps.value.shape == maps.output.shape == (width, width)
         and are_edges(starts, edges, len(own), len(sources))
     )
 
