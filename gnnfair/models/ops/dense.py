@@ -22,7 +22,7 @@ from gnnfair.models.ops.dispatch import (
     pad_rows,
     trim_rows,
 )
-from gnnfair.models.ops.simd import LANES, add_to, load, prefetch, splat, store
+from gnnfair.models.ops.simd import CACHE_LINE, LANES, add_to, load, prefetch, splat, store
 
 _NO_SLOPE = np.empty((0, 0), np.float32)
 
@@ -93,11 +93,14 @@ def _multiply(
         i0 = 4 * tile
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
         r0, r1, r2, r3 = rows[i0], rows[i1], rows[i2], rows[i3]
+        for k in range(0, 4 * width, CACHE_LINE):  # the next tile's results
+            prefetch(out, i0 + 4, k)
+            prefetch(slope, i0 + 4, k)
         for k in range(0, width, LANES):
             y0 = y1 = y2 = y3 = load(bias, 0, k)
             for j in range(table.shape[1]):
                 # A line at a time, so that fetching a later tile overlaps the arithmetic.
-                prefetch(table, rows[min(i0 + 8 + (j & 3), last)], j)
+                prefetch(table, rows[min(i0 + 16 + (j & 3), last)], j)
                 w = load(weight, j, k)
                 y0 += splat(table[r0, j]) * w
                 y1 += splat(table[r1, j]) * w
@@ -150,5 +153,7 @@ def _one_row(rows: NDArray, grad: NDArray, slope: NDArray, i: int, k: int, stop:
     """Return a row and its gradient. Past `stop`, the last row fills the tile, with a gradient of zero."""
     if i >= stop:
         return np.uint64(rows[stop - 1]), splat(0)
-    prefetch(grad, i + 16, k)
+    for line in range(k, k + LANES, CACHE_LINE):
+        prefetch(grad, i + 8, line)
+        prefetch(slope, i + 8, line)
     return np.uint64(rows[i]), load(grad, i, k) * load(slope, i, k) if len(slope) else load(grad, i, k)
