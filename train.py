@@ -1,8 +1,6 @@
 """`python train.py ARGS` is `gnnfair train ARGS`."""
 
-import sys
-
-from gnnfair.cli import main
+from gnnfair.cli import run_process
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    run_process("train")

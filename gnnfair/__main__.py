@@ -1,3 +1,3 @@
-from gnnfair.cli import main
+from gnnfair.cli import run_process
 
-main()
+run_process()

@@ -11,6 +11,14 @@ from gnnfair.errors import InputError, listing, require
 
 _hints: Any = lru_cache(get_type_hints)  # a search makes thousands of settings
 
+# The original RHGN's names for options that both models have.
+_ALIASES = {"data_dir": "data", "n_epoch": "epochs", "max_lr": "learning_rate"}
+
+
+def option_name(spelling: str) -> str:
+    name = spelling.replace("-", "_")
+    return _ALIASES.get(name, name)
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")

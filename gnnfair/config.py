@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gnnfair.checked import flag
+from gnnfair.checked import flag, option_name
 from gnnfair.data_process.options import Source
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import canonical_name, settings_class
@@ -19,13 +19,6 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "catgcn"
 RUNS = Path("runs")  # where results go without --out
-# The original RHGN's names for options that both models have.
-ALIASES = {"data_dir": "data", "n_epoch": "epochs", "max_lr": "learning_rate"}
-
-
-def option_name(spelling: str) -> str:
-    name = spelling.replace("-", "_")
-    return ALIASES.get(name, name)
 
 
 def names_of(kind: type) -> list[str]:

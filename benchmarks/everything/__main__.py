@@ -26,7 +26,8 @@ from benchmarks.everything import cases, inputs
 from benchmarks.everything.peers import in_memory
 from benchmarks.speed import ROOT
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT.absolute())}
+# An installed package has its bytecode.
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT.absolute()), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def best(work, before=lambda: None, seconds=1.5):

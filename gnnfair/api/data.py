@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from gnnfair.config import Config, names_of, option_name, require_known, take
+from gnnfair.checked import option_name
+from gnnfair.config import Config, names_of, require_known, take
 from gnnfair.data_process.loading import load_graph
 from gnnfair.data_process.objects import from_object
 from gnnfair.data_process.options import Source

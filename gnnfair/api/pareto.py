@@ -16,8 +16,8 @@ from gnnfair.api.data import graph_for, split_data
 from gnnfair.api.pages import REPORT
 from gnnfair.api.pareto_data import is_table, table_graph
 from gnnfair.api.pareto_fronts import Front, load_front
-from gnnfair.checked import flag
-from gnnfair.config import names_of, option_name, take
+from gnnfair.checked import flag, option_name
+from gnnfair.config import names_of, take
 from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.columns import name_of

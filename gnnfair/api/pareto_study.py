@@ -13,7 +13,7 @@ import pandas as pd
 
 from gnnfair.api.pages import REPORT
 from gnnfair.api.pareto import Loaded, Request, Search
-from gnnfair.config import option_name
+from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
 from gnnfair.report import fronts as reports

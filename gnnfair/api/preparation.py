@@ -9,8 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gnnfair.checked import flag
-from gnnfair.config import option_name, take
+from gnnfair.checked import flag, option_name
+from gnnfair.config import take
 from gnnfair.data_process.files import File, existing, open_folder
 from gnnfair.data_process.fingerprint import fingerprint
 from gnnfair.data_process.recipes.options import ClickOptions, JDOptions, TableOptions

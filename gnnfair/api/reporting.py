@@ -10,7 +10,7 @@ from gnnfair.api import scanning
 from gnnfair.api.pages import REPORT, Out, page_file, save_page
 from gnnfair.api.reopening import reopen
 from gnnfair.api.samples import Names, as_names
-from gnnfair.config import option_name
+from gnnfair.checked import option_name
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import Audit, ConditionalParity, Scan

@@ -1,11 +1,12 @@
 """The `gnnfair` command."""
 
+import gc
 import io
 import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gnnfair.cli import flags, train
+from gnnfair.cli import flags
 from gnnfair.cli.output import complain, notes_on_stderr
 from gnnfair.errors import InputError
 from gnnfair.tracking.secrets import redacted, secrets_in
@@ -13,6 +14,7 @@ from gnnfair.tracking.secrets import redacted, secrets_in
 BAD_INPUT, INTERRUPTED = 2, 130
 # Each is the function or App of its name in the module of its name, imported when it is called.
 COMMANDS = {
+    "train": "Train a model, and report its accuracy and fairness on the test users.",
     "predict": "Reload a run, and write a prediction for every user.",
     "prepare": "Build a graph from raw logs or from your own tables.",
     "describe": "Show the bias that is in the data before any training.",
@@ -41,18 +43,10 @@ def main(arguments: list[str] | None = None) -> None:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    is_train = tokens[:1] == ["train"]
     try:
         with notes_on_stderr():
-            command, rest = train.command(tokens[1:] if is_train else [])
-            app.command(command)
-            for name, summary in COMMANDS.items():
-                app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)
-            app(
-                ["train", *rest] if is_train else flags.normalise(tokens),
-                exit_on_error=False,
-                print_error=False,
-            )
+            _add_commands(app, tokens)
+            app(flags.normalise(tokens), exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         complain(redacted(f"error: {error}", secrets_in(tokens)))
         sys.exit(BAD_INPUT)
@@ -60,3 +54,22 @@ def main(arguments: list[str] | None = None) -> None:
         resumes = tokens[:1] in (["train"], ["experiment"], ["pareto"])
         complain("Interrupted." + (" The same command goes on from here." if resumes else ""))
         sys.exit(INTERRUPTED)
+
+
+def run_process(*first: str) -> None:
+    """Be the whole process. Looking for cycles among the libraries' objects slows a short command."""
+    gc.set_threshold(100_000)  # training lowers it again
+    try:
+        main([*first, *sys.argv[1:]])
+    finally:
+        gc.freeze()
+
+
+def _add_commands(app: App, tokens: list[str]) -> None:
+    for name, summary in COMMANDS.items():
+        if name == "train" and tokens[:1] == [name]:
+            from gnnfair.cli import train
+
+            app.command(train.command(tokens[1:]))  # its flags depend on the model
+        else:
+            app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)

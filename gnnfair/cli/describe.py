@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import file_progress
-from gnnfair.cli.train import flattened
 from gnnfair.data_process.options import Source
 
 

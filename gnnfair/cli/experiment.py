@@ -7,9 +7,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from gnnfair.cli.flags import Switch
+from gnnfair.cli.flags import Switch, flattened
 from gnnfair.cli.output import complain, file_progress
-from gnnfair.cli.train import RUNS, flattened
+from gnnfair.config import RUNS
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:

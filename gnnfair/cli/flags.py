@@ -3,15 +3,18 @@
 from argparse import ArgumentError, ArgumentParser
 from typing import Annotated, Any, get_args
 
-from cyclopts import App, ArgumentCollection, Parameter
+from cyclopts import App, ArgumentCollection, Group, Parameter
 
-from gnnfair.checked import flag
-from gnnfair.config import option_name
-from gnnfair.config_files import read_options
+from gnnfair.checked import flag, option_name
 from gnnfair.errors import InputError, listing, require
 
 Switch = Annotated[bool, Parameter(negative=())]
 """A flag that is off unless given."""
+
+
+def flattened(title: str, order: int) -> Parameter:
+    """A dataclass's fields as flags, under a title in the help."""
+    return Parameter(name="*", group=Group(title, sort_key=order))
 
 
 def normalise(tokens: list[str]) -> list[str]:
@@ -62,6 +65,8 @@ def model_and_config(tokens: list[str]) -> tuple[str | None, str | None]:
 
 
 def read_config(path: str) -> dict[str, Any]:
+    from gnnfair.config_files import read_options
+
     options = read_options(path)
     sections = [name for name, value in options.items() if isinstance(value, dict)]
     require(not sections, f"{path} must hold its options at the top level, not under {listing(sections)}.")

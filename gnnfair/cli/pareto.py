@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from gnnfair.checked import flag
 from gnnfair.cli.flags import Switch, read_config
 from gnnfair.cli.output import complain, file_progress
-from gnnfair.cli.train import RUNS
+from gnnfair.config import RUNS
 from gnnfair.errors import listing, require
 
 NO_MODEL_MEETS_THE_BOUND = 1

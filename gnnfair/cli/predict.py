@@ -8,8 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain
-from gnnfair.cli.train import flattened
 from gnnfair.data_process.options import Source
 from gnnfair.errors import require
 from gnnfair.training.options import Hardware

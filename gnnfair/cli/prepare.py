@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain, file_progress
-from gnnfair.cli.train import flattened
 from gnnfair.data_process.recipes.options import ClickOptions, JDOptions, TableOptions
 from gnnfair.errors import require
 

@@ -6,10 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, Parameter
 from cyclopts.config import Dict
 
 from gnnfair.cli import flags
+from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain, epoch_progress
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config
 from gnnfair.data_process.options import Source
@@ -22,12 +23,8 @@ from gnnfair.training.options import Hardware, TaskOptions
 DEVICE_FLAGS = {"device", "gpu"}  # two ways to say one thing
 
 
-def flattened(title: str, order: int) -> Parameter:
-    return Parameter(name="*", group=Group(title, sort_key=order))
-
-
-def command(tokens: list[str]) -> tuple[App, list[str]]:
-    """Return the command with the chosen model's flags, and the tokens for it to parse."""
+def command(tokens: list[str]) -> App:
+    """Return the command with the chosen model's flags."""
     tokens = flags.normalise(tokens)
     chosen, config_file = flags.model_and_config(tokens)
     from_file = flags.read_config(config_file) if config_file else {}
@@ -73,7 +70,7 @@ def command(tokens: list[str]) -> tuple[App, list[str]]:
     app = App(
         name="train", default_command=train, config=[defaults, flags.refuse_fractions], version_flags=[]
     )
-    return app, tokens
+    return app
 
 
 def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool) -> None:
@@ -93,3 +90,7 @@ def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool)
         else:
             Console().print(report.summary(run))
         complain(f"Saved the run in {run.directory}")
+
+
+train = command([])
+"""With the default model's flags, for help that is asked for before the command's name."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pymoo.operators.crossover.sbx import cross_sbx
 from pymoo.operators.mutation.pm import mut_pm
 
-from gnnfair.config import option_name
+from gnnfair.checked import option_name
 from gnnfair.errors import InputError, require
 
 MAX_VALUES = 10_000

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gnnfair.config import option_name
+from gnnfair.checked import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import canonical_name
