@@ -4,13 +4,16 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test test-install lint benchmark gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
+
+test-install:
+	PYTHON="$(PYTHON)" TORCH="$(TORCH)" .ci/install
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -23,6 +26,8 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.prepare
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.study
+	$(BIN)/python -m benchmarks.everything
 
 gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.gpu

@@ -1,6 +1,7 @@
 """Choosing the device, and setting the process up for fast, repeatable work on it."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -35,6 +36,7 @@ def running_on(hardware: Hardware) -> Iterator[torch.device]:
         torch.random.fork_rng(gpus),
         _deterministic(device),
         _reusing_memory(),
+        _collecting_often(),
         use_kernels(hardware.fused),
     ):
         yield device
@@ -72,6 +74,17 @@ def _deterministic(device: torch.device) -> Iterator[None]:
     finally:
         torch.set_deterministic_debug_mode(mode)
         torch.utils.deterministic.fill_uninitialized_memory = fills  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _collecting_often() -> Iterator[None]:
+    """The command line collects cycles seldom, but one in a model's step may hold large tensors."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(min(thresholds[0], 2000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @contextmanager
