@@ -86,8 +86,11 @@ def chosen(runs, aim):
     """Return the most accurate run within the aim on the validation users, or else the nearest to it.
 
     Each seed chooses by itself, since its validation users are among another's test users. A
-    post-processing rule is fitted on them, so they cannot judge it too.
+    post-processing rule is fitted on them, so they cannot judge it too. A seed that lacks some of the
+    candidates chooses nothing.
     """
+    candidates = runs.groupby("seed").method.transform("size")
+    runs = runs[candidates == runs.method.nunique()]
     runs = runs[~runs.val_collapsed & ~runs.method.str.endswith("post-processing")]
     excess = (runs[[f"val_{name}" for name in GAPS]] - aim).clip(lower=0).sum(axis=1, skipna=False)
     ranked = runs.assign(excess=excess).sort_values(["excess", "val_accuracy"], ascending=[True, False])
@@ -102,8 +105,8 @@ def cell(values):
 
 def print_table(results):
     table = pd.read_json(results, lines=True)
-    print("| Data | Method | Accuracy | Balanced | AUC | Parity gap | Opportunity gap | Collapsed |")
-    print("|---" * 8 + "|")
+    print("| Data | Method | Seeds | Accuracy | Balanced | AUC | Parity gap | Opportunity gap | Collapsed |")
+    print("|---" * 9 + "|")
     for data in DATA:
         runs = table[table.data == data]
         rows = {name: runs[runs.method == name] for name in methods(data) if not name[-1].isdigit()}
@@ -112,7 +115,9 @@ def print_table(results):
         ).items():
             if len(some):
                 cells = [cell(some[f"test_{column}"]) for column in (*SCORES, *GAPS)]
-                print(f"| {data} | {name} | {' | '.join(cells)} | {some.test_collapsed.sum() or ''} |")
+                print(
+                    f"| {data} | {name} | {len(some)} | {' | '.join(cells)} | {some.test_collapsed.sum() or ''} |"
+                )
 
 
 if __name__ == "__main__":
