@@ -115,9 +115,8 @@ def print_table(results):
         ).items():
             if len(some):
                 cells = [cell(some[f"test_{column}"]) for column in (*SCORES, *GAPS)]
-                print(
-                    f"| {data} | {name} | {len(some)} | {' | '.join(cells)} | {some.test_collapsed.sum() or ''} |"
-                )
+                row = [data, name, len(some), *cells, some.test_collapsed.sum() or ""]
+                print(f"| {' | '.join(map(str, row))} |")
 
 
 if __name__ == "__main__":

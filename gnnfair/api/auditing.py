@@ -9,7 +9,8 @@ import pandas as pd
 
 from gnnfair import fairness
 from gnnfair.api.pages import Out, page_file, save_page
-from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
+from gnnfair.api.samples import Names, Sample, Source, note_reversed_scores, open_sample
+from gnnfair.api.scored import column_names
 from gnnfair.display import Reported
 from gnnfair.errors import require
 from gnnfair.fairness import Audit, ConditionalParity
@@ -73,13 +74,13 @@ def audit(
     out: Out = None,
 ) -> Audits:
     """Audit a run's test users, or every row of a file. The options are the flags of `gnnfair audit`."""
-    attributes, factors, file = as_names(sens_attr), as_names(given), page_file(out)
+    attributes, factors, file = column_names(sens_attr), column_names(given), page_file(out)
     require(
         factors or not (categorical or bins is not None or min_size != MIN_SIZE),
         "--bins, --categorical and --min-size are for the factors of --given. Give one.",
     )
-    others = {"--sens-attr": attributes, "--given": factors, "--weight": as_names(weight)}
-    others["--categorical"] = as_names(categorical)
+    others = {"--sens-attr": attributes, "--given": factors, "--weight": column_names(weight)}
+    others["--categorical"] = column_names(categorical)
     sample = open_sample(
         source, others, label=label, score=score, prediction=prediction, unlabelled=unlabelled
     )

@@ -9,7 +9,8 @@ from typing import Any
 from gnnfair.api import scanning
 from gnnfair.api.pages import REPORT, Out, page_file, save_page
 from gnnfair.api.reopening import reopen
-from gnnfair.api.samples import Names, as_names
+from gnnfair.api.samples import Names
+from gnnfair.api.scored import column_names
 from gnnfair.checked import option_name
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
@@ -38,7 +39,7 @@ def make_report(*sources: Any, out: Out = None, scan: bool = True, metric: Names
     """
     require(sources, "Name a run, or several to compare.")
     require(len(sources) <= MAX_RUNS, f"One page compares up to {MAX_RUNS} runs. For more, run a study.")
-    metrics = [option_name(name) for name in as_names(metric)]
+    metrics = [option_name(name) for name in column_names(metric)]
     unknown = [name for name in metrics if name not in metric_names()]
     require(not unknown, f"There is no metric {listing(unknown)}. Choose from: {listing(metric_names())}.")
     require(len(sources) > 1 or not metrics, "--metric is for comparing runs. A run's page has every metric.")

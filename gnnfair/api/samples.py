@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
-from gnnfair.api.scored import TableSource, open_scored, read_scored, run_in
+from gnnfair.api.scored import TableSource, column_names, open_scored, read_scored, run_in
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
@@ -41,7 +41,7 @@ class Sample:
 
     def columns(self, names: Names, categorical: Names = ()) -> pd.DataFrame:
         """Return these columns. Numbers in the `categorical` ones are codes, and never put in bins."""
-        wanted, coded = ([self._named(name) for name in as_names(part)] for part in (names, categorical))
+        wanted, coded = ([self._named(name) for name in column_names(part)] for part in (names, categorical))
         unused = [name for name in coded if name not in wanted]
         require(not unused, f"--categorical names {listing(unused)}, which is not among the columns in use.")
         return self.table[list(dict.fromkeys(wanted))].astype(dict.fromkeys(coded, "category"))
@@ -54,10 +54,6 @@ class Sample:
 
     def _named(self, name: str) -> str:
         return self.run.column_named(name) if self.run else name
-
-
-def as_names(names: Names | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
 
 
 def note_reversed_scores(auc: Rate) -> None:
@@ -79,7 +75,9 @@ def open_sample(
     """`others` has, by flag, the further columns to read."""
     place = run_in(source)
     if place is None:
-        return _of_table(cast("TableSource", source), others, label, prediction, as_names(score), unlabelled)
+        return _of_table(
+            cast("TableSource", source), others, label, prediction, column_names(score), unlabelled
+        )
     run = RunTables.of(place)
     options = {"label": label, "prediction": prediction, "score": score, "unlabelled": unlabelled}
     given = [flag(name) for name, value in options.items() if value]
@@ -109,7 +107,11 @@ def _of_table(
     unlabelled: str | None,
 ) -> Sample:
     require(label or not unlabelled, "--unlabelled needs a --label.")
-    wanted = others | {"--label": as_names(label), "--prediction": as_names(prediction), "--score": score}
+    wanted = others | {
+        "--label": column_names(label),
+        "--prediction": column_names(prediction),
+        "--score": score,
+    }
     opened = open_scored(source, [*chain(*wanted.values()), "split"])
     (table, _), classes = read_scored(opened, wanted, optional=["split"]), []
     path = source if isinstance(source, str | os.PathLike) else opened

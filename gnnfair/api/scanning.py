@@ -9,7 +9,8 @@ import numpy as np
 
 from gnnfair import fairness
 from gnnfair.api.pages import Out, page_file, save_page
-from gnnfair.api.samples import Names, Sample, Source, as_names, note_reversed_scores, open_sample
+from gnnfair.api.samples import Names, Sample, Source, note_reversed_scores, open_sample
+from gnnfair.api.scored import column_names
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
@@ -44,8 +45,8 @@ def scan(
     **options: Any,
 ) -> Scan:
     """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
-    names, file = as_names([*as_names(features), *(subgroup or ())]), page_file(out)
-    others = {"--features": names, "--categorical": as_names(categorical)}
+    names, file = column_names([*column_names(features), *(subgroup or ())]), page_file(out)
+    others = {"--features": names, "--categorical": column_names(categorical)}
     sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled)
     run, rows = sample.run, Rows(slice(None), 0)
     if run is None:
