@@ -9,12 +9,14 @@ evenly spaced generations of that same search.
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.fairness_speed import beside, header, row, seconds
 from gnnfair.api.pareto import Request, Search
+from gnnfair.evolution import evolve
 from gnnfair.search.scoring import Memory
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
@@ -30,28 +32,27 @@ def cpu_seconds(work):
 def searched(file, model):
     """Return the family, the seconds of each generation, and some generations' children."""
     request = Request.of(file, model, ADULT | {"seed": 100})
-    loaded = request.load()
-    Search(Request.of(file, model, ADULT | {"population": 4, "generations": 2}), loaded).run(
-        Memory(), None, keep=False
+    search, memory, ends = Search(request, request.load()), Memory(), {}
+    family, objectives = search.family, search.objectives
+    list(
+        evolve(family.variation, partial(family.scores, objectives=objectives), size=4, generations=2, seed=0)
     )
-    search, broods, ends = Search(request, loaded), [], {}
-    breed = type(search.family.variation).children
-
-    class Watched(type(search.family.variation)):
-        def children(self, *arguments):
-            broods.append(breed(self, *arguments))
-            return broods[-1]
-
-    object.__setattr__(search.family.variation, "__class__", Watched)
     ends[0] = time.process_time()
     search.run(
-        Memory(),
-        None,
-        keep=False,
-        on_progress=lambda now: ends.setdefault(now.generation, time.process_time()),
+        memory, None, keep=False, on_progress=lambda now: ends.setdefault(now.generation, time.process_time())
     )
+
+    broods = []
+
+    def replayed(genomes):
+        broods.append(genomes)
+        if model == "fgp":
+            return family.scores(genomes, objectives)
+        return np.array([memory.scores[tuple(genome)] for genome in genomes.tolist()])
+
+    list(evolve(family.variation, replayed, size=150, generations=search.generations, seed=search.seed))
     step = len(broods) // SAMPLES
-    return search.family, np.diff(list(ends.values())), broods[step // 2 :: step][:SAMPLES]
+    return family, np.diff(list(ends.values())), broods[step // 2 :: step]
 
 
 def fair_tree(file):

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import moocore
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 
@@ -61,34 +62,52 @@ def evolve(
 
 def survivors(genomes: NDArray, scores: NDArray, size: int) -> Population:
     """Keep the best `size`. Of those with equal scores only the first stays, so copies crowd nobody out."""
-    is_undefined = np.isnan(scores @ np.ones(scores.shape[1]))
-    if is_undefined.all():
+    distinct, undefined = _sift(scores, np.lexsort(scores.T))
+    if not len(distinct):
         return Population(genomes[-size:], scores[-size:], 0)
-    order = np.lexsort((*scores.T, is_undefined))[: len(scores) - np.count_nonzero(is_undefined)]
-    columns, is_new = scores.T.take(order, axis=1), np.ones(len(order), bool)
-    (columns[:, 1:] != columns[:, :-1]).any(axis=0, out=is_new[1:])
-    distinct = order[is_new]
     ranks = moocore.pareto_rank(scores.take(distinct, axis=0))
     by_rank = ranks.argsort(kind="stable")
-    ranks = ranks[by_rank]
-    # The fronts past the one that fills the population need no crowding.
-    ranks = ranks[: ranks.searchsorted(ranks[:size][-1], "right")]
-    distinct = distinct[by_rank[: len(ranks)]]
-    best = distinct[np.lexsort((-_crowding(scores.take(distinct, axis=0), ranks), ranks))]
-    kept = np.concatenate([best, is_undefined.nonzero()[0]])[:size]
+    members, ranks = distinct[by_rank], ranks[by_rank]
+    boxed = _in_boxes(scores.take(members, axis=0), ranks, size)
+    best = members[np.lexsort((-calc_crowding_distance(boxed), ranks[: len(boxed)]))]
+    kept = np.concatenate([best, undefined])[:size]
     front_size = min(int(ranks.searchsorted(1)), size)
     return Population(genomes.take(kept, axis=0), scores.take(kept, axis=0), front_size)
 
 
-def _crowding(scores: NDArray, ranks: NDArray) -> NDArray:
-    """Scale each front to the unit box and set the boxes far apart, so that one call serves all fronts."""
-    starts = ranks.searchsorted(np.arange(ranks[-1] + 1))
-    low = np.minimum.reduceat(scores, starts)
-    extent = np.maximum.reduceat(scores, starts) - low
-    extent[extent == 0] = 1
-    return calc_crowding_distance(
-        (scores - low.take(ranks, axis=0)) / extent.take(ranks, axis=0) + _APART * ranks[:, None]
-    )
+@njit(cache=True)
+def _sift(scores: NDArray, order: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the first row of each distinct score, and the undefined rows. `order` sorts the scores."""
+    distinct, undefined, n_distinct, n_undefined = np.empty_like(order), np.empty_like(order), 0, 0
+    for row in order:
+        is_defined, is_new = True, n_distinct == 0
+        for column in range(scores.shape[1]):
+            is_defined &= not np.isnan(scores[row, column])
+            is_new = is_new or scores[row, column] != scores[distinct[n_distinct - 1], column]
+        distinct[n_distinct] = undefined[n_undefined] = row
+        n_distinct, n_undefined = n_distinct + (is_defined and is_new), n_undefined + (not is_defined)
+    return distinct[:n_distinct], undefined[:n_undefined]
+
+
+@njit(cache=True)
+def _in_boxes(scores: NDArray, ranks: NDArray, size: int) -> NDArray:
+    """Scale each front to a unit box, far from the others, so that one call finds the crowding of all.
+
+    The rows are in the order of rank. The fronts after the one that reaches `size` are left out.
+    """
+    start = 0
+    while start < min(size, len(ranks)):
+        stop = start
+        while stop < len(ranks) and ranks[stop] == ranks[start]:
+            stop += 1
+        for column in range(scores.shape[1]):
+            low = high = scores[start, column]
+            for row in range(start, stop):
+                low, high = min(low, scores[row, column]), max(high, scores[row, column])
+            for row in range(start, stop):
+                scores[row, column] = (scores[row, column] - low) / (high - low or 1) + _APART * ranks[row]
+        start = stop
+    return scores[:start]
 
 
 def _stacked(upper: NDArray, lower: NDArray) -> NDArray:

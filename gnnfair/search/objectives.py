@@ -20,25 +20,30 @@ from gnnfair.fairness.metrics import (
     metrics_of,
     simple,
 )
-from gnnfair.fairness.rates import rate, share
 from gnnfair.fairness.scores import Scored, auc
 from gnnfair.names import folded
 
 USUAL = ("gmean_inv", "fpr_diff")
 _AUC = "auc_inv"
-# From each class's right answers, rows and predictions, [..., class]. Each objective is 1 minus this.
-_QUALITIES: dict[str, Callable[[NDArray, NDArray, NDArray], NDArray]] = {
-    "gmean_inv": lambda right, rows, _: share(right, rows).prod(axis=-1) ** (1 / right.shape[-1]),
-    "accuracy_inv": lambda right, rows, _: right.sum(axis=-1) / rows.sum(axis=-1),
-    "balanced_accuracy_inv": lambda right, rows, _: share(right, rows).mean(axis=-1),
-    "macro_f1_inv": lambda right, rows, predicted: share(2 * right, rows + predicted).mean(axis=-1),
+
+
+def _recalls(table: NDArray) -> NDArray:
+    return table.diagonal(0, -2, -1) / table.sum(-1)
+
+
+# From [..., label, prediction]. Each objective is 1 minus this.
+_QUALITIES: dict[str, Callable[[NDArray], NDArray]] = {
+    "gmean_inv": lambda table: _recalls(table).prod(-1) ** (1 / table.shape[-1]),
+    "accuracy_inv": lambda table: table.trace(0, -2, -1) / table.sum((-2, -1)),
+    "balanced_accuracy_inv": lambda table: _recalls(table).mean(-1),
+    "macro_f1_inv": lambda table: (2 * table.diagonal(0, -2, -1) / (table.sum(-1) + table.sum(-2))).mean(-1),
 }
 ERRORS = (*_QUALITIES, _AUC)
 _METRICS = {"fpr_diff": "fpr_parity", "tpr_diff": "equal_opportunity", "ppv_diff": "predictive_parity"} | {
     f"{name}_inv" if name == RATIO else name: name for name in metric_names()
 }
-# The metrics that are the range of one rate. Making all the others too would cost more than a pruning does.
-_RATES = {"fpr_parity": "fpr", "equal_opportunity": "tpr", "statistical_parity": "selection_rate"}
+# The range of the groups' shares of positives among one label. An audit's way costs more than a pruning does.
+_AMONG_LABEL = {"fpr_parity": 0, "equal_opportunity": 1}
 
 
 def objective_names(given: Sequence[str]) -> tuple[str, ...]:
@@ -93,9 +98,10 @@ class Verdict:
     scores: NDArray | None = None
     """Of one model: [row, compared class], or one for each row."""
 
+    @np.errstate(invalid="ignore")
     def values(self, names: Sequence[str]) -> NDArray:
-        """Return [..., objective], with NaN where one is undefined."""
-        return np.stack([self._value(name) for name in names], axis=-1)
+        """Return [objective] or [model, objective], with NaN where one is undefined."""
+        return np.array([self._value(name) for name in names]).T
 
     def interval(self, name: str) -> tuple[float, float]:
         """Return a gap's 95% interval."""
@@ -117,21 +123,18 @@ class Verdict:
 
     def _value(self, name: str) -> NDArray:
         if name in _QUALITIES:
-            sums = (np.einsum(f"...{cells}->...m", self.confusion) for cells in ("gmm", "gmp", "glm"))
-            return 1 - _QUALITIES[name](*sums)
+            return 1 - _QUALITIES[name](self.confusion.sum(-3))
         if name == _AUC:
             pairs = zip(self.judge.compared, self._scores.T, strict=True)
             return np.array(1 - np.mean([auc(self.judge.labels == code, scores) for code, scores in pairs]))
+        if _METRICS[name] in _AMONG_LABEL and len(self.judge.classes) == 2:
+            cells = self.confusion[..., : len(self.judge.group_names), _AMONG_LABEL[_METRICS[name]], :]
+            rates = cells[..., 1] / (cells[..., 0] + cells[..., 1])
+            return rates.max(-1) - rates.min(-1)
         metric = self._metric(name)
         return 1 - metric.value() if metric.is_ratio else metric.value()
 
     def _metric(self, name: str) -> Metric:
-        if _METRICS[name] in _RATES and len(self.judge.classes) == 2:
-            cells = self.confusion[..., None, : len(self.judge.group_names), :, :]
-            tn, fp, fn, tp = (cells[..., label, prediction] for label in (0, 1) for prediction in (0, 1))
-            return simple(
-                rate(_RATES[_METRICS[name]], Counts(tp, fp, fn, tn, self.judge.classes[1:])), LESS_ACCURATE
-            )
         if _METRICS[name] not in FROM_SCORES:
             return self._metrics[_METRICS[name]]
         judge = self.judge

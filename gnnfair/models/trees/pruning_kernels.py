@@ -119,13 +119,19 @@ def _cross(mother: NDArray, father: NDArray, end: NDArray, twins: NDArray, state
 
 
 @_helper
+def _below(ordered: NDArray, count: int, value: int) -> int:
+    """Count the first entries that are below `value`: a binary search without a branch to mispredict."""
+    start, span = 0, count + 1
+    while span > 1:
+        start += (span >> 1) & -np.int64(ordered[np.uint64(start + (span >> 1) - 1)] < value)
+        span -= span >> 1
+    return start
+
+
+@_helper
 def _insert(cuts: NDArray, count: int, node: int, end: NDArray) -> int:
     """Cut at `node`, drop the cuts above and under it, and return the new count."""
-    start, span = 0, count + 1
-    while span > 1:  # a binary search without a branch to mispredict
-        start += span // 2 * (cuts[start + span // 2 - 1] < node)
-        span -= span // 2
-    stop = start
+    start = stop = _below(cuts, count, node)
     while stop < count and cuts[stop] < end[node]:
         stop += 1
     if start and end[cuts[start - 1]] > node:
@@ -142,28 +148,34 @@ def _insert(cuts: NDArray, count: int, node: int, end: NDArray) -> int:
 
 
 @_helper
-def _mutate(cuts: NDArray, count: int, shape: tuple, reached: tuple, leaves: NDArray, state: NDArray) -> int:
+def _mutate(cuts: NDArray, count: int, shape: tuple, reached: tuple, spare: NDArray, state: NDArray) -> int:
     """Move some of the leaves that validation rows reach up or down, and return the new count of cuts."""
     (parent, end, height), (is_reached, reached_leaves, reached_before) = shape, reached
-    n_leaves = start = 0
-    for place in range(count + 1):
-        cut = cuts[place] if place < count else len(end)
-        for leaf in range(reached_before[start], reached_before[cut]):
-            leaves[np.uint64(n_leaves)] = reached_leaves[np.uint64(leaf)]
-            n_leaves += 1
-        if place < count:
-            leaves[n_leaves] = cut
-            n_leaves, start = n_leaves + is_reached[cut], end[cut]
+    # In order, the leaves are a run of the whole tree's, a cut, another run, and so on.
+    old_cuts, totals, n_old, n_leaves, start = spare[0], spare[1], count, 0, 0
+    for place in range(n_old):
+        cut = old_cuts[place] = np.uint32(cuts[place])
+        n_leaves += reached_before[cut] - start + is_reached[cut]
+        totals[place], start = n_leaves, reached_before[np.uint32(end[cut])]
+    n_leaves += len(reached_leaves) - start
     for _ in range(1 + int(_uniform(state) * -(-n_leaves // _MUTATION_REACH))):
-        node = leaves[int(_uniform(state) * n_leaves)]
+        leaf = int(_uniform(state) * n_leaves)
+        run = _below(totals, n_old, leaf + 1)
+        if run == n_old:
+            node = reached_leaves[leaf - n_leaves]
+        else:
+            cut = old_cuts[run]
+            back = totals[run] - is_reached[cut] - leaf
+            node = reached_leaves[reached_before[cut] - back] if back else cut
         distance = 1 + int(_uniform(state) * -(-height // _MUTATION_REACH))
         if _uniform(state) < 0.5:
             for _ in range(distance):
                 node = parent[node] if parent[node] > 0 else node
         else:
             for _ in range(distance):
-                if end[node] > node + 1:
-                    node = node + 1 if _uniform(state) < 0.5 else end[node + 1]
+                if end[node] == node + 1:
+                    break
+                node += 1 + ((end[node + 1] - node - 1) & -np.int64(_uniform(state) >= 0.5))
         if end[node] == node + 1:  # a leaf of the whole tree
             node = parent[node]
         if node > 0:
@@ -174,7 +186,7 @@ def _mutate(cuts: NDArray, count: int, shape: tuple, reached: tuple, leaves: NDA
 @_kernel
 def breed(prunings: NDArray, couples: NDArray, shape: tuple, reached: tuple, state: NDArray) -> NDArray:
     end = shape[1]
-    twins, leaves = np.empty((2, len(end) + 1), np.int32), np.empty(len(end) + 1, np.int32)
+    twins, spare = np.empty((2, len(end) + 1), np.int32), np.empty((2, len(end)), np.int32)
     cuts = np.empty(2 * len(couples) * (len(end) // 4 + 1), np.int32)
     starts = np.zeros(2 * len(couples) + 1, np.int64)
     for couple in range(len(couples)):
@@ -182,7 +194,7 @@ def breed(prunings: NDArray, couples: NDArray, shape: tuple, reached: tuple, sta
         for twin in range(2):
             child, count = 2 * couple + twin, counts[twin]
             if _uniform(state) < _MUTATION_RATE:
-                count = _mutate(twins[twin], count, shape, reached, leaves, state)
+                count = _mutate(twins[twin], count, shape, reached, spare, state)
             target = cuts[starts[child] :]
             for place in range(count):
                 target[place] = twins[twin, place]
