@@ -114,7 +114,7 @@ def test_a_plain_programme_does_no_better(constraint, bins):
         gains = w * np.where(y, cost, -1) / (np.bincount(y, w)[y] if objective != "accuracy" else w.sum())
         level = np.digitize(s, np.quantile(s, np.arange(1, bins) / bins)) if bins else s
         cells, order = (
-            np.unique(np.column_stack([g, level]), axis=0, return_inverse=True)[1],
+            np.unique(np.column_stack([g, level]), axis=0, return_inverse=True)[1].ravel(),
             np.lexsort([s, g]),
         )
         rising = [] if bins else [(low, high) for low, high in itertools.pairwise(order) if g[low] == g[high]]

@@ -133,6 +133,8 @@ def test_every_split_is_the_best_and_every_leaf_has_a_reason(seed, case):
 )
 @pytest.mark.parametrize("width", [3, 5], ids=["complete", "with gaps"])
 def test_at_zero_it_is_scikit_learns_tree(options, width):
+    if width > 3:
+        pytest.importorskip("sklearn", "1.9", reason="1.6 splits on missing values differently")
     X, y, groups, _ = mixed_rows(1, 4000)
     unseen = mixed_rows(2, 1000)[0][:, :width]
     unseen[::7, 1] = np.nan  # training had none here

@@ -110,7 +110,7 @@ def for_pages() -> Iterator[None]:
     import matplotlib.style
 
     with matplotlib.style.context(["default", _FOR_PAGES]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         yield
 
 

@@ -23,6 +23,8 @@ DEGREE, NODE_DEGREE = "degree", "node_degree"  # the second where the users have
 # What a spreadsheet would evaluate. Numbers and single words, such as -25 and @name, are harmless.
 # Apostrophes before it are part of the match, so that adding one can always be undone.
 _FORMULA = re.compile(r"'*\s*(=|[+\-@](?![\w.]*\Z))")
+# Before 3.1, pandas' default parser may change a number's last digit.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0")) else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,9 @@ def read_written(path: Path, as_text: Collection[str] = (), **options: Any) -> p
     """Undo `write_table`. The reader of users' files would merge spellings, and not keep 007 as text."""
     options["dtype"] = {escaped_cell(name): str for name in as_text}
     try:
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False, **options)
+        table = pd.read_csv(
+            path, keep_default_na=False, na_values=[""], low_memory=False, **_EXACT, **options
+        )
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
     for name in table.select_dtypes(exclude=["number", "bool"]):

@@ -109,9 +109,7 @@ def _read_predictions(
     """CSV has no types, so classes and groups take theirs from the run's JSON files."""
     known = {"label": classes, "prediction": classes}
     known |= {name: [row["group"] for row in rows] for name, rows in groups.items()}
-    # pandas' own parser may change a score's last digit.
-    exact = dict.fromkeys(["score", *(f"score_{name}" for name in classes)], float)
-    table = read_written(path, as_text=list(known), converters=exact, usecols=lambda name: name != "id")
+    table = read_written(path, as_text=list(known), usecols=lambda name: name != "id")
     for name, values in known.items():
         spelled = {str(float(value)): value for value in values if isinstance(value, int)}
         spelled |= {str(value): value for value in values}
