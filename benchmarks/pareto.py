@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.fairness_speed import beside, header, row, seconds
 from gnnfair.api.pareto import Request, Search
 from gnnfair.evolution import evolve
-from gnnfair.search.scoring import Memory
+from gnnfair.search.memory import Memory
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
 SAMPLES = 5

@@ -15,7 +15,7 @@ import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.api.pareto_study import _requests
 from gnnfair.config_files import read_options
-from gnnfair.search import families
+from gnnfair.search import tree_families
 from gnnfair.search.problem import quarters
 from tests.helpers import run_cli
 
@@ -109,8 +109,10 @@ def test_a_killed_search_goes_on_to_the_same_front(tmp_path, monkeypatch):
     process.wait()
     with pytest.raises(InputError, match=r"another .*seed"):
         gnnfair.pareto(file, out=out, **TASK | {"seed": 2})
-    fits, fit = [], families.Grown.fit
-    monkeypatch.setattr(families.Grown, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
+    fits, fit = [], tree_families.Grown.fit
+    monkeypatch.setattr(
+        tree_families.Grown, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more)
+    )
     resumed = gnnfair.pareto(file, out=out, **TASK)
     assert len(fits) == len(resumed.table)  # only the front is fitted again
     pd.testing.assert_frame_equal(resumed.table, gnnfair.pareto(file, **TASK).table)

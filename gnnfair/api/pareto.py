@@ -26,12 +26,13 @@ from gnnfair.models.registry import TREES, canonical_name, settings_class
 from gnnfair.report import fronts as reports
 from gnnfair.runs.directory import claim, require_free, run_name
 from gnnfair.runs.results import require_direction_fits, require_free_names
-from gnnfair.search import families, indicators
+from gnnfair.search import indicators, tree_families
+from gnnfair.search.families import Family
 from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict
+from gnnfair.search.memory import Memory
 from gnnfair.search.objectives import objective_names
 from gnnfair.search.options import DEFAULT_MODEL, SearchOptions
 from gnnfair.search.problem import Problem
-from gnnfair.search.scoring import Memory
 from gnnfair.search.searching import Outcome, Progress, search
 from gnnfair.search.space import read_space
 from gnnfair.training.columns import with_usual_task
@@ -197,14 +198,18 @@ class Search:
             "version": version("gnnfair"),
         }
 
-    def _family(self) -> families.Family:
+    def _family(self) -> Family:
         request, problem, name = self.request, self.problem, self.request.name
         if name == "fgp":
-            return families.Pruned(problem, request.space, objectives=self.objectives)
+            return tree_families.Pruned(problem, request.space, objectives=self.objectives)
         if name == "flgbm":
-            return families.Boosted(problem, request.space, seed=self.seed, threads=request.placement.threads)
+            return tree_families.Boosted(
+                problem, request.space, seed=self.seed, threads=request.placement.threads
+            )
         if name in TREES:
-            return families.Grown(problem, request.space, objectives=self.objectives, is_fair=name == "fdt")
+            return tree_families.Grown(
+                problem, request.space, objectives=self.objectives, is_fair=name == "fdt"
+            )
         from gnnfair.api.pareto_networks import Networks
 
         options, in_memory = split_data(None if self.loaded.is_table else request.data, request.options)
@@ -221,7 +226,7 @@ class Search:
         """Open the pool, unless this process does as well. Networks always get one, for its fixed threads."""
         placement, family = self.request.placement, self.family
         is_wanted = placement.cluster or (placement.jobs > 1 if placement.jobs else family.has_workers)
-        if isinstance(family, families.Pruned) or not (is_wanted or family.uses_gpus):
+        if isinstance(family, tree_families.Pruned) or not (is_wanted or family.uses_gpus):
             return nullcontext()
         on_cpu = Hardware(**take(Hardware, self.request.options)).requested == "cpu"
         return open_pool(placement, most=self.population, use_gpus=family.uses_gpus and not on_cpu)

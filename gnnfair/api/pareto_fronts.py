@@ -15,7 +15,6 @@ from gnnfair.api.data import load
 from gnnfair.api.pareto_data import is_table
 from gnnfair.api.prediction import predict, require_structure
 from gnnfair.api.scored import ID, open_scored, read_scored
-from gnnfair.display import Reported
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
 from gnnfair.models import trees
@@ -25,8 +24,8 @@ from gnnfair.report.page import Page
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.results import scored
 from gnnfair.runs.trees import read_trees
-from gnnfair.search.families import SETTINGS
 from gnnfair.search.fronts import MODELS, Record
+from gnnfair.search.tree_families import SETTINGS
 from gnnfair.training.columns import every_column
 from gnnfair.training.trees import tree_scores
 
@@ -43,7 +42,7 @@ def load_front(directory: str | os.PathLike[str]) -> "Front":
     return Front.read(Path(directory).expanduser())
 
 
-class Front(Record, Reported):
+class Front(Record):
     """The models that no other beat in every objective, on the validation rows."""
 
     def predict(

@@ -16,13 +16,14 @@ from gnnfair.api.pareto import Loaded, Request, Search
 from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
-from gnnfair.report import fronts as reports
-from gnnfair.runs.directory import replace_file, run_name
+from gnnfair.report.front_studies import comparison_page
+from gnnfair.runs.directory import replace_file, replace_text, run_name
 from gnnfair.runs.record import to_json
 from gnnfair.runs.table_files import write_table
 from gnnfair.search.comparison import Comparison
 from gnnfair.search.fronts import FORMAT, strict
-from gnnfair.search.scoring import Memory, spread
+from gnnfair.search.memory import Memory
+from gnnfair.search.spreading import spread
 from gnnfair.workers.options import Placement
 from gnnfair.workers.pool import open_pool
 
@@ -70,14 +71,14 @@ def pareto_study(
     with nullcontext() if is_here else open_pool(workers, most=len(missing), use_gpus=False) as pool:
         finished = spread(_search, [planned[file] for file in missing], pool)
         for done, (position, content) in enumerate(finished, len(planned) - len(missing) + 1):
-            _write_text(missing[position], to_json(content))
+            replace_text(missing[position], to_json(content))
             tell(done, len(planned))
 
     comparison = Comparison.of(map(_read_search, planned))
     for name in ("results", "points", "coverage"):
         table: pd.DataFrame = getattr(comparison, name)
         replace_file(place / f"{name}.csv", partial(write_table, table))
-    _write_text(place / REPORT, reports.comparison_page(comparison).html())
+    replace_text(place / REPORT, comparison_page(comparison).html())
     return comparison
 
 
@@ -147,7 +148,3 @@ def _read_search(file: Path) -> dict[str, Any]:
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged. Delete it, and that search is repeated.") from error
     return content
-
-
-def _write_text(path: Path, content: str) -> None:
-    replace_file(path, lambda draft: draft.write_text(content, encoding="utf-8"))

@@ -171,7 +171,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
 
 def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any, Any]:
     from gnnfair.api.pareto_study import pareto_study
-    from gnnfair.report import fronts
+    from gnnfair.report.front_studies import comparison_summary
 
     folder, models, out = (
         options.pop("data", "."),
@@ -188,7 +188,7 @@ def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any,
         on_search=lambda done, total: show(done, total, f"{done:,} of {total:,} searches"),
         **options,
     )
-    return comparison, fronts.comparison_summary(comparison), out
+    return comparison, comparison_summary(comparison), out
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A Pareto front, and a comparison of many, for the terminal and the page."""
+"""A Pareto front, for the terminal and the page."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -12,15 +12,14 @@ from gnnfair.errors import listing
 from gnnfair.report import style
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
-from gnnfair.search.comparison import Comparison
 from gnnfair.search.fronts import Record
-from gnnfair.search.objectives import USUAL
+from gnnfair.search.options import USUAL
 from gnnfair.search.searching import NUMBER, VAL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_INDICATORS = (
+INDICATORS = (
     "hypervolume",
     "spacing",
     "maximum_spread",
@@ -31,10 +30,6 @@ _INDICATORS = (
     "coverage",
 )
 _ALONE = ("hypervolume", "spacing", "maximum_spread", "error_ratio", "gd")  # the rest need a second front
-_AVERAGE = (
-    "The average front pairs quantiles of all the seeds' points, so its ends are the luckiest seed's. "
-    "The mean over seeds is what one search can be expected to give."
-)
 
 
 def findings(front: Record) -> Iterator[Sentence]:
@@ -91,7 +86,7 @@ def front_page(front: Record, others: Mapping[str, Record]) -> Page:
         series = {"validation": front.table[[VAL + error, VAL + gap]], "test": front.table[[error, gap]]}
         series |= {f"{name}, test": other.table[[error, gap]] for name, other in others.items()}
         marked = None if facts["pick"] is None else series["test"].to_numpy(float)[facts["pick"]]
-        draw = partial(_scatter, series, error, gap, ("validation",) if len(gaps) == 1 else (), marked)
+        draw = partial(scatter, series, error, gap, ("validation",) if len(gaps) == 1 else (), marked)
         plots.append(Plot(gap, draw, "Each model on the validation and the test rows. Lower left is better."))
     plots.append(Plot("history", partial(_history, front.history), "If it still rises, search for longer."))
     measured = (NUMBER, "collapsed", VAL, *front.objectives, *USUAL)
@@ -118,36 +113,6 @@ def front_page(front: Record, others: Mapping[str, Record]) -> Page:
     )
 
 
-def comparison_summary(comparison: Comparison) -> Iterator[Sentence | Table]:
-    columns = {
-        "data": "data",
-        "method": "method",
-        "average_front_hypervolume": "average front",
-        "hypervolume_mean": "mean over seeds",
-        "hypervolume_sd": "sd",
-    }
-    yield text("Hypervolume on the test rows", "bold")
-    rows = comparison.results[list(columns)].itertuples(index=False)
-    yield table(list(columns.values()), ([*row[:2], *map(_precise, row[2:])] for row in rows), words=(0, 1))
-    yield text(_AVERAGE, "dim")
-
-
-def comparison_page(comparison: Comparison) -> Page:
-    error, gap = comparison.objectives
-    plots = [
-        Plot(data, partial(_scatter, fronts, error, gap, tuple(fronts), None), data)
-        for data, fronts in comparison.average_fronts.items()
-    ]
-    results = comparison.results[["data", "method", *(f"average_front_{name}" for name in _INDICATORS)]]
-    found = table(["data", "method", *_INDICATORS], map(list, results.itertuples(index=False)), words=(0, 1))
-    sections = [
-        Section("Results", comparison_summary(comparison)),
-        Section("Average fronts", plots),
-        Section("Indicators of the average fronts", [found]),
-    ]
-    return Page("Pareto fronts compared", [], sections)
-
-
 def _models(front: Record, rows: pd.DataFrame, settings: list[str]) -> Table:
     names = front.objectives
     cells = (
@@ -171,20 +136,18 @@ def _shown(row: Any, name: str) -> str:
     return f"{row[name]:.3f}" + (f" ({limits})" if limits else "")
 
 
-def _precise(value: float | None) -> str:
+def precise(value: float | None) -> str:
     return "undefined" if pd.isna(value) else f"{value:.4f}"
 
 
 def _indicators(front: Record) -> Table:
     found = front.facts["indicators"]
-    names = [*_INDICATORS, "covered_by_this", "covers_this"] if len(found) > 1 else _ALONE
-    rows = (
-        [name.replace("_", " "), *(_precise(values[name]) for values in found.values())] for name in names
-    )
+    names = [*INDICATORS, "covered_by_this", "covers_this"] if len(found) > 1 else _ALONE
+    rows = ([name.replace("_", " "), *(precise(values[name]) for values in found.values())] for name in names)
     return table(["on the test rows", *found], rows)
 
 
-def _scatter(
+def scatter(
     series: Mapping[str, Any], error: str, gap: str, joined: tuple[str, ...], marked: NDArray | None
 ) -> "Figure":
     names = [*series, *["picked"] * (marked is not None)]

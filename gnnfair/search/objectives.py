@@ -21,21 +21,17 @@ from gnnfair.fairness.metrics import (
     simple,
 )
 from gnnfair.fairness.scores import Scored, auc
+from gnnfair.models.trees.rates import gmean, rate_gap, recalls
 from gnnfair.names import folded
 
-USUAL = ("gmean_inv", "fpr_diff")
 _AUC = "auc_inv"
-
-
-def _recalls(table: NDArray) -> NDArray:
-    return table.diagonal(0, -2, -1) / table.sum(-1)
 
 
 # From [..., label, prediction]. Each objective is 1 minus this.
 _QUALITIES: dict[str, Callable[[NDArray], NDArray]] = {
-    "gmean_inv": lambda table: _recalls(table).prod(-1) ** (1 / table.shape[-1]),
+    "gmean_inv": gmean,
     "accuracy_inv": lambda table: table.trace(0, -2, -1) / table.sum((-2, -1)),
-    "balanced_accuracy_inv": lambda table: _recalls(table).mean(-1),
+    "balanced_accuracy_inv": lambda table: recalls(table).mean(-1),
     "macro_f1_inv": lambda table: (2 * table.diagonal(0, -2, -1) / (table.sum(-1) + table.sum(-2))).mean(-1),
 }
 ERRORS = (*_QUALITIES, _AUC)
@@ -128,9 +124,8 @@ class Verdict:
             pairs = zip(self.judge.compared, self._scores.T, strict=True)
             return np.array(1 - np.mean([auc(self.judge.labels == code, scores) for code, scores in pairs]))
         if _METRICS[name] in _AMONG_LABEL and len(self.judge.classes) == 2:
-            cells = self.confusion[..., : len(self.judge.group_names), _AMONG_LABEL[_METRICS[name]], :]
-            rates = cells[..., 1] / (cells[..., 0] + cells[..., 1])
-            return rates.max(-1) - rates.min(-1)
+            grouped = self.confusion[..., : len(self.judge.group_names), :, :]
+            return rate_gap(grouped, _AMONG_LABEL[_METRICS[name]])
         metric = self._metric(name)
         return 1 - metric.value() if metric.is_ratio else metric.value()
 

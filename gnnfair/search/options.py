@@ -6,6 +6,7 @@ from gnnfair.checked import Checked
 
 FRONT = "front.json"
 DEFAULT_MODEL = "fdt"
+USUAL = ("gmean_inv", "fpr_diff")
 # Population and generations, by what one model costs.
 _BUDGETS = {"dt": (150, 50), "fdt": (150, 50), "fgp": (150, 300), "flgbm": (40, 10)}
 _NETWORK_BUDGET = (12, 5)
@@ -13,7 +14,7 @@ _NETWORK_BUDGET = (12, 5)
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Checked):
-    objectives: tuple[str, ...] = ("gmean_inv", "fpr_diff")
+    objectives: tuple[str, ...] = USUAL
     """What to minimise: gmean_inv, accuracy_inv, balanced_accuracy_inv, macro_f1_inv, auc_inv, fpr_diff,
     or any metric of an audit."""
     population: int | None = None

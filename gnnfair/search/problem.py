@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import require
 from gnnfair.fairness.inputs import encode_groups
-from gnnfair.fairness.scores import auc
 from gnnfair.graph import Graph
+from gnnfair.search.leaks import leaking
 from gnnfair.search.objectives import Judge, Verdict
 from gnnfair.training.columns import choose_features, named_column
-from gnnfair.training.giveaways import GIVEAWAY, clues
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import SPLITS, Task, define_task
 
@@ -38,7 +37,7 @@ class Problem:
         task = define_task(graph, options, seed, split=partial(quarters, seed=seed) if in_quarters else None)
         features = choose_features(graph, options, task.splits["train"])
         wanted = {named_column(graph, name, "--with-feature").name for name in options.with_feature}
-        giveaways = _giveaways(graph, {name: features[name] for name in features if name not in wanted}, task)
+        giveaways = leaking(graph, {name: features[name] for name in features if name not in wanted}, task)
         for name in giveaways:
             del features[name]
             log.warning(
@@ -73,24 +72,6 @@ def quarters(rows: NDArray, *, seed: int) -> dict[str, NDArray]:
         part, rows = np.split(shuffled, [math.ceil(len(rows) / 4)])
         held.append(part)
     return dict(zip(SPLITS, map(np.sort, (rows, *held[::-1])), strict=True))
-
-
-def _giveaways(graph: Graph, features: dict[str, pd.Series], task: Task) -> list[str]:
-    rows = task.splits["train"]
-    ranked = clues(graph, features, {task.label: task.labels}, rows)[task.label]
-    strong = {clue.feature for clue in ranked if clue.strength >= GIVEAWAY}
-    return [
-        name
-        for name, column in features.items()
-        if name in strong or _is_cut_into(column.iloc[rows], task.labels[rows])
-    ]
-
-
-def _is_cut_into(column: pd.Series, labels: NDArray) -> bool:
-    """Whether one threshold parts two classes without a mistake. A small table hides that from `clues`."""
-    if labels.max() > 1 or not pd.api.types.is_numeric_dtype(column) or column.hasnans:
-        return False
-    return abs(auc(labels == 1, column.to_numpy(float)) - 0.5) > 0.5 - 1e-12
 
 
 def _judges(task: Task, options: TaskOptions) -> dict[str, Judge]:

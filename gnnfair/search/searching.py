@@ -12,9 +12,12 @@ from gnnfair.errors import listing, require
 from gnnfair.evolution import evolve
 from gnnfair.search.families import Family
 from gnnfair.search.indicators import hypervolume
-from gnnfair.search.objectives import ERRORS, USUAL
-from gnnfair.search.scoring import Memory, remembered_scores, spread
+from gnnfair.search.memory import Memory
+from gnnfair.search.objectives import ERRORS
+from gnnfair.search.options import USUAL
+from gnnfair.search.scoring import remembered_scores
 from gnnfair.search.space import Space
+from gnnfair.search.spreading import spread
 from gnnfair.workers.pool import Pool
 
 NUMBER, VAL = "model", "val_"

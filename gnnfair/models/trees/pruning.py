@@ -13,7 +13,8 @@ from gnnfair.evolution import evolve
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.decision_tree import TreeClassifier
 from gnnfair.models.trees.estimator import Training, require_groups
-from gnnfair.models.trees.prunings import Prunings, matrix_tree
+from gnnfair.models.trees.prunings import Prunings
+from gnnfair.models.trees.rates import gmean, rate_gap
 from gnnfair.models.trees.tree import Tree
 
 
@@ -93,19 +94,16 @@ class FairGeneticPruning(TreeClassifier):
             "A fair_param above 0 needs two groups or more, each with a negative validation row.",
         )
 
-        def error(tree: Tree) -> float:
-            return float(
-                _gmean_inv(np.bincount(2 * labels + tree.predict(matrix), minlength=4).reshape(2, 2))
-            )
+        def error(scores: NDArray) -> float:
+            return float(1 - gmean(np.bincount(2 * labels + (scores >= 0.5), minlength=4).reshape(2, 2)))
 
         def score(genomes: NDArray) -> NDArray:
             confusion = prunings.confusion(genomes)
-            negatives = confusion[:, :, 0]
-            gaps = np.ptp(negatives[..., 1] / negatives.sum(axis=-1), axis=1) if has_gap else 0
-            return np.column_stack(np.broadcast_arrays(_gmean_inv(confusion.sum(axis=1)), gaps))
+            gaps = rate_gap(confusion, 0) if has_gap else 0
+            return np.column_stack(np.broadcast_arrays(1 - gmean(confusion.sum(axis=1)), gaps))
 
-        whole = matrix_tree(BinnedRows.of(*training, is_category=self.columns_.is_category), error)
-        prunings = Prunings(whole, matrix, labels, groups, n_groups)
+        rows = BinnedRows.of(*training, is_category=self.columns_.is_category)
+        prunings = Prunings.of(rows, (matrix, labels, groups), n_groups, error)
         search = evolve(
             prunings, score, size=settings.population, generations=settings.generations, seed=seed
         )
@@ -118,10 +116,6 @@ class FairGeneticPruning(TreeClassifier):
         costs = scores @ [1 - settings.fair_param, settings.fair_param] + (scores[:, 0] == 1)
         self.tree_ = self.front_[costs.argmin()].tree
         return self
-
-
-def _gmean_inv(confusion: NDArray) -> NDArray:
-    return 1 - np.sqrt((confusion.diagonal(axis1=-2, axis2=-1) / confusion.sum(axis=-1)).prod(axis=-1))
 
 
 def _groups(rows: Training) -> NDArray:

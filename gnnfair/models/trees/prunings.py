@@ -16,14 +16,6 @@ WEIGHTS = (*(1 / n for n in range(10, 1, -1)), *map(float, range(1, 11)))
 """What a positive row may weigh: 1/10 to 1/2, and 1 to 10."""
 
 
-def matrix_tree(
-    rows: BinnedRows, error: Callable[[Tree], float], weights: tuple[float, ...] = WEIGHTS
-) -> Tree:
-    """Grow a whole Gini tree for each weight. Return the one of least `error` and, of those, most leaves."""
-    trees = (grow(rows, TreeSettings(positive_weight=weight)) for weight in weights)
-    return min(trees, key=lambda tree: (error(tree), -tree.n_leaves))
-
-
 class Prunings:
     """Varies and scores rows of cuts, as `pruning_kernels` codes them, on one set of validation rows."""
 
@@ -48,6 +40,23 @@ class Prunings:
         is_reached = reaching.any(axis=1)
         leaves = np.flatnonzero(is_reached & is_leaf).astype(np.int32)
         self._reached = (is_reached, leaves, np.searchsorted(leaves, np.arange(tree.n_nodes + 1)))
+
+    @classmethod
+    def of(
+        cls,
+        rows: BinnedRows,
+        validation: tuple[NDArray, NDArray, NDArray],
+        n_groups: int,
+        error: Callable[[NDArray], float],
+        weights: tuple[float, ...] = WEIGHTS,
+    ) -> "Prunings":
+        """Grow a whole Gini tree for each weight. Take the one of least `error` and, of those, most leaves.
+
+        `error` is given a tree's scores of the validation rows.
+        """
+        trees = (grow(rows, TreeSettings(positive_weight=weight)) for weight in weights)
+        whole = min(trees, key=lambda tree: (error(tree.score(validation[0])), -tree.n_leaves))
+        return cls(whole, *validation, n_groups)
 
     def first(self, size: int, rng: np.random.Generator) -> NDArray:
         """Every depth is as likely to hold the cut on a path, and about half of the paths have none."""

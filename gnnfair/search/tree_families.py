@@ -1,0 +1,212 @@
+"""The families of trees: grown, boosted and pruned."""
+
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gnnfair.checked import flag
+from gnnfair.errors import listing, require
+from gnnfair.extras import require_extra
+from gnnfair.models import trees
+from gnnfair.models.trees.options import TreeOptions
+from gnnfair.models.trees.profiler import Profiler, common_codes, fields_read, user_table
+from gnnfair.models.trees.prunings import WEIGHTS, Prunings
+from gnnfair.runs.encoding import write_encoding
+from gnnfair.runs.record import to_json
+from gnnfair.runs.trees import write_trees
+from gnnfair.search.families import Choices, Family, Fitted, written
+from gnnfair.search.objectives import ERRORS, Judge, Verdict, needs_scores
+from gnnfair.search.problem import Problem
+from gnnfair.search.space import Space, ladder, steps
+from gnnfair.training.encoding import Encoding
+
+SETTINGS = "settings.json"
+# By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
+_CRITERIA = {
+    "equalized_odds": ("fpr_diff", "tpr_diff"),
+    **dict.fromkeys(("equal_opportunity", "fnr_parity", "tpr_diff"), ("tpr_diff",)),
+    **dict.fromkeys(("predictive_parity", "ppv_diff"), ("ppv_diff",)),
+    **dict.fromkeys(("statistical_parity", "disparate_impact_inv"), ("pnr_diff",)),
+}
+
+
+class TreeFamily(Family):
+    def __init__(self, problem: Problem) -> None:
+        task, self.judges = problem.task, problem.judges
+        require(
+            task.positive is not None,
+            f"Trees take two classes, and {task.label} has {len(task.classes)}: {listing(task.classes)}.",
+        )
+        self.encoding = Encoding.fit(problem.graph, problem.features, task.splits["train"])
+        graph = self.encoding.apply(problem.graph, as_given=True)
+        own_fields = fields_read(graph)
+        self.codes = common_codes(own_fields, task.splits["train"], TreeOptions.max_codes)
+        table = user_table(graph, own_fields, self.codes)
+        self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
+        self.matrices = {
+            split: np.ascontiguousarray(self.columns.encode(table.iloc[rows]))
+            for split, rows in task.splits.items()
+        }
+
+    def rows(self, split: str) -> tuple[NDArray, NDArray, NDArray]:
+        return self.matrices[split], self.judges[split].labels, self.judges[split].groups
+
+    @cached_property
+    def binned(self) -> "trees.BinnedRows":
+        return trees.BinnedRows.of(*self.rows("train"), is_category=self.columns.is_category)
+
+    def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
+        if needs_scores(objectives):
+            return super().scores(genomes, objectives)
+        return Verdict(self.judges["val"], self.confusion(genomes)).values(objectives)
+
+    def confusion(self, genomes: NDArray) -> NDArray:
+        fits = filter(None, (self.fit(genome, ("val",)) for genome in genomes))
+        return np.array([fitted.verdicts["val"].confusion for fitted in fits])
+
+    def weights(self) -> tuple[list[float], float]:
+        """Return what a positive row may weigh, and the weight among those that balances the classes."""
+        negatives, positives = np.bincount(self.judges["train"].labels).tolist()
+        even = float(f"{negatives / positives:.3g}")
+        return sorted({1.0, even, *ladder(min(0.1, even / 3), max(10.0, even * 3), 40)}), even
+
+    def fitted(
+        self, model: Any, settings: dict[str, Any], splits: tuple[str, ...], keep: bool, **scoring: Any
+    ) -> Fitted:
+        verdicts = {
+            split: _judged(self.judges[split], model.score(self.matrices[split], **scoring))
+            for split in splits
+        }
+
+        def write(folder: Path) -> None:
+            folder.mkdir()
+            write_trees(Profiler(model, self.columns, self.codes, tuple(self.judges["val"].classes)), folder)
+            write_encoding(self.encoding, folder)
+            (folder / SETTINGS).write_text(to_json(settings), encoding="utf-8")
+
+        return Fitted(verdicts, settings, written(write)[1] if keep else {})
+
+
+class Grown(TreeFamily):
+    """Plain trees, or fair ones."""
+
+    variation: Space
+    has_workers = False
+
+    def __init__(
+        self, problem: Problem, given: Choices, *, objectives: tuple[str, ...], is_fair: bool
+    ) -> None:
+        super().__init__(problem)
+        whole, (weights, even) = trees.grow(self.binned, trees.TreeSettings()), self.weights()
+        values: dict[str, list[Any]] = {
+            "criterion": ["gini", "entropy"],
+            "max_depth": [*range(min(3, whole.depth + 1), whole.depth), None],
+            "min_samples_split": list(range(2, 41)),
+            "max_leaf_nodes": [*ladder(2, max(whole.n_leaves, 2)), None],
+            "positive_weight": weights,
+        }
+        if is_fair:
+            values["fair_param"] = steps(0.0, 1.0, 0.01)
+            if _CRITERIA.keys() & objectives:
+                gaps = [name for name in objectives if name not in ERRORS]
+                criteria = sorted({one for name in gaps for one in _CRITERIA.get(name, ["fpr_diff"])})
+                values["fair_criterion"] = criteria
+        known = [field.name for field in fields(trees.TreeSettings) if is_fair or "fair" not in field.name]
+        usual = vars(trees.TreeSettings())
+        starts = [usual, usual | {"criterion": "entropy"}, {"positive_weight": even}]
+        self.variation = _space(trees.TreeSettings, known, values, given, starts)
+
+    def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
+        settings = self.variation.settings(genome)
+        tree = trees.grow(self.binned, trees.TreeSettings(**settings))
+        return self.fitted(tree, settings | (_size(tree) if "test" in splits else {}), splits, keep)
+
+
+class Boosted(TreeFamily):
+    variation: Space
+
+    def __init__(self, problem: Problem, given: Choices, *, seed: int, threads: int) -> None:
+        require_extra("lightgbm", extra="lightgbm", needed_by="--model flgbm")
+        super().__init__(problem)
+        (weights, even), width = self.weights(), len(self.columns.names)
+        self.seed, self.threads = seed, threads
+        values: dict[str, list[Any]] = {
+            "num_leaves": list(range(2, 63)),
+            "min_child_samples": list(range(1, 21)),
+            "max_depth": [*range(2, 16), None],
+            "learning_rate": steps(0.01, 0.2, 0.01),
+            "n_estimators": list(range(50, 201)),
+            "colsample_bytree": [count / width for count in range(1, width + 1)],
+            "positive_weight": weights,
+            "fair_param": steps(0.0, 1.0, 0.01),
+        }
+        known = [field.name for field in fields(trees.BoostingSettings) if field.name != "seed"]
+        usual = vars(trees.BoostingSettings())
+        balanced = [usual | {"positive_weight": even, "fair_param": fair} for fair in (0.0, 0.3, 0.6, 0.9)]
+        self.variation = _space(trees.BoostingSettings, known, values, given, [usual, *balanced])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "bins"}
+
+    @cached_property
+    def bins(self) -> tuple["trees.BoostingRows", "trees.BoostingRows"]:
+        training = trees.BoostingRows.of(*self.rows("train"), is_category=self.columns.is_category)
+        return training, training.validation(*self.rows("val"))
+
+    def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
+        settings, (training, validation) = self.variation.settings(genome), self.bins
+        ensemble = trees.boost(
+            training, trees.BoostingSettings(seed=self.seed, **settings), validation, threads=self.threads
+        )
+        return self.fitted(
+            ensemble, settings | {"rounds": ensemble.n_rounds}, splits, keep, threads=self.threads
+        )
+
+
+class Pruned(TreeFamily):
+    variation: Prunings
+    has_workers = False
+
+    def __init__(self, problem: Problem, given: Choices, *, objectives: tuple[str, ...]) -> None:
+        super().__init__(problem)
+        _require_known(given, ["positive_weight"])
+        judge = self.judges["val"]
+        self.variation = Prunings.of(
+            self.binned,
+            self.rows("val"),
+            judge.shape[0],
+            lambda scores: float(_judged(judge, scores).values(objectives[:1])[0]),
+            tuple(given.get("positive_weight", WEIGHTS)),
+        )
+
+    def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
+        tree = self.variation.tree(genome)
+        return self.fitted(tree, {"positive_weight": tree.positive_weight} | _size(tree), splits, keep)
+
+    def confusion(self, genomes: NDArray) -> NDArray:
+        return self.variation.confusion(genomes)
+
+
+def _judged(judge: Judge, scores: NDArray) -> Verdict:
+    return Verdict(judge, judge.confusion(scores >= 0.5), scores)
+
+
+def _size(tree: "trees.Tree") -> dict[str, int]:
+    return {"leaves": tree.n_leaves, "depth": tree.depth}
+
+
+def _space(
+    kind: type, known: list[str], usual: Choices, given: Choices, starts: list[dict[str, Any]]
+) -> Space:
+    _require_known(given, known)
+    checked = {name: [getattr(kind(**{name: value}), name) for value in given[name]] for name in given}
+    return Space({**usual, **checked}, starts)
+
+
+def _require_known(given: Choices, known: list[str]) -> None:
+    unknown = [flag(name) for name in given if name not in known]
+    require(not unknown, f"This model has no setting {listing(unknown)}. Choose from: {listing(known)}.")
