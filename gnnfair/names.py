@@ -1,6 +1,7 @@
 """Matching the names that users type to those in their files."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 from unicodedata import normalize
 
@@ -17,6 +18,19 @@ def folded(name: object) -> str:
 def value_key(value: object) -> str:
     """What two spellings of one category share."""
     return folded(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def places_among(values: Iterable[Hashable], known: Sequence[Hashable]) -> list[int]:
+    """Return each category's place among the known ones, however it is spelled, or -1.
+
+    >>> places_among(["b", " B", 1.0, "1.0", "c"], ["1", "b"])
+    [1, 1, 0, 0, -1]
+    """
+    keys = (lambda value: value, str, lambda value: re.sub(FLOAT_ENDING, r"\1", value_key(value)))
+    lookups = [(key, {key(value): place for place, value in enumerate(known)}) for key in keys]
+    return [
+        next((places[key(value)] for key, places in lookups if key(value) in places), -1) for value in values
+    ]
 
 
 def find_name(wanted: str, names: Iterable[Name]) -> Name | None:

@@ -13,9 +13,11 @@ from sklearn.base import clone
 
 import gnnfair
 from gnnfair import InputError, fairness
+from gnnfair.api.pareto import Request
 from gnnfair.api.pareto_study import _requests
 from gnnfair.config_files import read_options
 from gnnfair.search import tree_families
+from gnnfair.search.memory import Memory
 from gnnfair.search.problem import quarters
 from tests.helpers import run_cli
 
@@ -209,6 +211,7 @@ def test_trees_read_a_graphs_fields_and_are_split_as_a_run_is(clicks):
     front = gnnfair.pareto(clicks, model="dt", population=6, generations=2)
     run, rows = gnnfair.train(clicks, model="dt"), front.predict(clicks, pick=0)
     tested = rows[(run.predictions["split"] == "test").to_numpy()].rename(columns={"bin_age": "sex"})
+    assert rows["split"].tolist() == run.predictions["split"].tolist()
     assert audited(tested, 1) == pytest.approx(front.table.loc[0, ["gmean_inv", "fpr_diff"]].tolist())
 
 
@@ -235,10 +238,10 @@ def test_a_networks_front_is_of_runs(clicks, tmp_path):
 
 def test_a_study_is_its_searches_and_repeats_none(tmp_path):
     loans().to_csv(tmp_path / "loans.csv", index=False)
-    config = {"seeds": [1, 2], "population": 10, "generations": 3, "models": {"dt": {}, "fgp": {}}}
+    config = {"seeds": [1, 2], "population": 10, "generations": 3, "models": {"DT": {}, "fgp": {}}}
     config["data"] = {"loans": {"label": "repaid", "sens_attr": "sex"}}
     told, out = [], tmp_path / "study"
-    gnnfair.pareto_study(config, tmp_path, out=out, models=["dt"], jobs=1)
+    gnnfair.pareto_study(config, tmp_path, out=out, models=["DT"], jobs=1)
     study = gnnfair.pareto_study(config, tmp_path, out=out, jobs=1, on_search=lambda *done: told.append(done))
     assert told == [(2, 4), (3, 4), (4, 4)]
     fronts = [gnnfair.pareto(tmp_path / "loans.csv", model="fgp", **TASK | {"seed": seed}) for seed in (1, 2)]
@@ -261,3 +264,62 @@ def test_a_stored_front_opens_and_a_damaged_one_is_refused(tmp_path):
         (copy / name).write_text("{")
         with pytest.raises(InputError, match=r"damaged|Cannot read"):
             gnnfair.load_front(copy).predict(loans(), pick=0)
+
+
+def test_the_order_of_a_space_changes_nothing(tmp_path):
+    space = {"min_samples_leaf": [1, 9, 30], "min_weight_fraction_leaf": [0, 0.05, 0.4]}
+    one, other = (
+        gnnfair.pareto(loans(), space=given, **TASK) for given in (space, dict(reversed(space.items())))
+    )
+    pd.testing.assert_frame_equal(one.table, other.table)
+    memory = Memory(tmp_path / "scores", {"space": space})
+    memory.scores[0, 1] = np.zeros(2)
+    memory.save()
+    with pytest.raises(InputError, match="another space"):
+        Memory(tmp_path / "scores", {"space": dict(reversed(space.items()))})
+
+
+def test_a_range_has_the_steps_of_its_settings_type():
+    space = Request.of(loans(), "fdt", {"space": ["fair_param=0:1", "max_depth=2:4"]}).space
+    assert (len(space["fair_param"]), space["max_depth"]) == (101, [2, 3, 4])
+    assert 0.5 in Request.of(loans(), "mlp", {"space": "penalty_weight=0:1"}).space["penalty_weight"]
+    with pytest.raises(InputError, match="max_depth twice"):
+        Request.of(loans(), "fdt", {"space": ["max_depth=2:3", "max-depth=7:8"]})
+
+
+def test_a_leak_with_empty_cells_and_a_row_counter_are_no_features(caplog):
+    table = loans(60).assign(number=np.arange(60) + 1, sparse=np.nan)
+    table["amount"] = (table["repaid"] == "yes") + np.linspace(0, 0.99, 60)
+    train = quarters(np.arange(60), seed=1)["train"]
+    table.loc[train[:3], "amount"] = np.nan
+    table.loc[train[:4], "sparse"] = table["repaid"].eq("yes") + np.linspace(0, 0.5, 60)
+    assert gnnfair.pareto(table, **TASK).facts["features"] == ["job", "income", "age", "sparse"]
+    assert "number the rows are no features: number" in caplog.text
+    assert "number" in gnnfair.pareto(table, with_feature="number", **TASK).facts["features"]
+
+
+def test_a_gap_above_one_counts_in_the_hypervolume():
+    options = TASK | {"objectives": ["gmean", "treatment_equality"], "positive_weight": 3, "max_depth": 2}
+    front = gnnfair.pareto(loans(), model="dt", **options)
+    error, gap = front.table[front.objectives].to_numpy().T
+    assert gap.min() > 1
+    volume = moocore.hypervolume(np.column_stack([error, gap / (1 + gap)]), ref=[1, 1])
+    assert front.facts["indicators"]["this"]["hypervolume"] == pytest.approx(volume)
+    assert front.history["val_hypervolume"].iloc[-1] == pytest.approx(front.facts["val_hypervolume"])
+
+
+def test_a_fair_tree_is_fitted_on_the_rows_that_have_a_group():
+    table = loans()
+    table.loc[::5, "sex"] = None
+    front = gnnfair.pareto(table, missing_groups="drop", fair_param=0.5, **TASK)
+    train, names = (
+        table.iloc[quarters(np.arange(800), seed=1)["train"]].dropna(subset="sex"),
+        front.facts["features"],
+    )
+    again = clone(front.model(0)).fit(train[names], train["repaid"], sensitive=train["sex"])
+    assert again.rules() == front.model(0).rules()
+
+
+def test_max_codes_limits_a_graphs_features(clicks):
+    front = gnnfair.pareto(clicks, model="dt", max_codes=3, population=2, generations=1)
+    assert sum(name.startswith("has ") for name in front.model(0).feature_names_in_) == 3

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from gnnfair import InputError, fairness
-from gnnfair.models.trees import FairDecisionTree, FairLGBM
+from gnnfair.models.trees import FairDecisionTree, FairGeneticPruning, FairLGBM
 from tests.test_trees import mixed_rows, rates
 
 STORED = Path(__file__).parent / "stored" / "trees-format-1"
@@ -173,3 +173,12 @@ def test_fair_param_closes_the_gap_on_real_test_rows(model, shared, name, attrib
         called = model.predict(test.iloc[:, :-2])
         gaps.append(np.ptp(rates("fpr_diff", test.iloc[:, -1], called, test[attribute])))
     assert max(gaps[1:]) < gaps[0] / 2
+
+
+def test_no_random_state_draws_a_seed_from_numpy():
+    rng = np.random.default_rng(0)
+    X, y, rules = rng.normal(size=(300, 3)), rng.integers(2, size=300), []
+    for seed in (1, 1, 2):
+        sklearn.utils.check_random_state(None).seed(seed)
+        rules.append(FairGeneticPruning(population=4, generations=2, random_state=None).fit(X, y).rules())
+    assert rules[0] == rules[1] != rules[2]

@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import pandas as pd
 
 from gnnfair.api.data import graph_for, split_data
 from gnnfair.api.pages import REPORT
-from gnnfair.api.pareto_data import is_table, table_graph
+from gnnfair.api.pareto_data import features_digest, is_table, table_graph
 from gnnfair.api.pareto_fronts import Front, load_front
 from gnnfair.checked import flag, option_name
 from gnnfair.config import names_of, take
@@ -23,12 +23,14 @@ from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.columns import name_of
 from gnnfair.graph import Graph
 from gnnfair.models.registry import TREES, canonical_name, settings_class
+from gnnfair.models.trees.options import TreeOptions
+from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.report import fronts as reports
 from gnnfair.runs.directory import claim, require_free, run_name
 from gnnfair.runs.results import require_direction_fits, require_free_names
 from gnnfair.search import indicators, tree_families
 from gnnfair.search.families import Family
-from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict
+from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict, train_ratio
 from gnnfair.search.memory import Memory
 from gnnfair.search.objectives import objective_names
 from gnnfair.search.options import DEFAULT_MODEL, SearchOptions
@@ -36,6 +38,7 @@ from gnnfair.search.problem import Problem
 from gnnfair.search.searching import Outcome, Progress, search
 from gnnfair.search.space import read_space
 from gnnfair.training.columns import with_usual_task
+from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 from gnnfair.workers.options import Placement
 from gnnfair.workers.pool import Pool, open_pool
@@ -87,7 +90,8 @@ class Request:
     def of(cls, data: Any, model: Any, given: Mapping[str, Any]) -> "Request":
         options = {option_name(name): value for name, value in given.items()}
         data = options.pop("data", None) if data is None else data
-        space, id_column = read_space(options.pop("space", None) or {}), options.pop("id", None)
+        fractional = _fractional(model)
+        space, id_column = read_space(options.pop("space", None) or {}, fractional), options.pop("id", None)
         searching, placement = (
             SearchOptions(**take(SearchOptions, options)),
             Placement(**take(Placement, options)),
@@ -105,21 +109,27 @@ class Request:
             require(
                 "threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions."
             )
-            general = names_of(TaskOptions) + names_of(Source)
-            space |= read_space({name: value for name, value in options.items() if name not in general})
-        else:
-            settings_class(model)
+            general = [*names_of(TaskOptions), *names_of(Source), "max_codes"]
+            space |= read_space(
+                {name: value for name, value in options.items() if name not in general}, fractional
+            )
         misplaced = (
             [flag(name) for name in take(Source, options)] if is_table(data) else ["--id"] * bool(id_column)
         )
         require(
             not misplaced, f"{listing(misplaced)} is not for {'a table' if is_table(data) else 'a graph'}."
         )
+        # Genes are positional, so the order in which settings are named must not matter.
+        space = dict(sorted(space.items()))
         return cls(data, model, task, searching, placement, space, options, id_column)
 
     @property
     def name(self) -> str:
         return canonical_name(self.model)
+
+    def with_train_ratio(self, ratio: float) -> "Request":
+        task = replace(self.task, train_ratio=ratio)
+        return replace(self, task=task, options=self.options | {"train_ratio": ratio})
 
     def load(self) -> "Loaded":
         if is_table(self.data):
@@ -130,6 +140,14 @@ class Request:
             source = Source(**take(Source, options)).absolute()
             graph, id_column = graph_for(source, self.task, in_memory, prefers_items=prefers_items), None
         return Loaded(graph, graph.digest(), id_column, is_table(self.data))
+
+
+def _fractional(model: Any) -> set[str]:
+    """Return the names of the settings that take any number, and not only whole ones."""
+    is_tree = canonical_name(model) in TREES
+    kinds = (TreeSettings, BoostingSettings) if is_tree else (settings_class(model), Mitigation, TaskOptions)
+    hints = {name: hint for kind in kinds for name, hint in get_type_hints(kind).items()}
+    return {name for name, hint in hints.items() if hint in (float, float | None)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +165,8 @@ class Search:
         self.request, self.loaded, self.task = request, loaded, with_usual_task(request.task, loaded.graph)
         self.objectives, self.seed = request.search.objectives, request.search.seed
         self.population, self.generations = request.search.budget(request.name)
-        in_quarters = loaded.is_table and request.name in TREES and "train_ratio" not in request.options
-        self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=in_quarters)
+        self.in_quarters = loaded.is_table and request.name in TREES and "train_ratio" not in request.options
+        self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=self.in_quarters)
         require_free_names(self.problem.task)
         require_direction_fits(self.problem.task, self.task)
         self.problem.require_defined(self.objectives)
@@ -172,7 +190,7 @@ class Search:
     def facts(self) -> dict[str, Any]:
         task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
-        given = self.request.options.items() if self.request.name not in TREES else ()
+        given = (self._tree_options() if self.request.name in TREES else self.request.options).items()
         options = {name: value for name, value in sorted(given) if name not in names_of(Source)}
         return {
             "format": FORMAT,
@@ -189,6 +207,7 @@ class Search:
             "structure": self.loaded.graph.structure(),
             "giveaways": self.problem.giveaways,
             "rows": {split: len(rows) for split, rows in task.splits.items()},
+            "in_quarters": self.in_quarters,
             "test_rows": tested.hexdigest()[:16],
             "objectives": list(self.objectives),
             "seed": self.seed,
@@ -198,17 +217,38 @@ class Search:
             "version": version("gnnfair"),
         }
 
+    def own_rows(self) -> str:
+        """Return the digest by which `predict` knows this data again."""
+        loaded = self.loaded
+        return (
+            features_digest(loaded.graph, list(self.problem.features)) if loaded.is_table else loaded.digest
+        )
+
+    def _tree_options(self) -> dict[str, Any]:
+        """A tree's other settings are in its space."""
+        return {"max_codes": TreeOptions(**take(TreeOptions, self.request.options)).max_codes}
+
     def _family(self) -> Family:
         request, problem, name = self.request, self.problem, self.request.name
         if name == "fgp":
-            return tree_families.Pruned(problem, request.space, objectives=self.objectives)
+            return tree_families.Pruned(
+                problem, request.space, **self._tree_options(), objectives=self.objectives
+            )
         if name == "flgbm":
             return tree_families.Boosted(
-                problem, request.space, seed=self.seed, threads=request.placement.threads
+                problem,
+                request.space,
+                **self._tree_options(),
+                seed=self.seed,
+                threads=request.placement.threads,
             )
         if name in TREES:
             return tree_families.Grown(
-                problem, request.space, objectives=self.objectives, is_fair=name == "fdt"
+                problem,
+                request.space,
+                **self._tree_options(),
+                objectives=self.objectives,
+                is_fair=name == "fdt",
             )
         from gnnfair.api.pareto_networks import Networks
 
@@ -251,6 +291,9 @@ def find_front(
         str(path): load_front(path)
         for path in ([against] if isinstance(against, str | os.PathLike) else against)
     }
+    ratios = list(filter(None, (train_ratio(other.facts) for other in others.values())))
+    if ratios and "train_ratio" not in request.options:
+        request = request.with_train_ratio(ratios[0])
     job = Search(request, request.load())
     identity = job.facts()
     for name, other in others.items():
@@ -264,9 +307,18 @@ def find_front(
             "source": job.loaded.graph.name,
             "population": job.population,
             "generations": job.generations,
+            "own_rows": job.own_rows(),
+            "against": {
+                name: strict(other.table[other.objectives].to_dict("list")) for name, other in others.items()
+            },
         }
         front = Front(
-            outcome.table, outcome.history, facts, workspace.out if workspace else None, outcome.files
+            outcome.table,
+            outcome.history,
+            facts,
+            workspace.out if workspace else None,
+            outcome.files,
+            job.problem.task.splits,
         )
         facts |= {"max_gap": max_gap, "pick": _picked(front, max_gap)}
         facts |= {
@@ -274,7 +326,7 @@ def find_front(
             "indicators": strict(front.compare(others)),
         }
         if workspace is not None:
-            workspace.publish(lambda folder: _write(front, others, folder))
+            workspace.publish(lambda folder: _write(front, folder))
     return front
 
 
@@ -287,8 +339,8 @@ def _picked(front: Front, max_gap: float | None) -> int | None:
         return None
 
 
-def _write(front: Front, others: Mapping[str, Front], folder: Path) -> None:
+def _write(front: Front, folder: Path) -> None:
     front.write(folder)
-    page = reports.front_page(front, others)
+    page = reports.front_page(front)
     (folder / REPORT).write_text(page.html(), encoding="utf-8")
     next(iter(page.figures.values())).savefig(folder / "front.png", dpi=200)

@@ -2,19 +2,23 @@
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
-from gnnfair.api.scored import open_scored, read_scored
-from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
+from gnnfair.api.scored import ID, open_scored, read_scored
+from gnnfair.data_process.tables.values import NO_VALUE, is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
-from gnnfair.names import find_name
+from gnnfair.names import find_name, places_among, value_key
+from gnnfair.runs.table_files import unescaped
+from gnnfair.training.columns import every_column
+from gnnfair.training.encoding import Encoding
 from gnnfair.training.options import TaskOptions
 
 log = logging.getLogger(__name__)
@@ -61,4 +65,63 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
         log.warning(
             "Names that seldom repeat are no features: %s. --with-feature puts one back.", listing(names)
         )
+    # A table's order often follows its label, which a row's number then gives away.
+    counters = [
+        name for name in rows if name not in (label, *sensitive, id_column) and _is_counter(rows[name])
+    ]
+    if names := [name for name in counters if not is_named(name, task.without_feature + task.with_feature)]:
+        log.warning(
+            "Columns that number the rows are no features: %s. --with-feature puts one back.", listing(names)
+        )
+    aside += counters
     return Graph(users=rows[aside], features=rows.drop(columns=aside), name=str(table)), id_column
+
+
+def rows_to_predict(
+    data: Any, facts: Mapping[str, Any], encoding: Encoding
+) -> tuple[Graph, pd.Series | None]:
+    """Return the features of a front with these `facts`, any label and groups, and any ids."""
+    table = open_scored(data, facts["features"])
+    missing = [name for name in facts["features"] if not table.find(name)]
+    require(not missing, f"The model reads {listing(missing)}, which {table} lacks.")
+    categories = {name: table.column(name, flag="--data") for name in facts["categories"]}
+    wanted = {
+        "--data": [name for name in facts["features"] if name not in categories],
+        "--sens-attr": [name for name in facts["sens_attr"] if table.find(name) and name not in categories],
+    }
+    rows, ids = read_scored(table, wanted, optional=[facts["label"]], id_column=facts["id"] or ID)
+    cells = table.read(categories) if categories else ()
+    named = {one.name: _as_levels(one, encoding.features[one.name]["categories"]) for one in cells}
+    return Graph(users=pd.DataFrame(dict(rows.items()) | named), name=str(table)), ids
+
+
+def _as_levels(cells: pl.Series, known: Sequence[Any]) -> pd.Series:
+    """Each cell is read alone, so that a row's prediction does not depend on the other rows."""
+    codes, spellings = pd.factorize(unescaped(cells).cast(pl.String).to_numpy())
+    levels = [
+        known[place] if place >= 0 else None if spelling.strip() in NO_VALUE else spelling
+        for spelling, place in zip(spellings, places_among(spellings, known), strict=True)
+    ]
+    return pd.Series(np.array([*levels, None], object)[codes], dtype=object)
+
+
+def features_digest(graph: Graph, names: Sequence[str]) -> str:
+    """Tell a table by what a model reads of it, the same from a file as from a data frame."""
+    columns, read = every_column(graph), {}
+    for name in names:
+        if pd.api.types.is_numeric_dtype(columns[name]):
+            read[name] = columns[name].to_numpy(float, na_value=np.nan)
+        else:
+            codes, values = pd.factorize(columns[name])
+            read[name] = np.array([*map(value_key, values), ""], object)[codes]
+    return Graph(users=pd.DataFrame(read, range(graph.n_users))).digest()
+
+
+def _is_counter(column: pd.Series) -> bool:
+    return (
+        pd.api.types.is_integer_dtype(column)
+        and len(column) > _FEW_NAMES
+        and not column.hasnans
+        and int(column.max()) - int(column.min()) + 1 == len(column)
+        and column.is_unique
+    )

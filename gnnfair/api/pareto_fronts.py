@@ -8,15 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gnnfair.api.data import load
-from gnnfair.api.pareto_data import is_table
+from gnnfair.api.pareto_data import features_digest, is_table, rows_to_predict
 from gnnfair.api.prediction import predict, require_structure
-from gnnfair.api.scored import ID, open_scored, read_scored
-from gnnfair.errors import listing, require
-from gnnfair.graph import Graph
+from gnnfair.errors import require
 from gnnfair.models import trees
 from gnnfair.models.registry import TREES
 from gnnfair.report.fronts import front_page
@@ -58,6 +55,7 @@ class Front(Record):
 
         The model is the one numbered `pick`, the one that `max_gap` picks, or the one that the search picked.
         The label and the groups come along if the data has them, so the result can be audited.
+        On the data of the search, so does each row's split.
         """
         facts = self.facts
         with self._folder(self.chosen(pick, max_gap)) as folder:
@@ -65,15 +63,15 @@ class Front(Record):
             if not (is_tree or is_table(data)):
                 return predict(folder, data, model=model, **options)
             require(data is not None, "Give the rows to predict, as --data.")
+            encoding = read_encoding(folder, needed=bool(facts["features"]))
             graph, ids = (
-                self._read_rows(data)
+                rows_to_predict(data, facts, encoding)
                 if is_table(data)
                 else (load(data, label=facts["label"], **options), None)
             )
             require_structure(graph, facts["structure"])
             if is_tree:
-                encoded = read_encoding(folder, needed=bool(facts["features"])).apply(graph, as_given=True)
-                scores = tree_scores(read_trees(folder), encoded, 1)
+                scores = tree_scores(read_trees(folder), encoding.apply(graph, as_given=True), 1)
                 result = scored(graph.users.index, scores, facts["classes"], 1, 0.5)
             else:
                 result = predict(folder, graph, model=model, **options).filter(
@@ -81,6 +79,9 @@ class Front(Record):
                 )
         if ids is not None:
             result["id"] = ids.array
+        digest = features_digest(graph, facts["features"]) if is_table(data) else graph.digest()
+        if digest == facts.get("own_rows"):
+            result.insert(1, "split", self.split_of_rows(len(result)))
         present = every_column(graph)
         extra = {"label": facts["label"]} | {name: name for name in facts["sens_attr"]}
         result = result.assign(
@@ -94,18 +95,12 @@ class Front(Record):
         require(name in TREES, f"A network is stored as the run {MODELS}/{number}. Use `predict`.")
         with self._folder(number) as folder:
             profiler, settings = read_trees(folder), json.loads((folder / SETTINGS).read_bytes())
-        estimator = getattr(trees, _ESTIMATORS[name])()
         settings["class_weight"] = dict(zip(profiler.classes, (1, settings["positive_weight"]), strict=True))
         settings["random_state"] = self.facts["seed"]
-        estimator.set_params(**{key: settings[key] for key in estimator.get_params().keys() & settings})
-        estimator.classes_, estimator.groups_ = np.array(profiler.classes), self.facts["groups"]
-        estimator.columns_, estimator.n_features_in_ = profiler.columns, len(profiler.columns.names)
-        estimator.feature_names_in_ = np.array(profiler.columns.names, object)
-        setattr(estimator, "ensemble_" if name == "flgbm" else "tree_", profiler.model)
-        return estimator
+        return getattr(trees, _ESTIMATORS[name]).from_profiler(profiler, settings, self.facts["groups"])
 
     def report(self) -> Page:
-        return front_page(self, {})
+        return front_page(self)
 
     @contextmanager
     def _folder(self, number: int) -> Iterator[Path]:
@@ -115,13 +110,3 @@ class Front(Record):
         with TemporaryDirectory() as scratch:
             self.write_model(number, Path(scratch) / "model")
             yield Path(scratch) / "model"
-
-    def _read_rows(self, data: Any) -> tuple[Graph, pd.Series | None]:
-        facts = self.facts
-        table = open_scored(data, facts["features"])
-        missing = [name for name in facts["features"] if not table.find(name)]
-        require(not missing, f"The model reads {listing(missing)}, which {table} lacks.")
-        groups = [name for name in facts["sens_attr"] if table.find(name) and name not in facts["features"]]
-        wanted = {"--data": facts["features"], "--categorical": facts["categories"], "--sens-attr": groups}
-        rows, ids = read_scored(table, wanted, optional=[facts["label"]], id_column=facts["id"] or ID)
-        return Graph(users=rows, name=str(table)), ids

@@ -16,6 +16,7 @@ from gnnfair.api.pareto import Loaded, Request, Search
 from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
+from gnnfair.models.registry import canonical_name
 from gnnfair.report.front_studies import comparison_page
 from gnnfair.runs.directory import replace_file, replace_text, run_name
 from gnnfair.runs.record import to_json
@@ -50,7 +51,7 @@ def pareto_study(
     )
     given = config if isinstance(config, Mapping) else read_options(config)
     planned, loaded = {}, {}
-    for data, request in _requests(given, Path(folder).expanduser(), [name.lower() for name in models]):
+    for data, request in _requests(given, Path(folder).expanduser(), list(map(canonical_name, models))):
         key = data, request.task, request.name == "rhgn"
         if key not in loaded:
             loaded[key] = request.load()
@@ -85,7 +86,7 @@ def pareto_study(
 def _requests(config: Mapping[str, Any], folder: Path, only: list[str]) -> Iterator[tuple[str, Request]]:
     """A model's options replace those at the top, a data set's replace those, and its `models` come last."""
     common = _section(config, "The config")
-    models, tables = _section(common.pop("models", None), "models"), common.pop("data", None)
+    models, tables = _by_model(common.pop("models", None), "models"), common.pop("data", None)
     seeds = common.pop("seeds", None)
     require(isinstance(seeds, list) and seeds, "The config needs seeds, as a list such as [0, 1, 2].")
     require(len(set(map(str, seeds))) == len(seeds), "The config's seeds repeat.")
@@ -98,7 +99,7 @@ def _requests(config: Mapping[str, Any], folder: Path, only: list[str]) -> Itera
         own = _section(section, f"data.{data}")
         source, by_model = (
             own.pop("file", f"{data}.csv"),
-            _section(own.pop("models", {}), f"data.{data}.models"),
+            _by_model(own.pop("models", {}), f"data.{data}.models"),
         )
         require(set(by_model) <= set(models), f"data.{data}.models may name only {listing(models)}.")
         for model in only or models:
@@ -117,6 +118,12 @@ def _requests(config: Mapping[str, Any], folder: Path, only: list[str]) -> Itera
 def _section(content: Any, name: str) -> dict[str, Any]:
     require(isinstance(content, Mapping), f"{name} must be a section of the config, with names and values.")
     return {option_name(str(key)): value for key, value in content.items()}
+
+
+def _by_model(content: Any, name: str) -> dict[str, Any]:
+    sections = {canonical_name(model): section for model, section in _section(content, name).items()}
+    require(len(sections) == len(content), f"{name} names a model twice.")
+    return sections
 
 
 def _search(loaded: Loaded, job: tuple[str, Request]) -> dict[str, Any]:

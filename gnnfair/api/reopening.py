@@ -1,4 +1,4 @@
-"""A stored run, repair or study, with all that its report shows, and without torch or the data."""
+"""A stored run, repair, study or front, with all that its report shows, and without torch or the data."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,7 @@ import pandas as pd
 
 from gnnfair import fairness
 from gnnfair.api.scored import ORIGINAL
+from gnnfair.display import Reported
 from gnnfair.errors import InputError
 from gnnfair.fairness import Audit
 from gnnfair.fairness.columns import Column, name_of
@@ -22,11 +23,16 @@ from gnnfair.report.runs import Results
 from gnnfair.runs.record import read_run, read_written
 from gnnfair.runs.repairs import REPAIR, RULE, Repair
 from gnnfair.runs.stored import RunTables
+from gnnfair.search.options import FRONT
 from gnnfair.studies.record import STUDY, read_record
 from gnnfair.studies.study import Study
 
 
-def reopen(folder: Path) -> Results | Repair | Study:
+def reopen(folder: Path) -> Results | Reported:
+    if (folder / FRONT).is_file():
+        from gnnfair.api.pareto_fronts import load_front
+
+        return load_front(folder)
     if (folder / STUDY).is_file():
         return Study.of(read_record(folder), folder)
     run, facts, file = RunTables.of(folder), read_run(folder)[1], folder / "history.csv"

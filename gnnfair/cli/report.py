@@ -19,7 +19,7 @@ def report(
     Parameters
     ----------
     runs
-        Run directories, from train or postprocess, or one study's.
+        Run directories, from train or postprocess, or one study's or front's.
     out
         An .html file, or a folder for report.html. By default one run's own report.html, and for several
         a new comparison-HASH.html here. Only an earlier report is ever replaced.

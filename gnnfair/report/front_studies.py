@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gnnfair.report.fronts import INDICATORS, precise, scatter
+from gnnfair.report.fronts import INDICATORS, precise, rescaled, scatter
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Sentence, Table, table, text
 from gnnfair.search.comparison import Comparison
+from gnnfair.search.objectives import UNBOUNDED
 
 _AVERAGE = (
     "The average front pairs quantiles of all the seeds' points, so its ends are the luckiest seed's. "
@@ -26,10 +27,11 @@ def comparison_summary(comparison: Comparison) -> Iterator[Sentence | Table]:
     rows = comparison.results[list(columns)].itertuples(index=False)
     yield table(list(columns.values()), ([*row[:2], *map(precise, row[2:])] for row in rows), words=(0, 1))
     yield text(_AVERAGE, "dim")
+    yield from rescaled(comparison.objectives)
 
 
 def comparison_page(comparison: Comparison) -> Page:
-    error, gap = comparison.objectives
+    error, gap = (f"{name}, as x / (1 + x)" if name in UNBOUNDED else name for name in comparison.objectives)
     plots = [
         Plot(data, partial(scatter, fronts, error, gap, tuple(fronts), None), data)
         for data, fronts in comparison.average_fronts.items()

@@ -1,6 +1,6 @@
 """A Pareto front, for the terminal and the page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from gnnfair.report import style
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
 from gnnfair.search.fronts import Record
+from gnnfair.search.objectives import UNBOUNDED
 from gnnfair.search.options import USUAL
 from gnnfair.search.searching import NUMBER, VAL
 
@@ -43,6 +44,7 @@ def findings(front: Record) -> Iterator[Sentence]:
         f"The hypervolume is {facts['indicators']['this']['hypervolume']:.4f} on the test rows, and "
         f"{facts['val_hypervolume']:.4f} on the validation rows, which the search favours."
     )
+    yield from rescaled(front.objectives)
     if facts["pick"] is not None:
         row = front.table.iloc[facts["pick"]]
         values = "; ".join(f"{name} is {_shown(row, name)}" for name in front.objectives)
@@ -67,6 +69,11 @@ def findings(front: Record) -> Iterator[Sentence]:
         yield text(f"Left out, for giving the label away: {listing(facts['giveaways'])}.", "yellow")
 
 
+def rescaled(objectives: Sequence[str]) -> Iterator[Sentence]:
+    if names := [name for name in objectives if name in UNBOUNDED]:
+        yield text(f"The indicators take {listing(names)}, which may exceed 1, as x / (1 + x).")
+
+
 def summary(front: Record) -> Iterator[Sentence | Table]:
     shown = front.table
     if len(shown) > MAX_ROWS // 2:
@@ -79,12 +86,15 @@ def summary(front: Record) -> Iterator[Sentence | Table]:
     yield from findings(front)
 
 
-def front_page(front: Record, others: Mapping[str, Record]) -> Page:
+def front_page(front: Record) -> Page:
     facts, (error, *gaps) = front.facts, front.objectives
     plots = []
     for gap in gaps:
         series = {"validation": front.table[[VAL + error, VAL + gap]], "test": front.table[[error, gap]]}
-        series |= {f"{name}, test": other.table[[error, gap]] for name, other in others.items()}
+        series |= {
+            f"{name}, test": pd.DataFrame(other)[[error, gap]]
+            for name, other in facts.get("against", {}).items()
+        }
         marked = None if facts["pick"] is None else series["test"].to_numpy(float)[facts["pick"]]
         draw = partial(scatter, series, error, gap, ("validation",) if len(gaps) == 1 else (), marked)
         plots.append(Plot(gap, draw, "Each model on the validation and the test rows. Lower left is better."))

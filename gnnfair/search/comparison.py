@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gnnfair.search import indicators
 from gnnfair.search.fronts import strict
+from gnnfair.search.objectives import bounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,4 +61,4 @@ class Comparison:
 
 def _points(search: dict[str, Any]) -> NDArray:
     values = [[row[name] for name in search["objectives"]] for row in search["front"]]
-    return indicators.as_points(np.array(values, float))
+    return indicators.as_points(bounded(np.array(values, float), search["objectives"]))

@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
+from gnnfair.models.registry import TREES
 from gnnfair.runs.record import read_written, to_json
 from gnnfair.runs.table_files import write_table
 from gnnfair.search import indicators
-from gnnfair.search.objectives import ERRORS
+from gnnfair.search.objectives import ERRORS, bounded
 from gnnfair.search.options import FRONT
 from gnnfair.search.searching import NUMBER, VAL
 
 FORMAT = 1
-TABLE, HISTORY, MODELS = "front.csv", "history.csv", "models"
+TABLE, HISTORY, SPLIT, MODELS = "front.csv", "history.csv", "split.csv", "models"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +34,8 @@ class Record(Reported):
     directory: Path | None = None
     files: list[dict[str, bytes]] = field(default_factory=list)
     """Of each model, unless they are in the directory."""
+    splits: Mapping[str, NDArray] = field(default_factory=dict)
+    """The rows of each, unless they are in the directory."""
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -47,7 +50,20 @@ class Record(Reported):
 
     def points(self, split: str = "test") -> NDArray:
         names = [VAL + name if split == "val" else name for name in self.objectives]
-        return indicators.as_points(self.table[names].to_numpy(float))
+        return indicators.as_points(bounded(self.table[names].to_numpy(float), self.objectives))
+
+    def split_of_rows(self, n_rows: int) -> NDArray:
+        """Return the split of each row of the search's data, or None for a row without a label."""
+        table = read_written(self.directory / SPLIT) if self.directory else self._split_table()
+        require(
+            list(table) == ["row", "split"] and table["row"].isin(range(n_rows)).all(),
+            f"{SPLIT} in {self.directory} is damaged.",
+        )
+        return table.set_index("row")["split"].reindex(range(n_rows)).to_numpy(object, na_value=None)
+
+    def _split_table(self) -> pd.DataFrame:
+        parts = [pd.DataFrame({"row": rows, "split": name}) for name, rows in self.splits.items()]
+        return pd.concat(parts).sort_values("row")
 
     def pick(self, max_gap: float) -> int:
         """Return the number of the least wrong model whose gaps on the validation rows are at most this.
@@ -95,6 +111,7 @@ class Record(Reported):
         (folder / FRONT).write_text(to_json(self.facts), encoding="utf-8")
         write_table(self.table, folder / TABLE)
         write_table(self.history, folder / HISTORY)
+        write_table(self._split_table(), folder / SPLIT)
         for number in range(len(self.files)):
             self.write_model(number, folder / MODELS / str(number))
 
@@ -130,8 +147,28 @@ def require_bound(max_gap: object, objectives: "list[str] | tuple[str, ...]") ->
 
 
 def require_comparable(ours: Mapping[str, Any], theirs: Mapping[str, Any], name: str) -> None:
-    for key in ("objectives", "label", "positive_class", "sens_attr", "test_rows"):
+    for key in ("objectives", "label", "positive_class", "sens_attr"):
         require(ours[key] == theirs[key], f"--against: {name} differs from this search in its {key}.")
+    if ours["test_rows"] == theirs["test_rows"]:
+        return
+    ratio = train_ratio(theirs)
+    if ours["seed"] != theirs["seed"]:
+        advice = f"Give its --seed {theirs['seed']}."
+    elif ratio == train_ratio(ours):
+        advice = "Its data or its labelled rows differ."
+    elif ratio is None and ours["model"] not in TREES:
+        advice = (
+            "A network cannot take the split that trees take by default. Run this search alone, then the "
+            f"trees' with --against it, or repeat the trees' with --train-ratio {train_ratio(ours)}."
+        )
+    else:
+        advice = "Leave --train-ratio out." if ratio is None else f"Give its --train-ratio {ratio}."
+    raise InputError(f"--against: {name} has other test rows than this search. {advice}")
+
+
+def train_ratio(facts: Mapping[str, Any]) -> float | None:
+    """Return None for a table that was split in quarters."""
+    return None if facts.get("in_quarters", facts["model"] in TREES) else facts["options"]["train_ratio"]
 
 
 def strict(content: Any) -> Any:

@@ -1,12 +1,17 @@
 """The features that give the label away."""
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import comb
 
 from gnnfair.fairness.scores import auc
 from gnnfair.graph import Graph
 from gnnfair.training.giveaways import GIVEAWAY, clues
 from gnnfair.training.task import Task
+
+# The few values of a mostly empty column may part the classes by chance: in two of their possible orders.
+_ORDERS_TO_RULE_OUT_LUCK = 10_000
 
 
 def leaking(graph: Graph, features: dict[str, pd.Series], task: Task) -> list[str]:
@@ -22,6 +27,11 @@ def leaking(graph: Graph, features: dict[str, pd.Series], task: Task) -> list[st
 
 def _is_cut_into(column: pd.Series, labels: NDArray) -> bool:
     """Whether one threshold parts two classes without a mistake. A small table hides that from `clues`."""
-    if labels.max() > 1 or not pd.api.types.is_numeric_dtype(column) or column.hasnans:
+    if labels.max() > 1 or not pd.api.types.is_numeric_dtype(column):
         return False
-    return abs(auc(labels == 1, column.to_numpy(float)) - 0.5) > 0.5 - 1e-12
+    values = column.to_numpy(float, na_value=np.nan)
+    is_known = ~np.isnan(values)
+    values, is_positive = values[is_known], labels[is_known] == 1
+    if not is_known.all() and comb(len(values), is_positive.sum()) < _ORDERS_TO_RULE_OUT_LUCK:
+        return False
+    return abs(auc(is_positive, values) - 0.5) > 0.5 - 1e-12

@@ -46,7 +46,8 @@ class Memory:
         try:
             with safe_open(file, "np") as stored:
                 theirs, ours = json.loads(stored.metadata()["identity"]), json.loads(self._identity)
-                differing = [name for name in ours if ours[name] != theirs.get(name)]
+                # As text, since the order of the space is that of the genes.
+                differing = [name for name in ours if to_json(ours[name]) != to_json(theirs.get(name))]
                 require(
                     not differing,
                     f"An interrupted search with another {listing(differing)} is in the way. "

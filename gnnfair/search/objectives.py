@@ -40,6 +40,13 @@ _METRICS = {"fpr_diff": "fpr_parity", "tpr_diff": "equal_opportunity", "ppv_diff
 }
 # The range of the groups' shares of positives among one label. An audit's way costs more than a pruning does.
 _AMONG_LABEL = {"fpr_parity": 0, "equal_opportunity": 1}
+UNBOUNDED = ("treatment_equality", "treatment_equality_min", "overall_accuracy_equality")
+"""The objectives that may exceed 1."""
+
+
+def bounded(values: NDArray, names: Sequence[str]) -> NDArray:
+    """Bring [model, objective] within 1, in the same order: an unbounded x becomes x / (1 + x)."""
+    return np.where(np.isin(names, UNBOUNDED), 1 - 1 / (1 + values), values)
 
 
 def objective_names(given: Sequence[str]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from gnnfair.evolution import evolve
 from gnnfair.search.families import Family
 from gnnfair.search.indicators import hypervolume
 from gnnfair.search.memory import Memory
-from gnnfair.search.objectives import ERRORS
+from gnnfair.search.objectives import ERRORS, bounded
 from gnnfair.search.options import USUAL
 from gnnfair.search.scoring import remembered_scores
 from gnnfair.search.space import Space
@@ -74,7 +74,7 @@ def search(
         for number, survivors in enumerate(
             evolve(family.variation, score, size=population, generations=generations, seed=seed), 1
         ):
-            volume = hypervolume(survivors.scores[: survivors.front_size])
+            volume = hypervolume(bounded(survivors.scores[: survivors.front_size], objectives))
             history.append(
                 Progress(number, generations, len(tried) or number * population, survivors.front_size, volume)
             )

@@ -1,7 +1,7 @@
 """The settings that a search varies. A gene is a place in one setting's list of values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,38 +71,52 @@ def ladder(low: float, high: float, count: int = _STEPS) -> list[Any]:
     return sorted({round(value) if is_whole else float(f"{value:.3g}") for value in values})
 
 
-def read_space(given: Mapping[str, Any] | Iterable[str] | str) -> dict[str, list[Any]]:
+def read_space(
+    given: Mapping[str, Any] | Iterable[str] | str, fractional: Collection[str] = ()
+) -> dict[str, list[Any]]:
     """Take names with their values, or texts such as max_depth=2:8.
+
+    A range of a `fractional` setting has values between whole numbers, however its ends are written.
 
     >>> read_space(["criterion=gini,entropy", "fair-param=0:1:0.5"])
     {'criterion': ['gini', 'entropy'], 'fair_param': [0.0, 0.5, 1.0]}
     """
-    if not isinstance(given, Mapping):
-        texts = [given] if isinstance(given, str) else list(map(str, given))
-        for text in texts:
-            require("=" in text, f"--space takes {_FORMS}, not {text!r}.")
-        given = dict(text.split("=", 1) for text in texts)
-    space = {option_name(name.strip()): _values(values) for name, values in given.items()}
+    space: dict[str, list[Any]] = {}
+    for spelling, values in given.items() if isinstance(given, Mapping) else _pairs(given):
+        name = option_name(spelling.strip())
+        require(name not in space, f"--space names {name} twice. Give all its values at once.")
+        space[name] = _values(values, name in fractional)
     for name, values in space.items():
         require(0 < len(values) <= MAX_VALUES, f"--space: {name} needs 1 to {MAX_VALUES:,} values.")
     return space
 
 
-def _values(given: Any) -> list[Any]:
+def _pairs(given: Iterable[str] | str) -> Iterator[tuple[str, str]]:
+    for text in [given] if isinstance(given, str) else map(str, given):
+        name, equals, values = text.partition("=")
+        require(equals, f"--space takes {_FORMS}, not {text!r}.")
+        yield name, values
+
+
+def _values(given: Any, is_fractional: bool) -> list[Any]:
     if isinstance(given, str):
         return (
-            _range(given) if ":" in given else [read_value(word) for word in given.split(",") if word.strip()]
+            _range(given, is_fractional)
+            if ":" in given
+            else [read_value(word) for word in given.split(",") if word.strip()]
         )
     values = given if isinstance(given, Iterable) else [given]
     return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
-def _range(text: str) -> list[Any]:
+def _range(text: str, is_fractional: bool) -> list[Any]:
     low, high, *rest = map(read_value, text.split(":"))
     numbers = [low, high, *(part for part in rest if part != "log")]
     if len(rest) > 1 or not all(type(part) in (int, float) and math.isfinite(part) for part in numbers):
         raise InputError(f"--space takes {_FORMS}, not {text!r}.")
     require(low < high, f"--space: in {text}, the first number must be the smaller.")
+    if is_fractional:
+        low, high = float(low), float(high)
     if rest == ["log"]:
         require(low > 0, f"--space: in {text}, log needs numbers above 0.")
         return ladder(low, high)

@@ -1,7 +1,6 @@
 """The families of trees: grown, boosted and pruned."""
 
 from dataclasses import fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,7 @@ from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.extras import require_extra
 from gnnfair.models import trees
-from gnnfair.models.trees.options import TreeOptions
-from gnnfair.models.trees.profiler import Profiler, common_codes, fields_read, user_table
+from gnnfair.models.trees.profiler import Profiler
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings
 from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.record import to_json
@@ -23,6 +21,8 @@ from gnnfair.search.objectives import ERRORS, Judge, Verdict, needs_scores
 from gnnfair.search.problem import Problem
 from gnnfair.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
+from gnnfair.training.mitigation.groups import group_codes
+from gnnfair.training.trees import grouped_splits, tree_table
 
 SETTINGS = "settings.json"
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
@@ -35,29 +35,41 @@ _CRITERIA = {
 
 
 class TreeFamily(Family):
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, max_codes: int, *, is_fair: bool) -> None:
         task, self.judges = problem.task, problem.judges
-        require(
-            task.positive is not None,
-            f"Trees take two classes, and {task.label} has {len(task.classes)}: {listing(task.classes)}.",
-        )
         self.encoding = Encoding.fit(problem.graph, problem.features, task.splits["train"])
-        graph = self.encoding.apply(problem.graph, as_given=True)
-        own_fields = fields_read(graph)
-        self.codes = common_codes(own_fields, task.splits["train"], TreeOptions.max_codes)
-        table = user_table(graph, own_fields, self.codes)
+        table, self.codes = tree_table(self.encoding.apply(problem.graph, as_given=True), task, max_codes)
         self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
         self.matrices = {
             split: np.ascontiguousarray(self.columns.encode(table.iloc[rows]))
             for split, rows in task.splits.items()
         }
+        # By split, the rows that a fair_param above 0 is fitted on, if those are not all.
+        self.grouped: dict[str, NDArray] = {}
+        if is_fair and task.sensitive.isna().any(axis=None):
+            known = grouped_splits(task, group_codes(task.sensitive))
+            self.grouped = {
+                split: np.isin(task.splits[split], rows)
+                for split, rows in zip(("train", "val"), known, strict=True)
+            }
+        self._bins: dict[bool, Any] = {}
 
-    def rows(self, split: str) -> tuple[NDArray, NDArray, NDArray]:
-        return self.matrices[split], self.judges[split].labels, self.judges[split].groups
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bins": {}}
 
-    @cached_property
-    def binned(self) -> "trees.BinnedRows":
-        return trees.BinnedRows.of(*self.rows("train"), is_category=self.columns.is_category)
+    def rows(self, split: str, only_grouped: bool = False) -> tuple[NDArray, NDArray, NDArray]:
+        judge, kept = self.judges[split], self.grouped[split] if only_grouped else slice(None)
+        return self.matrices[split][kept], judge.labels[kept], judge.groups[kept]
+
+    def bins(self, fair_param: float = 0.0) -> Any:
+        """Return the rows to fit on, binned once in each process."""
+        only_grouped = bool(fair_param and self.grouped)
+        if only_grouped not in self._bins:
+            self._bins[only_grouped] = self._binned(only_grouped)
+        return self._bins[only_grouped]
+
+    def _binned(self, only_grouped: bool) -> Any:
+        return trees.BinnedRows.of(*self.rows("train", only_grouped), is_category=self.columns.is_category)
 
     def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
         if needs_scores(objectives):
@@ -98,10 +110,10 @@ class Grown(TreeFamily):
     has_workers = False
 
     def __init__(
-        self, problem: Problem, given: Choices, *, objectives: tuple[str, ...], is_fair: bool
+        self, problem: Problem, given: Choices, *, max_codes: int, objectives: tuple[str, ...], is_fair: bool
     ) -> None:
-        super().__init__(problem)
-        whole, (weights, even) = trees.grow(self.binned, trees.TreeSettings()), self.weights()
+        super().__init__(problem, max_codes, is_fair=is_fair)
+        whole, (weights, even) = trees.grow(self.bins(), trees.TreeSettings()), self.weights()
         values: dict[str, list[Any]] = {
             "criterion": ["gini", "entropy"],
             "max_depth": [*range(min(3, whole.depth + 1), whole.depth), None],
@@ -122,16 +134,16 @@ class Grown(TreeFamily):
 
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
         settings = self.variation.settings(genome)
-        tree = trees.grow(self.binned, trees.TreeSettings(**settings))
+        tree = trees.grow(self.bins(settings.get("fair_param", 0)), trees.TreeSettings(**settings))
         return self.fitted(tree, settings | (_size(tree) if "test" in splits else {}), splits, keep)
 
 
 class Boosted(TreeFamily):
     variation: Space
 
-    def __init__(self, problem: Problem, given: Choices, *, seed: int, threads: int) -> None:
+    def __init__(self, problem: Problem, given: Choices, *, max_codes: int, seed: int, threads: int) -> None:
         require_extra("lightgbm", extra="lightgbm", needed_by="--model flgbm")
-        super().__init__(problem)
+        super().__init__(problem, max_codes, is_fair=True)
         (weights, even), width = self.weights(), len(self.columns.names)
         self.seed, self.threads = seed, threads
         values: dict[str, list[Any]] = {
@@ -149,16 +161,15 @@ class Boosted(TreeFamily):
         balanced = [usual | {"positive_weight": even, "fair_param": fair} for fair in (0.0, 0.3, 0.6, 0.9)]
         self.variation = _space(trees.BoostingSettings, known, values, given, [usual, *balanced])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "bins"}
-
-    @cached_property
-    def bins(self) -> tuple["trees.BoostingRows", "trees.BoostingRows"]:
-        training = trees.BoostingRows.of(*self.rows("train"), is_category=self.columns.is_category)
-        return training, training.validation(*self.rows("val"))
+    def _binned(self, only_grouped: bool) -> tuple["trees.BoostingRows", "trees.BoostingRows"]:
+        training = trees.BoostingRows.of(
+            *self.rows("train", only_grouped), is_category=self.columns.is_category
+        )
+        return training, training.validation(*self.rows("val", only_grouped))
 
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
-        settings, (training, validation) = self.variation.settings(genome), self.bins
+        settings = self.variation.settings(genome)
+        training, validation = self.bins(settings["fair_param"])
         ensemble = trees.boost(
             training, trees.BoostingSettings(seed=self.seed, **settings), validation, threads=self.threads
         )
@@ -171,12 +182,14 @@ class Pruned(TreeFamily):
     variation: Prunings
     has_workers = False
 
-    def __init__(self, problem: Problem, given: Choices, *, objectives: tuple[str, ...]) -> None:
-        super().__init__(problem)
+    def __init__(
+        self, problem: Problem, given: Choices, *, max_codes: int, objectives: tuple[str, ...]
+    ) -> None:
+        super().__init__(problem, max_codes, is_fair=False)
         _require_known(given, ["positive_weight"])
         judge = self.judges["val"]
         self.variation = Prunings.of(
-            self.binned,
+            self.bins(),
             self.rows("val"),
             judge.shape[0],
             lambda scores: float(_judged(judge, scores).values(objectives[:1])[0]),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph, Items
-from gnnfair.names import find_name, value_key
+from gnnfair.names import find_name, places_among
 from gnnfair.training.columns import every_column
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,10 @@ class Encoding:
         for name, known in self.attributes.items():
             is_same = list(values[name]) == known
             codes = np.arange(len(known)) if is_same else _places(values[name], known, name)
+            require(
+                (codes >= 0).any() or not (known and len(codes)),
+                f"The run never saw any of these values of {name}: {listing(values[name], 3)}.",
+            )
             if name in self.vectors and name in tables:
                 _require_same_vectors(tables[name], codes, np.array(self.vectors[name]), name)
             if is_same:
@@ -108,13 +112,8 @@ def _require_same_vectors(table: NDArray, codes: NDArray, marks: NDArray, attrib
 
 def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray:
     """Return each value's place among the known ones, however it is spelled, or -1."""
-    exact, loose = ({key(value): place for place, value in enumerate(known)} for key in (str, value_key))
-    places = np.array([exact.get(str(value), loose.get(value_key(value), -1)) for value in values], np.int64)
+    places = np.array(places_among(values, known), np.int64)
     if new := [value for value, place in zip(values, places, strict=True) if place < 0]:
-        require(
-            len(new) < len(values) or not known,
-            f"The run never saw any of these values of {column}: {listing(new, 3)}.",
-        )
         log.warning(
             "Training never saw %d of the %d values of %s: %s.",
             len(new),
@@ -144,11 +143,15 @@ def _fit_column(column: pd.Series) -> dict[str, Any]:
 
 
 def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorical:
-    """An unseen name is a missing one."""
+    """An unseen name is not a missing one: it gets a code after those of training."""
     if "categories" in rule:
-        codes, names = pd.factorize(column)
-        places = np.append(_places(names.tolist(), rule["categories"], column.name), -1)[codes]
-        return pd.Categorical.from_codes(places, pd.Index(rule["categories"], object))
+        known, (codes, names) = rule["categories"], pd.factorize(column)
+        places = _places(names.tolist(), known, column.name)
+        new = names[places < 0].tolist()
+        places[places < 0] = len(known) + np.arange(len(new))
+        return pd.Categorical.from_codes(np.append(places, -1)[codes], pd.Index([*known, *new], object))
+    if column.isna().all():
+        return np.full(len(column), np.nan)
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."
     )
@@ -156,7 +159,7 @@ def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorica
 
 
 def _encoded(column: str, values: Any, rule: Mapping[str, Any]) -> dict[str, NDArray]:
-    """A missing number is the mean. A missing name is none of the categories."""
+    """A missing number is the mean. A missing or unseen name is none of the categories."""
     if "categories" in rule:
         return {f"{column}={name}": values.codes == place for place, name in enumerate(rule["categories"])}
     return {column: np.nan_to_num((values - rule["mean"]) * rule["scale"]).astype(np.float32)}

@@ -62,14 +62,8 @@ class _History:
 def fit_trees(
     graph: Graph, task: Task, options: TreeOptions, on_epoch: Callable[[Epoch], object] | None
 ) -> Fitted:
-    require(
-        task.positive is not None,
-        f"A tree model needs a label of two classes, and {task.label!r} has {len(task.classes)}.",
-    )
+    table, codes = tree_table(graph, task, options.max_codes)
     assert task.positive is not None
-    fields = fields_read(graph)
-    codes = common_codes(fields, task.splits["train"], options.max_codes)
-    table = user_table(graph, fields, codes)
     train, val = _rows(table, task, options)
     columns = Columns.of(train.table)
     history = _History(train, val, task, getattr(options, "weight_balanced", False), on_epoch)
@@ -88,6 +82,30 @@ def fit_trees(
     return Fitted(profiler, _by_class(profiler.score(table), task.positive), history.epochs, facts)
 
 
+def tree_table(graph: Graph, task: Task, max_codes: int) -> tuple[pd.DataFrame, tuple[int, ...]]:
+    """Return what a tree model reads of each user, and the field codes among that."""
+    require(
+        task.positive is not None,
+        f"A tree model needs a label of two classes, and {task.label!r} has {len(task.classes)}.",
+    )
+    fields = fields_read(graph)
+    codes = common_codes(fields, task.splits["train"], max_codes)
+    return user_table(graph, fields, codes), codes
+
+
+def grouped_splits(task: Task, groups: NDArray) -> list[NDArray]:
+    """Return the training and the validation rows that a fair model is fitted on: those with a group."""
+    splits = [task.splits["train"], task.splits["val"]]
+    known = [rows[groups[rows] != UNKNOWN] for rows in splits]
+    if lacking := sum(map(len, splits)) - sum(map(len, known)):
+        log.warning(
+            "%s training and validation users have no known group, and are not fitted.", f"{lacking:,}"
+        )
+    require(len(known[1]), "No validation user has a known group.")
+    require(np.ptp(task.labels[known[0]]), f"The training users with a group all have one {task.label}.")
+    return known
+
+
 def tree_scores(profiler: Profiler, graph: Graph, positive: int) -> NDArray:
     return _by_class(profiler.score(user_table(graph, fields_read(graph), profiler.codes)), positive)
 
@@ -100,14 +118,7 @@ def _rows(table: pd.DataFrame, task: Task, options: TreeOptions) -> list[_Rows]:
     splits, groups = [task.splits["train"], task.splits["val"]], None
     if options.is_fair:
         groups = training_groups(task, needed_by="A --fair-param above 0")
-        known = [rows[groups[rows] != UNKNOWN] for rows in splits]
-        if lacking := sum(map(len, splits)) - sum(map(len, known)):
-            log.warning(
-                "%s training and validation users have no known group, and are not fitted.", f"{lacking:,}"
-            )
-        splits = known
-        require(len(splits[1]), "No validation user has a known group.")
-        require(np.ptp(task.labels[splits[0]]), f"The training users with a group all have one {task.label}.")
+        splits = grouped_splits(task, groups)
     # LightGBM samples rows and sums in their order, which must not be the file's.
     splits = [rows[np.argsort(keyed.keys(table.index[rows], seed=0, purpose="trees"))] for rows in splits]
     return [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.trees.rows import as_matrix
+from gnnfair.names import places_among
 
 Level = str | int | float | bool
 
@@ -104,10 +105,11 @@ def _numbers(column: pd.Series, name: str, levels: tuple[Level, ...] | None) -> 
         else pd.factorize(column)
     )
     values = [_plain(value) for value in found.tolist()]
+    places = places_among(values, levels)
     are_text = {isinstance(level, str) for level in levels}
+    is_other_kind = values and levels and are_text.isdisjoint(isinstance(value, str) for value in values)
     require(
-        not values or not levels or are_text & {isinstance(value, str) for value in values},
+        not is_other_kind or max(places) >= 0 or isinstance(column.dtype, pd.CategoricalDtype),
         f"The column {name!r} must hold {'text' if True in are_text else 'numbers'}, as it did in training.",
     )
-    places = {level: place for place, level in enumerate(levels)}
-    return np.array([*(places.get(value, -1) for value in values), np.nan])[codes]
+    return np.array([*places, np.nan])[codes]

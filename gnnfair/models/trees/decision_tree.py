@@ -32,14 +32,14 @@ class TreeClassifier(FairClassifier):
     def rules(self) -> str:
         """Return the tree as text, with each leaf's decision and training rows."""
         check_is_fitted(self)
-        return rules(self.tree_, self.columns_, self.classes_.tolist())
+        return rules(self.tree_, self.columns_, self._negative_and_positive)
 
     def draw(self, max_depth: int = 4) -> "Figure":
         """Return a matplotlib figure of the top of the tree."""
         from gnnfair.models.trees.drawing import draw
 
         check_is_fitted(self)
-        return draw(self.tree_, self.columns_, self.classes_.tolist(), max_depth)
+        return draw(self.tree_, self.columns_, self._negative_and_positive, max_depth)
 
     def get_depth(self) -> int:
         check_is_fitted(self)
@@ -72,6 +72,7 @@ class FairDecisionTree(TreeClassifier):
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         class_weight: Any = None,
+        pos_label: Any = None,
     ) -> None:
         self.fair_param = fair_param
         self.fair_criterion = fair_criterion
@@ -84,11 +85,12 @@ class FairDecisionTree(TreeClassifier):
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_leaf_nodes = max_leaf_nodes
         self.class_weight = class_weight
+        self.pos_label = pos_label
 
     def fit(self, X: Any, y: Any, *, sensitive: Any = None) -> Self:
         """`sensitive` is one column, or a frame of several. Only fitting needs it."""
         rows = self._read_training(X, y, sensitive)
-        params = self.get_params()
+        params = self._settings()
         weight = self._positive_weight(params.pop("class_weight"), rows.labels)
         settings = TreeSettings(**params, positive_weight=weight)
         require_groups(settings.fair_param, sensitive)

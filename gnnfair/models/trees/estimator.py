@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_is_fitted,
+    check_random_state,
+    column_or_1d,
+    validate_data,
+)
 
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.trees.columns import Columns, number_groups
+
+if TYPE_CHECKING:
+    from gnnfair.models.trees.profiler import Profiler
 
 FORMAT = 1
 
@@ -24,13 +33,14 @@ class Training(NamedTuple):
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
-    """A binary classifier whose positive class is the second of `classes_`.
+    """A binary classifier whose positive class is `pos_label`, by default the second of `classes_`.
 
     A subclass names the attribute that holds its fitted model, and the model's type.
     """
 
     _model_attribute: ClassVar[str]
     _model_type: ClassVar[Any]
+    pos_label: Any
     __metadata_request__fit: ClassVar = {"sensitive": True}
 
     def __sklearn_tags__(self) -> Any:
@@ -45,11 +55,31 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
         scores = self._score(self._read_features(X))
-        return np.column_stack([1 - scores, scores])
+        return np.column_stack([1 - scores, scores] if self._positive else [scores, 1 - scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        is_positive = self.predict_proba(X)[:, 1] >= 0.5
-        return self.classes_[is_positive.astype(np.intp)]
+        is_positive = self.predict_proba(X)[:, self._positive] >= 0.5
+        return self.classes_[np.where(is_positive, self._positive, 1 - self._positive)]
+
+    @property
+    def _positive(self) -> int:
+        """The positive class's place in `classes_`, as it was when the model was fitted."""
+        return self.classes_.tolist().index(self.pos_label_)
+
+    @property
+    def _negative_and_positive(self) -> list[Any]:
+        return [self.classes_.tolist()[1 - self._positive], self.pos_label_]
+
+    def _choose_positive(self) -> None:
+        classes = self.classes_.tolist()
+        require(
+            self.pos_label is None or self.pos_label in classes,
+            f"pos_label must be one of the classes {listing(classes)}, not {self.pos_label!r}.",
+        )
+        self.pos_label_ = classes[1 if self.pos_label is None else classes.index(self.pos_label)]
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if name != "pos_label"}
 
     def _score(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
         return getattr(self, self._model_attribute).score(matrix)
@@ -61,6 +91,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             "format": FORMAT,
             "estimator": type(self).__name__,
             "params": {name: _plain(value) for name, value in self.get_params().items()},
+            "positive": self.pos_label_,
             "classes": self.classes_.tolist(),
             "groups": [list(map(str, g)) if isinstance(g, tuple) else str(g) for g in self.groups_],
             "has_names": hasattr(self, "feature_names_in_"),
@@ -81,14 +112,33 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
                 **params | {name: dict(v["pairs"]) for name, v in params.items() if isinstance(v, dict)}
             )
             self.classes_, self.columns_ = np.array(data["classes"]), Columns.from_data(data["columns"])
+            self.pos_label_ = data.get("positive", data["classes"][1])
             self.groups_ = [tuple(group) if isinstance(group, list) else group for group in data["groups"]]
             self.n_features_in_ = len(self.columns_.names)
             if data["has_names"]:
                 self.feature_names_in_ = np.array(self.columns_.names, object)
             setattr(self, cls._model_attribute, cls._model_type.from_data(data["model"]))
-        except (KeyError, TypeError) as error:
+        except (KeyError, IndexError, TypeError) as error:
             raise InputError(f"The stored model is damaged: {error!r}.") from error
         return self
+
+    @classmethod
+    def from_profiler(cls, profiler: "Profiler", settings: Mapping[str, Any], groups: list[str]) -> Self:
+        """Return a search's model as an estimator, with those of the `settings` that it has."""
+        given = {**settings, "pos_label": profiler.classes[1]}
+        return cls.from_data(
+            {
+                "format": FORMAT,
+                "estimator": cls.__name__,
+                "params": {name: _plain(given[name]) for name in cls().get_params().keys() & given},
+                "positive": profiler.classes[1],
+                "classes": sorted(profiler.classes),
+                "groups": groups,
+                "has_names": True,
+                "columns": profiler.columns.to_data(),
+                "model": profiler.model.to_data(),
+            }
+        )
 
     def _read_training(self, X: Any, y: Any, sensitive: Any) -> Training:
         """Check the rows, and set `columns_`, `classes_` and `groups_`."""
@@ -107,8 +157,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             f"Only binary classification is supported, and y has {len(self.classes_)} class"
             f"{'es' * (len(self.classes_) > 1)}: {listing(self.classes_)}.",
         )
+        self._choose_positive()
         groups, self.groups_ = (None, []) if sensitive is None else number_groups(sensitive, len(X))
-        return Training(self.columns_.encode(X), labels == self.classes_[1], groups)
+        return Training(self.columns_.encode(X), labels == self.pos_label_, groups)
 
     def _read_validation(self, X: Any, y: Any, sensitive: Any) -> Training:
         """Read further rows, with the classes and groups of the training rows."""
@@ -117,10 +168,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         labels = _as_labels(y, len(matrix))
         require(np.isin(labels, self.classes_).all(), "The validation rows have a class that training lacks.")
         if sensitive is None:
-            return Training(matrix, labels == self.classes_[1], None)
+            return Training(matrix, labels == self.pos_label_, None)
         codes, groups = number_groups(sensitive, len(matrix))
         known = [*self.groups_, *(group for group in groups if group not in self.groups_)]
-        return Training(matrix, labels == self.classes_[1], np.array([*map(known.index, groups)])[codes])
+        return Training(matrix, labels == self.pos_label_, np.array([*map(known.index, groups)])[codes])
 
     def _read_features(self, X: Any) -> NDArray[np.float64]:
         return self.columns_.encode(self._checked(X, reset=False))
@@ -145,7 +196,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             f"class_weight must be None, 'balanced', or weights above 0 for the classes "
             f"{listing(self.classes_)}, not {class_weight!r}.",
         )
-        negative, positive = (class_weight.get(name, 1) for name in self.classes_.tolist())
+        negative, positive = (class_weight.get(name, 1) for name in self._negative_and_positive)
         return positive / negative
 
 
@@ -155,6 +206,11 @@ def require_groups(fair_param: float, sensitive: Any, name: str = "sensitive") -
         f"fair_param is {fair_param}, so fit needs {name}=groups. Inside a pipeline or a search, first call "
         "sklearn.set_config(enable_metadata_routing=True).",
     )
+
+
+def seed_of(random_state: int | None) -> int:
+    """None draws from NumPy's global generator, as in scikit-learn."""
+    return int(check_random_state(None).randint(2**31 - 1)) if random_state is None else random_state
 
 
 def _as_labels(y: Any, n_rows: int) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import require
 from gnnfair.models.trees.boosting import BoostingRows, Ensemble, boost
-from gnnfair.models.trees.estimator import FairClassifier, require_groups
+from gnnfair.models.trees.estimator import FairClassifier, require_groups, seed_of
 from gnnfair.models.trees.settings import BoostingSettings
 
 
@@ -32,6 +32,7 @@ class FairLGBM(FairClassifier):
         colsample_bytree: float = 1.0,
         reg_lambda: float = 0.0,
         class_weight: Any = None,
+        pos_label: Any = None,
         patience: int = 10,
         random_state: int | None = 0,
         n_jobs: int | None = None,
@@ -45,6 +46,7 @@ class FairLGBM(FairClassifier):
         self.colsample_bytree = colsample_bytree
         self.reg_lambda = reg_lambda
         self.class_weight = class_weight
+        self.pos_label = pos_label
         self.patience = patience
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -62,10 +64,12 @@ class FairLGBM(FairClassifier):
         """`sensitive` is one column, or a frame of several. Given validation rows, stop early on them."""
         require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
         training = self._read_training(X, y, sensitive)
-        params = self.get_params()
+        params = self._settings()
         del params["n_jobs"]
         weight = self._positive_weight(params.pop("class_weight"), training.labels)
-        settings = BoostingSettings(seed=params.pop("random_state") or 0, positive_weight=weight, **params)
+        settings = BoostingSettings(
+            seed=seed_of(params.pop("random_state")), positive_weight=weight, **params
+        )
         require_groups(settings.fair_param, sensitive)
         rows = BoostingRows.of(*training, is_category=self.columns_.is_category, threads=self._threads)
         validation = None

@@ -12,7 +12,7 @@ from gnnfair.errors import require
 from gnnfair.evolution import evolve
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.decision_tree import TreeClassifier
-from gnnfair.models.trees.estimator import Training, require_groups
+from gnnfair.models.trees.estimator import Training, require_groups, seed_of
 from gnnfair.models.trees.prunings import Prunings
 from gnnfair.models.trees.rates import gmean, rate_gap
 from gnnfair.models.trees.tree import Tree
@@ -57,12 +57,14 @@ class FairGeneticPruning(TreeClassifier):
         population: int = 150,
         generations: int = 300,
         validation_fraction: float = 0.25,
+        pos_label: Any = None,
         random_state: int | None = 0,
     ) -> None:
         self.fair_param = fair_param
         self.population = population
         self.generations = generations
         self.validation_fraction = validation_fraction
+        self.pos_label = pos_label
         self.random_state = random_state
 
     def fit(
@@ -77,8 +79,8 @@ class FairGeneticPruning(TreeClassifier):
     ) -> Self:
         """Without validation rows, `validation_fraction` of each group's each class is set aside."""
         require((X_val is None) == (y_val is None), "Give both X_val and y_val, or neither.")
-        settings = _Settings(**self.get_params())
-        training, seed = self._read_training(X, y, sensitive), settings.random_state or 0
+        settings = _Settings(**self._settings())
+        training, seed = self._read_training(X, y, sensitive), seed_of(settings.random_state)
         require_groups(settings.fair_param, sensitive)
         if X_val is None:
             training, held_out = _set_aside(training, settings.validation_fraction, seed)
