@@ -219,7 +219,7 @@ def test_a_networks_front_is_of_runs(clicks, tmp_path):
     space = {"mitigation": ["none", "penalty"], "learning_rate": [0.02, 0.05, 1e30]}
     front = gnnfair.pareto(
         clicks,
-        model="catgcn",
+        model="mlp",
         epochs=6,
         space=space,
         population=6,

@@ -136,7 +136,7 @@ class Request:
             graph, id_column = table_graph(self.data, self.task, self.id)
         else:
             options, in_memory = split_data(self.data, self.options)
-            prefers_items = self.name not in TREES and settings_class(self.model).prefers_items
+            prefers_items = settings_class(self.model).prefers_items
             source = Source(**take(Source, options)).absolute()
             graph, id_column = graph_for(source, self.task, in_memory, prefers_items=prefers_items), None
         return Loaded(graph, graph.digest(), id_column, is_table(self.data))

@@ -16,7 +16,7 @@ from gnnfair.api.pareto import Loaded, Request, Search
 from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
-from gnnfair.models.registry import canonical_name
+from gnnfair.models.registry import canonical_name, settings_class
 from gnnfair.report.front_studies import comparison_page
 from gnnfair.runs.directory import replace_file, replace_text, run_name
 from gnnfair.runs.record import to_json
@@ -52,7 +52,7 @@ def pareto_study(
     given = config if isinstance(config, Mapping) else read_options(config)
     planned, loaded = {}, {}
     for data, request in _requests(given, Path(folder).expanduser(), list(map(canonical_name, models))):
-        key = data, request.task, request.name == "rhgn"
+        key = data, request.task, settings_class(request.model).prefers_items
         if key not in loaded:
             loaded[key] = request.load()
         identity = {
