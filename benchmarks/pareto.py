@@ -20,7 +20,7 @@ from gnnfair.evolution import evolve
 from gnnfair.search.memory import Memory
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
-SAMPLES = 5
+SAMPLES, REPEATS = 5, 9
 
 
 def cpu_seconds(work):
@@ -83,22 +83,23 @@ def fair_tree(file):
 
 
 def pruning(file):
+    """A search lasts a fifth of a second, so it is repeated, and the repeat of the median ratio is shown."""
+    pairs = sorted((pruning_pair(file) for _ in range(REPEATS)), key=lambda pair: pair[1] / pair[0])
+    (ours, theirs), ends = pairs[REPEATS // 2], (pair[1] / pair[0] for pair in (pairs[0], pairs[-1]))
+    baseline = "150 pruned trees, already built, predict the rows"
+    row("Pruning", seconds(ours), baseline, beside(ours, theirs) + "; {:.0f}x to {:.0f}x".format(*ends))
+
+
+def pruning_pair(file):
     family, generations, broods = searched(file, "fgp")
     X, y, groups = family.rows("val")
-    X, cells, times = np.ascontiguousarray(X), 4 * groups + 2 * y, []
+    cells, times = 4 * groups + 2 * y, []
     for brood in broods:
-        trees, counts = [family.variation.tree(genome) for genome in brood], []
-        start = time.process_time()
-        counts += (np.bincount(cells + tree.predict(X), minlength=8) for tree in trees)
+        trees, start = [family.variation.tree(genome) for genome in brood], time.process_time()
+        counts = [np.bincount(cells + tree.predict(X), minlength=8) for tree in trees]
         times.append(time.process_time() - start)
         assert (np.reshape(counts, (-1, 2, 2, 2)) == family.variation.confusion(brood)).all()
-    ours = generations.mean()
-    row(
-        "Pruning",
-        seconds(ours),
-        "150 pruned trees, already built, predict the rows",
-        beside(ours, np.mean(times)),
-    )
+    return generations.mean(), np.mean(times)
 
 
 if __name__ == "__main__":
