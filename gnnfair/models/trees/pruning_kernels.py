@@ -123,7 +123,7 @@ def _below(ordered: NDArray, count: int, value: int) -> int:
     """Count the first entries that are below `value`: a binary search without a branch to mispredict."""
     start, span = 0, count + 1
     while span > 1:
-        start += (span >> 1) & -np.int64(ordered[np.uint64(start + (span >> 1) - 1)] < value)
+        start += (span >> 1) & -int(ordered[np.uint64(start + (span >> 1) - 1)] < value)
         span -= span >> 1
     return start
 
