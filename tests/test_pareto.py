@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import gnnfair
 from gnnfair import InputError, fairness
-from gnnfair.api.pareto import Request
+from gnnfair.api.pareto import Request, Search
 from gnnfair.api.pareto_study import _requests
 from gnnfair.config_files import read_options
 from gnnfair.search import tree_families
@@ -236,18 +236,31 @@ def test_a_networks_front_is_of_runs(clicks, tmp_path):
     )
 
 
-def test_a_study_is_its_searches_and_repeats_none(tmp_path):
+def test_a_study_is_its_searches_and_repeats_none(tmp_path, monkeypatch):
     loans().to_csv(tmp_path / "loans.csv", index=False)
     config = {"seeds": [1, 2], "population": 10, "generations": 3, "models": {"DT": {}, "fgp": {}}}
     config["data"] = {"loans": {"label": "repaid", "sens_attr": "sex"}}
     told, out = [], tmp_path / "study"
     gnnfair.pareto_study(config, tmp_path, out=out, models=["DT"], jobs=1)
+    ran, run = [], Search.run
+    monkeypatch.setattr(
+        Search, "run", lambda job, *args, **more: ran.append(job.request.name) or run(job, *args, **more)
+    )
     study = gnnfair.pareto_study(config, tmp_path, out=out, jobs=1, on_search=lambda *done: told.append(done))
-    assert told == [(2, 4), (3, 4), (4, 4)]
+    assert (ran, told[-1]) == (["fgp", "fgp"], (4, 4))
+    assert pd.read_csv(out / "results.csv")["method"].tolist() == ["dt", "fgp"]
+    for target, other in (
+        ("api.pareto.version", lambda _: "99"),
+        ("search.tree_families.ladder", lambda *_: [2]),
+    ):
+        ran.clear()
+        monkeypatch.setattr(f"gnnfair.{target}", other)
+        gnnfair.pareto_study(config, tmp_path, out=out, models=["dt"], jobs=1)
+        assert ran == ["dt", "dt"]
+    monkeypatch.undo()
     fronts = [gnnfair.pareto(tmp_path / "loans.csv", model="fgp", **TASK | {"seed": seed}) for seed in (1, 2)]
     volumes = [front.facts["indicators"]["this"]["hypervolume"] for front in fronts]
     assert study.results["hypervolume_mean"][1] == pytest.approx(np.mean(volumes))
-    assert pd.read_csv(out / "results.csv")["method"].tolist() == ["dt", "fgp"]
 
 
 def test_the_thesis_config_names_400_searches():

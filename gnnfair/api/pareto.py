@@ -187,7 +187,12 @@ class Search:
             on_progress=on_progress,
         )
 
+    @property
+    def budget(self) -> dict[str, int]:
+        return {"population": self.population, "generations": self.generations}
+
     def facts(self) -> dict[str, Any]:
+        """Return the search's identity: all that a model's scores depend on."""
         task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
         given = (self._tree_options() if self.request.name in TREES else self.request.options).items()
@@ -305,8 +310,7 @@ def find_front(
             outcome = job.run(memory, pool, keep=True, on_progress=on_progress)
         facts = identity | {
             "source": job.loaded.graph.name,
-            "population": job.population,
-            "generations": job.generations,
+            **job.budget,
             "own_rows": job.own_rows(),
             "against": {
                 name: strict(other.table[other.objectives].to_dict("list")) for name, other in others.items()

@@ -50,32 +50,26 @@ def pareto_study(
         f"{place} holds files that are no part of a study of fronts. Choose another --out.",
     )
     given = config if isinstance(config, Mapping) else read_options(config)
-    planned, loaded = {}, {}
+    planned, loaded = [], {}
     for data, request in _requests(given, Path(folder).expanduser(), list(map(canonical_name, models))):
         key = data, request.task, settings_class(request.model).prefers_items
         if key not in loaded:
             loaded[key] = request.load()
-        identity = {
-            "model": request.name,
-            "seed": request.search.seed,
-            "data": loaded[key].digest,
-            "name": data,
-        }
-        identity |= {"budget": request.search.budget(request.name), "objectives": request.search.objectives}
-        name = run_name(identity | {"options": request.options, "space": request.space}, 16)
-        planned[place / _SEARCHES / f"{name}.json"] = loaded[key], (data, request)
+        planned.append((loaded[key], (data, request)))
 
-    (place / _SEARCHES).mkdir(parents=True, exist_ok=True)
-    missing, tell = [file for file in planned if not file.exists()], on_search or (lambda *_: None)
-    tell(len(planned) - len(missing), len(planned))
-    is_here = not missing or (workers.jobs == 1 and not workers.cluster)
-    with nullcontext() if is_here else open_pool(workers, most=len(missing), use_gpus=False) as pool:
-        finished = spread(_search, [planned[file] for file in missing], pool)
-        for done, (position, content) in enumerate(finished, len(planned) - len(missing) + 1):
-            replace_text(missing[position], to_json(content))
-            tell(done, len(planned))
+    searches, tell = place / _SEARCHES, on_search or (lambda *_: None)
+    searches.mkdir(parents=True, exist_ok=True)
+    work, files = partial(_search, held={file.name for file in searches.iterdir()}), {}
+    tell(0, len(planned))
+    is_here = workers.jobs == 1 and not workers.cluster
+    with nullcontext() if is_here else open_pool(workers, most=len(planned), use_gpus=False) as pool:
+        for position, (name, content) in spread(work, planned, pool):
+            files[position] = searches / name
+            if content is not None:
+                replace_text(files[position], to_json(content))
+            tell(len(files), len(planned))
 
-    comparison = Comparison.of(map(_read_search, planned))
+    comparison = Comparison.of(_read_search(files[position]) for position in sorted(files))
     for name in ("results", "points", "coverage"):
         table: pd.DataFrame = getattr(comparison, name)
         replace_file(place / f"{name}.csv", partial(write_table, table))
@@ -126,23 +120,31 @@ def _by_model(content: Any, name: str) -> dict[str, Any]:
     return sections
 
 
-def _search(loaded: Loaded, job: tuple[str, Request]) -> dict[str, Any]:
+def _search(
+    loaded: Loaded, job: tuple[str, Request], *, held: Collection[str]
+) -> tuple[str, dict[str, Any] | None]:
+    """Return the search's file name and, unless that is `held`, its content.
+
+    The name needs the space, which takes a whole tree to know. So it is found here, on a worker.
+    """
     data, request = job
     start = time.process_time()
     try:
         search = Search(request, loaded)
+        name = f"{run_name(search.facts() | search.budget | {'name': data}, 16)}.json"
+        if name in held:
+            return name, None
         outcome = search.run(Memory(), None, keep=False)
     except InputError as error:
         raise InputError(f"{request.name} on {data}, seed {request.search.seed}: {error}") from error
-    return {
+    return name, {
         "format": FORMAT,
         "data": data,
         "method": request.name,
         "seed": search.seed,
         "objectives": search.objectives,
         "features": list(search.problem.features),
-        "population": search.population,
-        "generations": search.generations,
+        **search.budget,
         "cpu_seconds": time.process_time() - start,
         "front": strict(outcome.table.to_dict("records")),
     }
