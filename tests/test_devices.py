@@ -81,10 +81,8 @@ def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, caplog)
 
 
 @every_case
-def test_a_step_stays_on_the_device_and_never_waits_for_it(graph, name, options, request):
+def test_a_step_stays_on_the_device_and_never_waits_for_it(graph, name, options):
     """A meta tensor has no values, so whatever would read one from a GPU raises."""
-    if options.get("mitigation") in ("adversary", "fairgnn"):
-        request.applymarker(pytest.mark.xfail(reason="the adversary picks rows by a mask", strict=True))
     trainer, users = trainer_on("meta", graph, name, options), torch.arange(40, device="meta")
     keep_on_host([users], torch.arange(40))
     with OneDevice():

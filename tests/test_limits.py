@@ -18,6 +18,7 @@ from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.models.catgcn import baselines, edge_attention  # noqa: F401 (imports would use up the caps)
 from gnnfair.models.rhgn.settings import RHGNSettings
 from gnnfair.training.loop import Trainer
+from tests.helpers import run_cli
 
 
 @pytest.fixture
@@ -109,3 +110,9 @@ def test_a_cluster_holds_only_its_own_items(clicks):
 def test_rhgns_steps_an_epoch_do_not_grow_with_the_graph():
     sizes = [RHGNSettings.choose({}, n_train).batch_size for n_train in (1000, 32_000, 133_566, 3_300_000)]
     assert sizes == [256, 2000, 4096, 100_000]
+
+
+def test_any_command_that_runs_out_of_memory_says_so(capped, monkeypatch, capsys):
+    monkeypatch.setattr("gnnfair.cli.flags.normalise", lambda _: np.ones(10**10))
+    assert run_cli("audit") == 2
+    assert "ran out of memory" in capsys.readouterr().err

@@ -50,6 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, CycloptsError, OSError) as error:
         complain(redacted(f"error: {error}", secrets_in(tokens)))
         sys.exit(BAD_INPUT)
+    except MemoryError:
+        complain("error: The machine ran out of memory. Give fewer rows or columns, or use a larger machine.")
+        sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         resumes = tokens[:1] in (["train"], ["experiment"], ["pareto"])
         complain("Interrupted." + (" The same command goes on from here." if resumes else ""))

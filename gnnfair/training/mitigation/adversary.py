@@ -25,15 +25,18 @@ def revealed(
     else:
         is_one = metric == "equal_opportunity" and positive is not None
         strata = [is_known & (labels == code) for code in range(shape[0]) if not is_one or code == positive]
-    return torch.stack([_explained(state[rows], groups[rows], shape[1]) for rows in strata]).mean()
+    return torch.stack([_explained(state, groups, rows, shape[1]) for rows in strata]).mean()
 
 
-def _explained(x: Tensor, groups: Tensor, n_groups: int) -> Tensor:
-    """Return Σ_g p_g m_gᵀ Σ⁻¹ m_g over the groups' centred means, which for two groups is R²."""
-    n = max(len(x), 1)
-    x, members = x - x.sum(0) / n, F.one_hot(groups, n_groups).to(x.dtype)
+def _explained(x: Tensor, groups: Tensor, rows: Tensor, n_groups: int) -> Tensor:
+    """Return Σ_g p_g m_gᵀ Σ⁻¹ m_g over the groups' centred means, which for two groups is R².
+
+    Users outside the mask `rows` are zeroed, since picking the others out would wait for a GPU.
+    """
+    counted, n = rows.to(x.dtype)[:, None], rows.sum().clamp(min=1)
+    x, members = (x - counted.T @ x / n) * counted, F.one_hot(groups.clamp(min=0), n_groups) * counted
     covariance, sizes = x.T @ x / n, members.sum(0)
     ridge = _RIDGE * covariance.diagonal().mean() + 1e-8
     means = x.T @ members / sizes.clamp(min=1)
-    weights = torch.linalg.solve(covariance + ridge * torch.eye(x.shape[1], device=x.device), means)
+    weights, _ = torch.linalg.solve_ex(covariance + ridge * torch.eye(x.shape[1], device=x.device), means)
     return (weights * means).sum(0) @ sizes / n

@@ -19,7 +19,7 @@ class Gaps:
         needs is left out of it.
         """
         if self.positive is not None:
-            decisions, is_class = decisions[:, [self.positive]], (labels == self.positive)[:, None]
+            decisions, is_class = decisions[:, self.positive, None], (labels == self.positive)[:, None]
         else:
             is_class = F.one_hot(labels, decisions.shape[1]).bool()
         among = {
