@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# The release that the tests and benchmarks run on. gnnfair itself takes any from 2.10 on.
+# The release that the tests and benchmarks run on. gnnfair itself takes 2.10 to 2.15.
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
