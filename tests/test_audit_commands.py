@@ -406,3 +406,20 @@ def test_numbers_never_pass_for_categories_unasked(table, tmp_path):
     with pytest.raises(gnnfair.InputError, match="read in two ways"):
         gnnfair.scan(tmp_path / "t.csv", **options)
     assert gnnfair.scan(tmp_path / "t.csv", **options, categorical="payé").score > 0
+
+
+def test_a_file_with_splits_is_judged_on_its_test_rows():
+    table = pd.DataFrame(
+        {"split": ["Train"] * 8 + ["test", "TEST"] * 2, "y": [0, 1] * 6, "g": [0, 0, 1, 1] * 3}
+    )
+    table["p"] = table.y.where(table.index < 8, 1 - table.y)
+
+    def rates(**options):
+        return gnnfair.audit(table, label="y", sens_attr="g", **options).by_attribute["g"].by_group
+
+    assert list(rates(prediction="p")["accuracy"]) == [0, 0]
+    assert list(rates(prediction="p", split="all")["accuracy"]) == pytest.approx([2 / 3, 2 / 3])
+    assert list(rates(prediction="p", split="train")["accuracy"]) == [1, 1]
+    assert rates()["size"].sum() == 12  # labels alone judge no model
+    with pytest.raises(gnnfair.InputError, match="no split 'val'"):
+        rates(prediction="p", split="val")

@@ -110,3 +110,16 @@ def test_feature_categories_are_matched_however_they_are_spelled(graph, tmp_path
     np.testing.assert_array_equal(gnnfair.predict(tmp_path / "run", shouted).score, run.predictions.score)
     gnnfair.predict(tmp_path / "run", replace(graph, features=graph.features.replace({"town": {"a": "c"}})))
     assert "never saw 1 of the 2 values of town: c" in caplog.text
+
+
+def test_a_feature_in_another_coding_or_all_empty_is_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    users = pd.DataFrame(rng.integers(2, size=(200, 2)), columns=["gender", "bin_age"])
+    features = pd.DataFrame({"region": rng.choice(["North", "South"], 200), "x": rng.random(200)})
+    gnnfair.train(Graph(users=users, features=features), model="mlp", epochs=1, out=tmp_path / "run")
+    for changed, cause in (
+        ({"region": features.region.str[0]}, "never saw any"),
+        ({"x": np.nan}, "is empty"),
+    ):
+        with pytest.raises(gnnfair.InputError, match=cause):
+            gnnfair.predict(tmp_path / "run", Graph(users=users, features=features.assign(**changed)))

@@ -276,3 +276,21 @@ def test_drop_edges_is_refused_where_the_model_reads_none(biased, clicks):
         for m in ("none", "drop-edges")
     ]
     assert not scores[0].equals(scores[1])
+
+
+def test_a_faded_penalty_is_reported_and_can_be_kept_whole(caplog):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=6000)
+    users = pd.DataFrame({"gender": (rng.random(6000) < 0.48 + 0.04 * group) * 1, "bin_age": group})
+    graph = Graph(users=users, features=pd.DataFrame({"proxy": rng.normal(2 * group, 0.5)}))
+    options = {
+        "model": "mlp",
+        "mitigation": "penalty",
+        "mitigation_metric": "statistical-parity",
+        "epochs": 60,
+    }
+    weak, whole = (gnnfair.train(graph, seed=0, fade=fade, **options) for fade in (True, False))
+    assert weak.facts["mitigation_strength"] < 0.5 < whole.facts["mitigation_strength"]
+    assert caplog.text.count("mitigation faded") == weak.report().html().count("mitigation faded") == 1
+    gaps = [run.audits["bin_age"]["statistical_parity"].gap for run in (weak, whole)]
+    assert gaps[1] < gaps[0] - 0.2

@@ -71,9 +71,10 @@ def audit(
     weights_are_counts: bool = False,
     missing_groups: MissingGroups | None = None,
     unlabelled: str | None = None,
+    split: str | None = None,
     out: Out = None,
 ) -> Audits:
-    """Audit a run's test users, or every row of a file. The options are the flags of `gnnfair audit`."""
+    """Audit a run's test users, or the rows of a file. The options are the flags of `gnnfair audit`."""
     attributes, factors, file = column_names(sens_attr), column_names(given), page_file(out)
     require(
         factors or not (categorical or bins is not None or min_size != MIN_SIZE),
@@ -82,7 +83,7 @@ def audit(
     others = {"--sens-attr": attributes, "--given": factors, "--weight": column_names(weight)}
     others["--categorical"] = column_names(categorical)
     sample = open_sample(
-        source, others, label=label, score=score, prediction=prediction, unlabelled=unlabelled
+        source, others, label=label, score=score, prediction=prediction, unlabelled=unlabelled, split=split
     )
     require(attributes or sample.run, "Name the column of the groups with --sens-attr.")
     sensitive = sample.columns(attributes or (sample.run.sensitive if sample.run else []))

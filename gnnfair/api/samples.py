@@ -17,6 +17,7 @@ from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import as_column, position_of
 from gnnfair.fairness.inputs import MissingGroups
 from gnnfair.fairness.rates import Rate
+from gnnfair.names import folded
 from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
@@ -71,13 +72,15 @@ def open_sample(
     score: Names,
     prediction: str | None = None,
     unlabelled: str | None = None,
+    split: str | None = None,
 ) -> Sample:
     """`others` has, by flag, the further columns to read."""
     place = run_in(source)
     if place is None:
         return _of_table(
-            cast("TableSource", source), others, label, prediction, column_names(score), unlabelled
+            cast("TableSource", source), others, label, prediction, column_names(score), unlabelled, split
         )
+    require(split is None, "--split is for a file. Of a run, the test users are taken.")
     run = RunTables.of(place)
     options = {"label": label, "prediction": prediction, "score": score, "unlabelled": unlabelled}
     given = [flag(name) for name, value in options.items() if value]
@@ -105,6 +108,7 @@ def _of_table(
     prediction: str | None,
     score: list[str],
     unlabelled: str | None,
+    split: str | None,
 ) -> Sample:
     require(label or not unlabelled, "--unlabelled needs a --label.")
     wanted = others | {
@@ -115,8 +119,7 @@ def _of_table(
     opened = open_scored(source, [*chain(*wanted.values()), "split"])
     (table, _), classes = read_scored(opened, wanted, optional=["split"]), []
     path = source if isinstance(source, str | os.PathLike) else opened
-    if "split" in table and {"train", "test"} <= set(table["split"].unique()):
-        log.warning("%s has a split column, and every row is used, the training rows too.", path)
+    table, kind = _in_split(table, split, path, judges_a_model=bool(prediction or score))
     if unlabelled:
         column = as_column(table[label], "The label")
         if unlabelled == "none":
@@ -127,10 +130,29 @@ def _of_table(
             log.warning("Rows without a label are left out: %s.", f"{is_unlabelled.sum():,}")
             table = table[~is_unlabelled]
     return Sample(
-        title=f"The {len(table):,} rows of {path}",
+        title=f"The {len(table):,} {kind} of {path}",
         labels=table[label] if label else None,
         predictions=table[prediction] if prediction else None,
         scores=table[score[0]] if len(score) == 1 else table[score] if score else None,
         table=table,
         classes=classes,
     )
+
+
+def _in_split(
+    table: pd.DataFrame, split: str | None, path: object, *, judges_a_model: bool
+) -> tuple[pd.DataFrame, str]:
+    """Return the rows and what to call them. A model's training rows would flatter it."""
+    names = {name: folded(name) for name in table["split"].dropna().unique()} if "split" in table else {}
+    known = sorted(set(names.values()))
+    if split is None and judges_a_model and {"train", "test"} <= set(known):
+        log.warning("%s has a split column, so its test rows are taken. --split all takes every row.", path)
+        split = "test"
+    if split is None or folded(split) == "all":
+        return table, "rows"
+    require(
+        folded(split) in known,
+        f"--split: {path} has no split {split!r}. Choose from: {listing([*known, 'all'])}.",
+    )
+    spellings = [name for name, plain in names.items() if plain == folded(split)]
+    return table[table["split"].isin(spellings)], f"{folded(split)} rows"

@@ -41,13 +41,14 @@ def scan(
     positive_class: Hashable = None,
     missing_groups: MissingGroups | None = None,
     unlabelled: str | None = None,
+    split: str | None = None,
     out: Out = None,
     **options: Any,
 ) -> Scan:
-    """Scan a run's test users, or every row of a file. The options are the flags of `gnnfair scan`."""
+    """Scan a run's test users, or the rows of a file. The options are the flags of `gnnfair scan`."""
     names, file = column_names([*column_names(features), *(subgroup or ())]), page_file(out)
     others = {"--features": names, "--categorical": column_names(categorical)}
-    sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled)
+    sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled, split=split)
     run, rows = sample.run, Rows(slice(None), 0)
     if run is None:
         require(label and score and names, "A scan of a file needs --label, --score and --features.")

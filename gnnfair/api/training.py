@@ -1,5 +1,6 @@
 """From options to a finished run."""
 
+import logging
 import os
 import platform
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from gnnfair.models.trees.options import TreeOptions
 from gnnfair.runs import results
 from gnnfair.runs.directory import Workspace, claim, require_free, run_name
 from gnnfair.runs.encoding import write_encoding
-from gnnfair.runs.record import FORMAT, Run, write_run
+from gnnfair.runs.record import FORMAT, STRENGTH, Run, faded, write_run
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
 from gnnfair.training.columns import choose_features, with_usual_task
@@ -33,6 +34,8 @@ from gnnfair.training.task import Task, define_task
 
 if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
+
+log = logging.getLogger(__name__)
 
 OnEpoch = Callable[[Epoch], object]
 
@@ -207,7 +210,15 @@ def _fit_network(
         scores = probabilities(model, graph.n_users, device)
 
     assert trainer.best is not None
-    outcome = {"best_epoch": trainer.best.epoch, "device": str(device), "fused": path["fused"]}
+    outcome: dict[str, Any] = {
+        "best_epoch": trainer.best.epoch,
+        "device": str(device),
+        "fused": path["fused"],
+    }
+    if trainer.best.mitigation_strength is not None:
+        outcome[STRENGTH] = trainer.best.mitigation_strength
+    if words := faded(outcome):
+        log.warning("%s", words)
     return Fitted(model, scores, trainer.history, outcome)
 
 

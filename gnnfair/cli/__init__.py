@@ -34,19 +34,9 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal may lack the letters of a group's name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    app = App(
-        name="gnnfair",
-        help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
-        help_format="plaintext",
-        default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
-        config=flags.refuse_fractions,
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
-    )
     try:
         with notes_on_stderr():
-            _add_commands(app, tokens)
-            app(flags.normalise(tokens), exit_on_error=False, print_error=False)
+            app_for(tokens)(flags.normalise(tokens), exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         complain(redacted(f"error: {error}", secrets_in(tokens)))
         sys.exit(BAD_INPUT)
@@ -68,7 +58,16 @@ def run_process(*first: str) -> None:
         gc.freeze()
 
 
-def _add_commands(app: App, tokens: list[str]) -> None:
+def app_for(tokens: list[str]) -> App:
+    app = App(
+        name="gnnfair",
+        help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+        config=flags.refuse_fractions,
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
     for name, summary in COMMANDS.items():
         if name == "train" and tokens[:1] == [name]:
             from gnnfair.cli import train
@@ -76,3 +75,4 @@ def _add_commands(app: App, tokens: list[str]) -> None:
             app.command(train.command(tokens[1:]))  # its flags depend on the model
         else:
             app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)
+    return app

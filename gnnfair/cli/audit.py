@@ -32,6 +32,7 @@ def audit(
     weights_are_counts: Switch = False,
     missing_groups: Literal["error", "drop", "keep"] | None = None,
     unlabelled: str | None = None,
+    split: str | None = None,
     fail_above: tuple[str, ...] = (),
     fail_below: tuple[str, ...] = (),
     out: Path | None = None,
@@ -78,6 +79,8 @@ def audit(
         Each weight is the number of people that its row stands for.
     missing_groups
         Refuse rows without a group or factor (the default, or a run's own), drop them, or keep them as one.
+    split
+        Which rows of a file with a split column to take, or all; by default test, beside train.
     unlabelled
         Leave out rows with this label or a blank one. Give blank for only those, or none if -1 is a class.
     fail_above

@@ -162,8 +162,9 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
         on_progress=lambda now: show(
             now.generation,
             now.generations,
-            f"generation {now.generation} of {now.generations}: {now.models:,} models tried, "
-            f"{now.front_size} on the front, hypervolume {now.val_hypervolume:.4f}",
+            f"generation {now.generation} of {now.generations}: {now.models:,} models tried"
+            + f", {now.front_size} on the front, hypervolume {now.val_hypervolume:.4f}"
+            * bool(now.generation),
         ),
     )
     return front, fronts.summary(front), front.directory

@@ -29,6 +29,7 @@ def scan(
     positive_class: str | None = None,
     missing_groups: Literal["error", "drop", "keep"] | None = None,
     unlabelled: str | None = None,
+    split: str | None = None,
     out: Path | None = None,
     json: Switch = False,
 ) -> None:
@@ -72,6 +73,8 @@ def scan(
         By default the later of two classes in sorted order, or a run's own.
     missing_groups
         Refuse rows with a blank feature (the default for a file), drop them, or keep the blank as a value.
+    split
+        Which rows of a file with a split column to take, or all; by default test, beside train.
     unlabelled
         Leave out the rows with this label or a blank one. Give blank for only those.
     out

@@ -91,7 +91,7 @@ def _tables(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
             reasons.setdefault(gap.reason, []).append(metric_title(name))
     for reason, names in reasons.items():
         yield text(f"Undefined, as {reason}: {', '.join(names)}.")
-    yield text("* The interval leaves out parity, which is 0, or 1 for disparate impact.\n", "dim")
+    yield text("A * marks an interval that leaves out parity: 0, or 1 for disparate impact.\n", "dim")
     yield from _against_reference({name: gaps[name] for name in _AGAINST_REFERENCE if name in gaps}, result)
 
 

@@ -124,7 +124,7 @@ def _ends(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) ->
     near = [name for name in others if values[name][1][0] <= high and low <= values[name][1][1]]
     if not near:
         return best, others[-1], f"No other run's interval overlaps that of {best}."
-    return best, others[-1], f"The lead over {listing(near)} may be chance, as the intervals overlap."
+    return best, others[-1], f"That may be chance, as its interval overlaps with: {listing(near)}."
 
 
 def _most_accurate(runs: Runs) -> Sentence:

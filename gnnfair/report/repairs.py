@@ -162,14 +162,14 @@ def _before_and_after(repair: Repair) -> Iterator[Printed]:
 
     groups = largest_rows(found.by_group, "rows")
     rates = {name: header for name, header in _GROUP_RATES.items() if f"{name}_after" in groups}
-    yield text("Test rows by group, before > after", "bold")
+    yield text("Test rows by group, before -> after", "bold")
     yield table(
         ["", "rows", *rates.values()],
         (
             [
                 name_of(group),
                 row["rows"],
-                *(f"{cell(row[f'{n}_before'])} > {cell(row[f'{n}_after'])}" for n in rates),
+                *(f"{cell(row[f'{n}_before'])} -> {cell(row[f'{n}_after'])}" for n in rates),
             ]
             for group, row in zip(groups.index, groups.to_dict("records"), strict=True)
         ),

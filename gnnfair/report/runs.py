@@ -14,7 +14,7 @@ from gnnfair.report import audits, charts, degrees, findings, scans, strata
 from gnnfair.report.charts import Curve
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Printed, Sentence, Table, finding, legend, table, text
-from gnnfair.runs.record import Run
+from gnnfair.runs.record import Run, faded
 from gnnfair.runs.repairs import Repair
 from gnnfair.runs.stored import RunTables
 
@@ -124,6 +124,12 @@ def _notes(run: Results) -> Iterator[Sentence]:
     data = run.facts["data"]
     if methods := run.tables.config.get("mitigation"):
         yield text(f"Mitigation: {listing(methods)}.")
+    if words := faded(run.facts):
+        yield text(words, "yellow")
+    if run.tables.config.get("weight_balanced"):
+        yield text(
+            "Classes weigh equally in training, which costs plain accuracy and raises a rare class's scores."
+        )
     yield from legend(data.get("legend", {}))
     if read := data.get("sensitive_features"):
         yield text(f"The model reads the sensitive column {listing(read)} as a feature.")

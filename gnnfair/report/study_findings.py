@@ -60,7 +60,7 @@ def _cautions(study: Study) -> Iterator[str]:
     if len(collapsed := runs.loc[runs["collapsed"].astype(bool), "variant"]):
         words = "A model that gives nearly everyone one answer has small gaps and no use."
         yield f"{words} That happened to {_rows(study, collapsed)}."
-    for words, some in runs.groupby("giveaways"):
+    for words, some in runs.groupby("notes"):
         yield f"{words} That holds for {_rows(study, some['variant'])}."
     if len(cautioned := runs.dropna(subset="caution")):
         first = cautioned["caution"].iloc[0]

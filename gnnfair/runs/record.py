@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 WEIGHTS, USERS = "weights.safetensors", "users.csv"
+STRENGTH, _WEAK = "mitigation_strength", 0.5
 DEGREE, NODE_DEGREE = "degree", "node_degree"  # the second where the users have a column of the first name
 # What a spreadsheet would evaluate. Numbers and single words, such as -25 and @name, are harmless.
 # Apostrophes before it are part of the match, so that adding one can always be undone.
@@ -41,6 +42,16 @@ class Run(Reported):
     history: pd.DataFrame
     model: "Model | Profiler"
     directory: Path | None = None
+
+
+def faded(facts: dict[str, Any]) -> str | None:
+    """Return what to say of a run whose mitigation has done little."""
+    if facts.get(STRENGTH, 1) >= _WEAK:
+        return None
+    return (
+        "The model is near guessing, so the mitigation faded to under half its weight, and the gaps say "
+        "little of what it can do. --no-fade keeps it whole, at the risk of one answer for everyone."
+    )
 
 
 def to_json(content: Any) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gnnfair.errors import InputError
 from gnnfair.fairness.metrics import RATIO
-from gnnfair.runs.record import read_run
+from gnnfair.runs.record import faded, read_run
 from gnnfair.runs.repairs import REPAIR, is_collapsed
 from gnnfair.studies.record import METRICS, PERFORMANCE, RUNS, Entry, Record, Variant
 
@@ -18,7 +18,7 @@ NAMES = ["data", "model", "mitigation", "settings"]
 GAPS = [name for name in METRICS if name not in PERFORMANCE]
 PENDING = "It has not run yet."
 _FACTS = [
-    *("collapsed", "postprocessed", "caution", "giveaways", "label", "positive_class", "positive_is"),
+    *("collapsed", "postprocessed", "caution", "notes", "label", "positive_class", "positive_is"),
     *("test_users", "test_size", "graph", "device", "gnnfair", "versions"),
 ]
 
@@ -66,12 +66,12 @@ def _figures(entry: Entry, folder: Path) -> list[dict[str, Any]]:
 def _of_attributes(facts: dict[str, Any], metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
     test = metrics["test"] | {"val_accuracy": metrics["val"]["accuracy"]}
     repair, clues = metrics.get(REPAIR, {}), facts["data"]["determined_by_a_feature"]
+    notes = [*(f"The model can read {name} off {clue}." for name, clue in clues.items()), faded(facts)]
     shared = {name: test[name] for name in PERFORMANCE} | {
         "collapsed": is_collapsed(metrics),
         "postprocessed": bool(repair),
         "caution": repair.get("caution"),
-        "giveaways": " ".join(f"The model can read {name} off {clue}." for name, clue in clues.items())
-        or None,
+        "notes": " ".join(filter(None, notes)) or None,
         "gnnfair": facts["versions"]["gnnfair"],
         "label": metrics["label"],
         "positive_class": metrics["positive_class"],

@@ -14,6 +14,7 @@ from gnnfair.graph import Graph, Items
 from gnnfair.names import find_name, places_among
 from gnnfair.training.columns import every_column
 
+_FEW_ROWS = 20
 log = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 1000
@@ -76,10 +77,6 @@ class Encoding:
         for name, known in self.attributes.items():
             is_same = list(values[name]) == known
             codes = np.arange(len(known)) if is_same else _places(values[name], known, name)
-            require(
-                (codes >= 0).any() or not (known and len(codes)),
-                f"The run never saw any of these values of {name}: {listing(values[name], 3)}.",
-            )
             if name in self.vectors and name in tables:
                 _require_same_vectors(tables[name], codes, np.array(self.vectors[name]), name)
             if is_same:
@@ -114,6 +111,11 @@ def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray
     """Return each value's place among the known ones, however it is spelled, or -1."""
     places = np.array(places_among(values, known), np.int64)
     if new := [value for value, place in zip(values, places, strict=True) if place < 0]:
+        # One new value is a new user's. Nothing but new ones is another coding.
+        require(
+            not (known and len(new) == len(values) > 1),
+            f"The run never saw any of these values of {column}: {listing(new, 3)}.",
+        )
         log.warning(
             "Training never saw %d of the %d values of %s: %s.",
             len(new),
@@ -151,6 +153,10 @@ def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorica
         places[places < 0] = len(known) + np.arange(len(new))
         return pd.Categorical.from_codes(np.append(places, -1)[codes], pd.Index([*known, *new], object))
     if column.isna().all():
+        require(
+            len(column) <= _FEW_ROWS or not rule["scale"],
+            f"The feature {column.name!r} is empty in all {len(column):,} rows, and was not in training.",
+        )
         return np.full(len(column), np.nan)
     require(
         pd.api.types.is_numeric_dtype(column), f"The feature {column.name!r} must be numbers, as in the run."

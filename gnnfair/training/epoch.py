@@ -18,6 +18,8 @@ class Epoch:
     val_gap: float | None = None
     collapsed: bool = False
     """Nearly all the validation users get one answer."""
+    mitigation_strength: float | None = None
+    """The share of their weights that a penalty and an adversary have not lost by fading."""
 
 
 class Fitted(NamedTuple):

@@ -68,14 +68,15 @@ class Trainer:
             reseed(self.device, self.settings.seed, number)
             train_loss = self.train_epoch(number)
             self.model.eval()
-            val_loss, val_accuracy, cost, val_gap, collapsed = self.objective.validate()
+            verdict = self.objective.validate()
+            val_loss = verdict.loss
             if not (train_loss < DIVERGED_LOSS and val_loss < DIVERGED_LOSS):
                 raise DivergedError(
                     f"The loss diverged in epoch {number}: {train_loss:.3g} in training, {val_loss:.3g} in "
                     f"validation. Lower --learning-rate from {self.settings.learning_rate:g}."
                 )
             seconds = time.perf_counter() - started
-            epoch = Epoch(number, seconds, train_loss, val_loss, val_accuracy, cost, val_gap, collapsed)
+            epoch = Epoch(number, seconds, train_loss, *verdict)
             self._record(epoch)
             if self.best is epoch:
                 for name, tensor in self.model.state_dict().items():
@@ -115,7 +116,8 @@ class Trainer:
         best = self.best
         if best is None or rank(epoch, best) < rank(best, epoch) or self.settings.select == "last":
             self.best = epoch
-        if self.best is epoch or (limit is not None and lowest is epoch):
+        is_waiting = limit is not None or (best is not None and best.collapsed)
+        if self.best is epoch or (is_waiting and lowest is epoch):
             self.last_gain = epoch.epoch
 
     def _is_done(self) -> bool:

@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
     """The epoch with the lowest is kept."""
     gap: float | None = None
     collapsed: bool = False
+    strength: float | None = None
 
 
 class Objective:

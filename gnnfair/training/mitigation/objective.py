@@ -90,14 +90,14 @@ class FairObjective(Objective):
         verdict = self.judge(logits[:n_val])
         decisions = F.one_hot((logits[:n_val] + self.offset).argmax(1), self.n_classes).float()
         gap, losses = self._gap(decisions, self.val_users).item(), self.adversary_losses
+        strength = self._strength(logits[:n_val], self.val_users).item() if self.has_terms else None
         if is_selecting:
             cost = self.options.select_weight * gap - self._accuracy(decisions)
             cost += _COLLAPSE_COST * verdict.collapsed
         else:
             cost = verdict.cost + float(self._penalty(logits, users) + sum(losses) / max(len(losses), 1))
-            if self.has_terms:
-                cost += _WEAK_COST * (1 - self._strength(logits[:n_val], self.val_users).item())
-        return verdict._replace(cost=cost, gap=gap)
+            cost += 0 if strength is None else _WEAK_COST * (1 - strength)
+        return verdict._replace(cost=cost, gap=gap, strength=strength)
 
     def highest_loss(self, lowest: float) -> float | None:
         """An untrained model has small gaps too, so select asks for half of the gain over guessing."""
@@ -120,6 +120,8 @@ class FairObjective(Objective):
         One answer for everyone has no gap, and is often the cheapest way to none. So they fade out as the
         decisions near guessing, which also lets a new model learn something first.
         """
+        if not self.options.fade:
+            return logits.new_ones(())
         members = F.one_hot(self.labels[users], self.n_classes).float()
         is_right = ((logits + self.offset).argmax(1) == self.labels[users]).float()
         sizes = members.sum(0)

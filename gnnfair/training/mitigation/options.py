@@ -15,6 +15,7 @@ METRICS = ("statistical_parity", "equal_opportunity", "equalized_odds")
 READERS = {
     "penalty_weight": ("penalty", "fairgnn"),
     "adversary_weight": ("adversary", "fairgnn"),
+    "fade": ("penalty", "adversary", "fairgnn"),
     "drop_share": ("drop-edges",),
     "select_weight": ("select",),
     "mitigation_metric": ("penalty", "adversary", "fairgnn", "select"),
@@ -32,6 +33,8 @@ class Mitigation(Checked):
     """The weight of the gap beside the cross-entropy."""
     adversary_weight: float = 3.0
     """The weight of what the adversary learns of the group."""
+    fade: bool = True
+    """Let the penalty and the adversary fade out as the model nears guessing, lest it collapse."""
     drop_share: float = 0.5
     """The share of the edges within a group that drop-edges removes."""
     select_weight: float = 1.0
