@@ -292,5 +292,5 @@ def test_a_faded_penalty_is_reported_and_can_be_kept_whole(caplog):
     weak, whole = (gnnfair.train(graph, seed=0, fade=fade, **options) for fade in (True, False))
     assert weak.facts["mitigation_strength"] < 0.5 < whole.facts["mitigation_strength"]
     assert caplog.text.count("mitigation faded") == weak.report().html().count("mitigation faded") == 1
-    gaps = [run.audits["bin_age"]["statistical_parity"].gap for run in (weak, whole)]
-    assert gaps[1] < gaps[0] - 0.2
+    gaps = [np.ptp(run.predictions.groupby("bin_age").score.mean()) for run in (weak, whole)]
+    assert gaps[1] < gaps[0] / 2
