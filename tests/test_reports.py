@@ -190,7 +190,7 @@ def test_a_comparison_ranks_like_with_like(run, repair):
     }
     assert f"Fairest in accuracy parity by bin_age: {min(gaps, key=gaps.get)}," in said(page)
     assert "These runs" not in said(page)
-    assert said(page).count("may be chance, as the intervals overlap") == 2
+    assert said(page).count("may be chance, as its interval overlaps") == 2
     marks = page.figures["accuracy_parity_bin_age"].axes[0].lines[1::2]
     expected = [
         [[gap, one.metrics["test"]["accuracy"]]]
