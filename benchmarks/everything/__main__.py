@@ -19,7 +19,8 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 import gnnfair
 from benchmarks.everything import cases, inputs
@@ -69,11 +70,23 @@ def size_of(paths):
     return sum(file.stat().st_size for path in map(Path, paths) for file in [path, *path.rglob("*")])
 
 
+class Products(TorchDispatchMode):
+    """Counts as torch's FlopCounterMode does, which fails on a slice of a weight under `no_grad`."""
+
+    operations = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if formula := flop_registry.get(function.overloadpacket):
+            self.operations += formula(*args, **(kwargs or {}), out_val=result)
+        return result
+
+
 def arithmetic(**options):
-    """Return the seconds that the matrix products of a one-epoch run need, counted in its plain form."""
-    with FlopCounterMode(display=False) as counter:
+    """Return the seconds that the matrix products of an epoch need, counted in its plain form."""
+    with Products() as counter:
         counts = []
-        train(epochs=2, fused=False, on_epoch=lambda _: counts.append(counter.get_total_flops()), **options)
+        train(epochs=2, fused=False, on_epoch=lambda _: counts.append(counter.operations), **options)
     return (counts[1] - counts[0]) / rates()[1]
 
 
