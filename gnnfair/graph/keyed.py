@@ -5,6 +5,7 @@ only its seed to get them back. Changing anything here changes the run format.
 """
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -23,16 +24,22 @@ def mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return state
 
 
-def _text_key(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
+def _text_keys(values: Iterable[object]) -> NDArray[np.uint64]:
+    # Copying a hash takes half the time of setting one up.
+    fresh, digests = hashlib.blake2b(digest_size=8).copy, bytearray()
+    for value in values:
+        state = fresh()
+        state.update(str(value).encode())
+        digests += state.digest()
+    return np.frombuffer(digests, "<u8")
 
 
 def keys(ids: pd.Index | NDArray, *, seed: int, purpose: str) -> NDArray[np.uint64]:
     """Return a random 64-bit number for each id."""
     values = np.asarray(ids)
     if values.dtype.kind not in "iu":
-        values = np.array([_text_key(str(value)) for value in values], np.uint64)
-    return mix(values.astype(np.uint64) * _GOLDEN_RATIO + np.uint64(_text_key(f"{purpose} {seed}")))
+        values = _text_keys(values)
+    return mix(values.astype(np.uint64) * _GOLDEN_RATIO + _text_keys([f"{purpose} {seed}"]))
 
 
 def uniform(ids: pd.Index | NDArray, width: int, *, seed: int, purpose: str) -> NDArray[np.float32]:

@@ -15,6 +15,7 @@ from gnnfair.names import FLOAT_ENDING
 
 UNKNOWN, MISSING = -1, -2
 _SPREADSHEET_FLOAT = r"^\d[.,]\d{1,14}[eE]\+(1[1-9]|[2-9]\d)$"
+_UNTIDY = r"[\s.,]"  # an id without these has no space to strip, and is no float
 _SLOTS_AN_ID = 16
 
 
@@ -42,7 +43,10 @@ def _as_text(cells: pl.Series, place: object) -> pl.Series:
         rounded = cells.filter(
             cells.abs() >= (EXACT_FLOATS if cells.dtype == pl.Float64 else 2**24)
         ).drop_nans()
-    text = cells.cast(pl.String).str.strip_chars()
+    text = cells.cast(pl.String)
+    if cells.dtype == pl.String and not text.str.contains(_UNTIDY).any():
+        return _without_blanks(text)
+    text = text.str.strip_chars()
     if cells.dtype.is_decimal():
         text = text.str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
     if not cells.dtype.is_float():
@@ -51,7 +55,10 @@ def _as_text(cells: pl.Series, place: object) -> pl.Series:
         rounded.is_empty(),
         f"{place} has ids saved as rounded numbers, such as {listing(rounded, 1)}. Save them as text.",
     )
-    text = text.str.replace(FLOAT_ENDING, "$1")
+    return _without_blanks(text.str.replace(FLOAT_ENDING, "$1"))
+
+
+def _without_blanks(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(NO_VALUE).fill_null(False), None)
 
 
