@@ -3,13 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse, stats
 
 from gnnfair import InputError
 from gnnfair.data_process.synthetic import SHAPES, click_graph
-from gnnfair.graph import Graph, Items, keyed, neighbours, undirected
+from gnnfair.graph import Graph, Items, dense_logs, keyed, neighbours, undirected
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.models.catgcn.propagation import Propagation
 
 
 def graph_of(clicked, categories=None):
@@ -24,19 +26,37 @@ def dense(found):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(("items", "density", "is_factored"), [(4, 0.15, True), (40, 0.4, False)])
-def test_co_clicks_match_brute_force(seed, items, density, is_factored, monkeypatch):
+@pytest.mark.parametrize(
+    ("items", "density", "circles", "factor"),
+    [(4, 0.15, 1, 4), (60, 0.16, 1, None), (40, 0.4, 1, 1), (90, 0.6, 3, None)],
+    ids=["sparse", "between", "dense", "dense circles"],
+)
+def test_co_clicks_match_brute_force(seed, items, density, circles, factor, monkeypatch):
     monkeypatch.setattr(neighbours, "_VISITS_AT_A_TIME", 500)
+    monkeypatch.setattr(dense_logs, "_BYTES_AT_A_TIME", 6000)
     clicked = np.random.default_rng(seed).random((200, items)) < density
-    clicked[7] = False
+    clicked &= np.arange(200)[:, None] % circles == np.arange(items) % circles
+    clicked[7], clicked[8, 1:] = False, False
     expected = (clicked @ clicked.T) | np.eye(200, dtype=bool)
     found = user_neighbours(graph_of(clicked))
-    assert (found.clicks is not None) == is_factored
+    assert (None if found.clicks is None else found.clicks.shape[1]) == factor
     np.testing.assert_array_equal(dense(found), expected)
     np.testing.assert_array_equal(found.matrix().toarray(), expected)
     np.testing.assert_array_equal(found.degrees(), expected.sum(1))
     some = np.arange(0, 200, 7)
     np.testing.assert_array_equal(dense(found.among(some)), expected[np.ix_(some, some)])
+
+
+def test_a_dense_log_propagates_precisely_for_its_loners_too(either_path):
+    rng = np.random.default_rng(0)
+    clicked = rng.random((2000, 100)) < 0.3
+    clicked[:5], clicked[:, 0] = False, False
+    clicked[:3, 0] = True
+    linked = (clicked @ clicked.T) | np.eye(2000, dtype=bool)
+    found, scale, x = user_neighbours(graph_of(clicked)), linked.sum(1) ** -0.5, rng.random((2000, 3))
+    assert found.pairs.nnz < linked.sum() / 100
+    expected = (scale[:, None] * linked * scale) @ x
+    np.testing.assert_allclose(Propagation(found)(torch.from_numpy(x).float()), expected, rtol=1e-5)
 
 
 def test_links_are_symmetric_with_one_self_loop():

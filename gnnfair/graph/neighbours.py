@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gnnfair.errors import InputError, require
 from gnnfair.graph.adjacency import incidence, undirected
+from gnnfair.graph.dense_logs import beside_clique, linked_bits
 from gnnfair.graph.derived import kept
 from gnnfair.graph.memory import memory_limit, require_memory
 from gnnfair.graph.types import Graph, Items
@@ -30,7 +31,8 @@ class Neighbours:
     """A symmetric 0/1 matrix A with one self-loop a user.
 
     Without `clicks`, `pairs` is A. With them (B, users by items), A = B Bᵀ + `pairs`, where `pairs`
-    takes back the over-counts. On sparse logs that is tens of times smaller than A.
+    takes back the over-counts. On sparse logs that is tens of times smaller than A. On dense ones B is
+    one made-up item that the well-linked users share, and `pairs` holds the exceptions.
     """
 
     pairs: sparse.csr_array
@@ -60,9 +62,9 @@ class Neighbours:
         if self.clicks is None:
             return self.pairs
         _require_room(int(self.degrees().sum()), _BYTES_A_PAIR)
-        linked = sparse.vstack([block.astype(bool) for block in _shared_items(self.clicks)], format="csr")
+        blocks = [(shared + self.pairs[rows]).astype(bool) for rows, shared in _shared_items(self.clicks)]
         # The transpose is the same matrix, with its indices sorted.
-        return linked.T.tocsr() + sparse.eye_array(linked.shape[0], dtype=bool, format="csr")
+        return sparse.vstack(blocks, format="csr").T.tocsr()
 
     def among(self, users: NDArray) -> "Neighbours":
         """Return the subgraph of these rows."""
@@ -111,8 +113,10 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     clicks = clicks.astype(np.int32)
     n_users, item_counts = clicks.shape[0], np.diff(clicks.indptr)
     require_linkable(clicks)
+    if dense := _of_dense_log(clicks):
+        return dense
     excess, stored = [], 0
-    for block in _shared_items(_with_several(clicks)):
+    for _, block in _shared_items(_with_several(clicks)):
         block.data = 1 - block.data
         block.eliminate_zeros()
         excess.append(block.copy())  # the copy lets go of the space of the zeros
@@ -124,6 +128,25 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
     pairs = factored.degrees().sum()
     is_better = 2 * (stored + clicks.nnz) < pairs or pairs > _room(_BYTES_A_PAIR)
     return factored if is_better else Neighbours(factored.matrix())
+
+
+def _of_dense_log(clicks: sparse.csr_array) -> Neighbours | None:
+    """Return None unless bits are the quicker way to link these users, and the result is the smaller."""
+    n_users, n_items = clicks.shape
+    is_quicker = _visits(clicks).sum() > n_users * max(2 * n_users, clicks.nnz // 64)
+    if not is_quicker or n_users * max(n_users, n_items // 8) > _room(_BYTES_A_WEIGHTED_PAIR):
+        return None
+    linked = linked_bits(clicks)
+    degrees = np.bitwise_count(linked).sum(axis=1, dtype=np.int64)
+    # For a user with few links, taking nearly everyone back out of a sum would cost precision.
+    members = 2 * degrees > n_users
+    exceptions = beside_clique(linked, members)
+    if 2 * (exceptions.nnz + n_users) < degrees.sum():
+        found = Neighbours(exceptions.astype(np.int32), sparse.csr_array(members[:, None], dtype=np.int32))
+    else:
+        found = Neighbours(beside_clique(linked, np.zeros_like(members)).astype(bool))
+    # The other form holds every click, and every pair that shares several items.
+    return found if found.pairs.nnz <= clicks.nnz or found.pairs.nnz <= 2 * _excess_pairs(clicks) else None
 
 
 def _with_several(clicks: sparse.csr_array) -> sparse.csr_array:
@@ -140,10 +163,15 @@ def require_linkable(clicks: sparse.csr_array) -> None:
             f"Linking users by shared items takes {visits:,} steps, over the limit of {MAX_PAIR_VISITS:,}."
         )
     if visits > _room(_BYTES_A_WEIGHTED_PAIR):
-        several, step = _with_several(clicks), max(1, clicks.shape[0] // _USERS_SAMPLED)
-        by_item = several.T.tocsr()
-        shared = (several[[row]] @ by_item for row in range(0, clicks.shape[0], step))
-        _require_room(step * sum(int((row.data > 1).sum()) for row in shared))
+        _require_room(_excess_pairs(clicks))
+
+
+def _excess_pairs(clicks: sparse.csr_array) -> int:
+    """Estimate, from a sample of the users, how many pairs share more than one item."""
+    several, step = _with_several(clicks), max(1, clicks.shape[0] // _USERS_SAMPLED)
+    by_item = several.T.tocsr()
+    shared = (several[[row]] @ by_item for row in range(0, clicks.shape[0], step))
+    return step * sum(int((row.data > 1).sum()) for row in shared)
 
 
 def _visits(clicks: sparse.csr_array) -> NDArray[np.int64]:
@@ -151,13 +179,13 @@ def _visits(clicks: sparse.csr_array) -> NDArray[np.int64]:
     return clicks @ clicks.sum(axis=0, dtype=np.int64)
 
 
-def _shared_items(clicks: sparse.csr_array) -> Iterator[sparse.csr_array]:
+def _shared_items(clicks: sparse.csr_array) -> Iterator[tuple[slice, sparse.csr_array]]:
     """Yield B Bᵀ in blocks of rows, each of bounded size."""
     by_item = clicks.T.tocsr()
     block_of_row = np.cumsum(_visits(clicks)) // _VISITS_AT_A_TIME
     starts = np.flatnonzero(np.diff(block_of_row, prepend=-1))
     for start, stop in zip(starts, [*starts[1:], clicks.shape[0]], strict=True):
-        yield clicks[start:stop] @ by_item
+        yield slice(start, stop), clicks[start:stop] @ by_item
 
 
 def _require_room(pairs: int, bytes_a_pair: int = _BYTES_A_WEIGHTED_PAIR) -> None:
