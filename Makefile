@@ -9,8 +9,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/python train.py
 
+# One thread each: processes that all take every core run many times slower side by side.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-install:
 	PYTHON="$(PYTHON)" TORCH="$(TORCH)" .ci/install

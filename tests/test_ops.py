@@ -14,6 +14,15 @@ SEEDS = range(6)
 WIDTHS = [1, 7, 32, 33, 64, 200]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def several_threads():
+    """`make test` gives each process one, and the kernels split their work by their number."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
 def outputs_and_gradients(function, inputs, fused):
     inputs = [tensor.clone().requires_grad_() for tensor in inputs]
     with ops.use_kernels(fused):
