@@ -8,11 +8,17 @@ from unicodedata import normalize
 Name = TypeVar("Name")
 # An id's ending left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
 FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
+SPLITS = ("train", "val", "test")
+_SPLIT_SPELLINGS = {"training": "train", "testing": "test", "valid": "val", "validation": "val", "dev": "val"}
 
 
 def folded(name: object) -> str:
     """Ignore letter case, outer spaces, space or underscore between words, and how accents are stored."""
     return "_".join(normalize("NFC", str(name)).casefold().split())
+
+
+def split_name(value: object) -> str:
+    return _SPLIT_SPELLINGS.get(folded(value), folded(value))
 
 
 def value_key(value: object) -> str:

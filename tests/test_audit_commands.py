@@ -408,9 +408,10 @@ def test_numbers_never_pass_for_categories_unasked(table, tmp_path):
     assert gnnfair.scan(tmp_path / "t.csv", **options, categorical="payé").score > 0
 
 
-def test_a_file_with_splits_is_judged_on_its_test_rows():
+@pytest.mark.parametrize(("fitted", "held"), [("Train", "test"), ("training", "Testing"), ("train", "dev")])
+def test_a_file_with_splits_is_judged_on_its_held_out_rows(fitted, held):
     table = pd.DataFrame(
-        {"split": ["Train"] * 8 + ["test", "TEST"] * 2, "y": [0, 1] * 6, "g": [0, 0, 1, 1] * 3}
+        {"split": [fitted] * 8 + [held, held.upper()] * 2, "y": [0, 1] * 6, "g": [0, 0, 1, 1] * 3}
     )
     table["p"] = table.y.where(table.index < 8, 1 - table.y)
 
@@ -421,5 +422,18 @@ def test_a_file_with_splits_is_judged_on_its_test_rows():
     assert list(rates(prediction="p", split="all")["accuracy"]) == pytest.approx([2 / 3, 2 / 3])
     assert list(rates(prediction="p", split="train")["accuracy"]) == [1, 1]
     assert rates()["size"].sum() == 12  # labels alone judge no model
-    with pytest.raises(gnnfair.InputError, match="no split 'val'"):
-        rates(prediction="p", split="val")
+    with pytest.raises(gnnfair.InputError, match="no split 'other'"):
+        rates(prediction="p", split="other")
+
+
+def test_a_scans_members_are_rows_of_the_whole_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"split": rng.choice(["train", "test"], 900), "g": rng.integers(3, size=900), "p": 0.3}
+    )
+    table["y"] = np.where(rng.random(900) < 0.1, -1, rng.random(900) < 0.3 + 0.6 * (table.g == 1))
+    table.index = rng.permutation(900)
+    found = gnnfair.scan(
+        table, label="y", score="p", features="g", unlabelled="-1", replicates=0, direction="under"
+    )
+    np.testing.assert_array_equal(found.members, (table.split == "test") & (table.g == 1) & (table.y >= 0))

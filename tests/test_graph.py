@@ -47,6 +47,21 @@ def test_co_clicks_match_brute_force(seed, items, density, circles, factor, monk
     np.testing.assert_array_equal(dense(found.among(some)), expected[np.ix_(some, some)])
 
 
+def test_a_few_busy_users_do_not_make_a_log_dense():
+    clicked = np.zeros((900, 402), bool)
+    clicked[:90, :400], clicked[90::2, 400], clicked[91::2, 401] = True, True, True
+    assert user_neighbours(graph_of(clicked)).pairs.nnz == 90**2
+
+
+def test_the_exceptions_to_a_clique_are_counted_from_bits():
+    rng = np.random.default_rng(0)
+    linked, members = (
+        dense_logs.linked_bits(sparse.csr_array(rng.random((131, 9)) < 0.3)),
+        rng.random(131) < 0.7,
+    )
+    assert dense_logs.count_beside_clique(linked, members) == dense_logs.beside_clique(linked, members).nnz
+
+
 def test_a_dense_log_propagates_precisely_for_its_loners_too(either_path):
     rng = np.random.default_rng(0)
     clicked = rng.random((2000, 100)) < 0.3

@@ -223,6 +223,7 @@ def test_groups_are_intersections():
     ("options", "message"),
     [
         ({"mitigation": ["reweight", "balanced-sampling"]}, "one of them"),
+        ({"fade": False}, "--no-fade has no effect"),
         ({"penalty_weight": 2}, "no effect without --mitigation penalty"),
         ({"mitigation": "penalty", "mitigation_metric": "auc"}, "choose from"),
         ({"mitigation": "magic"}, "Choose from"),

@@ -19,18 +19,14 @@ from gnnfair.fairness.columns import MISSING, as_column, position_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.draws import checked_ids, numbers_of
 from gnnfair.fairness.postprocessing.rows import class_scores
-from gnnfair.names import folded
+from gnnfair.names import SPLITS, split_name
 from gnnfair.runs.record import Run, read_run, read_written
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
 from gnnfair.runs.table_files import read_written_ids
 
-SPLITS = ["train", "val", "test"]
 TRAIN, VAL, TEST = range(3)
 TEST_SHARE = 0.3
-_SPLIT_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), VAL
-)
 log = logging.getLogger(__name__)
 
 
@@ -82,7 +78,7 @@ def of_run(source: Run | Path, sensitive: list[str], weight: str | None) -> Case
         title=title,
         classes=classes,
         labels=_codes(table["label"], classes),
-        splits=_codes(table["split"], SPLITS),
+        splits=_codes(table["split"], list(SPLITS)),
         decisions=_codes(table["prediction"], classes),
         scores=class_scores(table[list(score_columns)], classes),
         ids=ids,
@@ -195,13 +191,13 @@ def _is_labelled(labels: pd.Series, unlabelled: str | None) -> NDArray:
 
 def _given_splits(values: pd.Series, title: str) -> NDArray:
     column = as_column(values, "The split")
-    codes = [_SPLIT_NAMES.get(folded(name), MISSING) for name in column.levels]
+    codes = [SPLITS.index(name) if name in SPLITS else MISSING for name in map(split_name, column.levels)]
     require(
         MISSING not in codes and TEST in codes and {TRAIN, VAL} & set(codes),
         f"The split column of {title} holds {listing(column.levels, 5) or 'nothing'}. It needs test, and "
         "val or train, and nothing else. To ignore it and split at random, give --test-share.",
     )
-    return column.renumbered(codes, SPLITS).codes
+    return column.renumbered(codes, list(SPLITS)).codes
 
 
 def _drawn_splits(ids: pd.Series | None, n_rows: int, share: float, seed: int) -> NDArray:

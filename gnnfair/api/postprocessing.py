@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.api import cases as opening
-from gnnfair.api.cases import SPLITS, TEST, TRAIN, VAL, Cases
+from gnnfair.api.cases import TEST, TRAIN, VAL, Cases
 from gnnfair.api.decisions import decide_rows, has_group, id_columns, require_free_names
 from gnnfair.api.scored import (
     ORIGINAL,
@@ -36,6 +36,7 @@ from gnnfair.fairness.postprocessing.draws import MAX_SEED, by_class, checked_id
 from gnnfair.fairness.postprocessing.evaluation import evaluate
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import Labelled
+from gnnfair.names import SPLITS
 from gnnfair.runs.directory import claim, require_free
 from gnnfair.runs.record import FORMAT, Run
 from gnnfair.runs.repairs import REPAIR, Repair, evaluation_json, write_repair
@@ -226,7 +227,7 @@ def _splits_with_groups(cases: Cases) -> NDArray:
 
 def _predictions(cases: Cases, splits: NDArray, decided: dict[str, Any]) -> pd.DataFrame:
     columns = {
-        "split": pd.Categorical.from_codes(splits, SPLITS),
+        "split": pd.Categorical.from_codes(splits, pd.Index(SPLITS)),
         "label": pd.Categorical.from_codes(cases.labels, cases.classes),
         **decided,
         ORIGINAL: pd.Categorical.from_codes(cases.decisions, cases.classes),

@@ -9,15 +9,16 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gnnfair.api.scored import TableSource, column_names, open_scored, read_scored, run_in
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import as_column, position_of
-from gnnfair.fairness.inputs import MissingGroups
+from gnnfair.fairness.inputs import EVERY_ROW, MissingGroups, Rows
 from gnnfair.fairness.rates import Rate
-from gnnfair.names import folded
+from gnnfair.names import SPLITS, split_name
 from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
@@ -39,6 +40,8 @@ class Sample:
     classes: Sequence[Hashable] = ()
     positive_class: Hashable = None
     missing_groups: MissingGroups = "error"
+    rows: Rows = EVERY_ROW
+    """Those of a file that are here."""
 
     def columns(self, names: Names, categorical: Names = ()) -> pd.DataFrame:
         """Return these columns. Numbers in the `categorical` ones are codes, and never put in bins."""
@@ -119,16 +122,18 @@ def _of_table(
     opened = open_scored(source, [*chain(*wanted.values()), "split"])
     (table, _), classes = read_scored(opened, wanted, optional=["split"]), []
     path = source if isinstance(source, str | os.PathLike) else opened
-    table, kind = _in_split(table, split, path, judges_a_model=bool(prediction or score))
+    is_taken, kind = _in_split(table, split, path, judges_a_model=bool(prediction or score))
     if unlabelled:
-        column = as_column(table[label], "The label")
+        column = as_column(table[label][is_taken], "The label")
         if unlabelled == "none":
             classes = column.levels
         else:
             marks = [-1] if unlabelled == "blank" else [-1, position_of(unlabelled, column.levels, "label")]
             is_unlabelled = np.isin(column.codes, marks)
             log.warning("Rows without a label are left out: %s.", f"{is_unlabelled.sum():,}")
-            table = table[~is_unlabelled]
+            is_taken = Rows.of(is_taken).restored(~is_unlabelled, False)
+    rows = Rows.of(is_taken)
+    table = rows(table)
     return Sample(
         title=f"The {len(table):,} {kind} of {path}",
         labels=table[label] if label else None,
@@ -136,23 +141,26 @@ def _of_table(
         scores=table[score[0]] if len(score) == 1 else table[score] if score else None,
         table=table,
         classes=classes,
+        rows=rows,
     )
 
 
 def _in_split(
     table: pd.DataFrame, split: str | None, path: object, *, judges_a_model: bool
-) -> tuple[pd.DataFrame, str]:
-    """Return the rows and what to call them. A model's training rows would flatter it."""
-    names = {name: folded(name) for name in table["split"].dropna().unique()} if "split" in table else {}
+) -> tuple[NDArray[np.bool_], str]:
+    """Return the rows and what to call them. The rows that a model was fitted on would flatter it."""
+    names = {name: split_name(name) for name in table["split"].dropna().unique()} if "split" in table else {}
     known = sorted(set(names.values()))
-    if split is None and judges_a_model and {"train", "test"} <= set(known):
-        log.warning("%s has a split column, so its test rows are taken. --split all takes every row.", path)
-        split = "test"
-    if split is None or folded(split) == "all":
-        return table, "rows"
+    if split is None and judges_a_model and len(stages := [name for name in SPLITS if name in known]) > 1:
+        split = stages[-1]
+        log.warning(
+            "%s has a split column, so its %s rows are taken. --split all takes every row.", path, split
+        )
+    if split is None or (wanted := split_name(split)) == "all":
+        return np.ones(len(table), bool), "rows"
+    require(known, f"--split: {path} has no split column.")
     require(
-        folded(split) in known,
-        f"--split: {path} has no split {split!r}. Choose from: {listing([*known, 'all'])}.",
+        wanted in known, f"--split: {path} has no split {split!r}. Choose from: {listing([*known, 'all'])}."
     )
-    spellings = [name for name, plain in names.items() if plain == folded(split)]
-    return table[table["split"].isin(spellings)], f"{folded(split)} rows"
+    spellings = [name for name, plain in names.items() if plain == wanted]
+    return table["split"].isin(spellings).to_numpy(), f"{wanted} rows"

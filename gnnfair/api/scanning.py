@@ -17,7 +17,7 @@ from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import Column, as_column
 from gnnfair.fairness.factors import as_factor, fine_bins
-from gnnfair.fairness.inputs import MissingGroups, Rows, settle_missing
+from gnnfair.fairness.inputs import EVERY_ROW, MissingGroups, Rows, settle_missing
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, NODE_DEGREE
@@ -49,7 +49,7 @@ def scan(
     names, file = column_names([*column_names(features), *(subgroup or ())]), page_file(out)
     others = {"--features": names, "--categorical": column_names(categorical)}
     sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled, split=split)
-    run, rows = sample.run, Rows(slice(None), 0)
+    run, rows = sample.run, EVERY_ROW
     if run is None:
         require(label and score and names, "A scan of a file needs --label, --score and --features.")
         require(not recalibrate, "--recalibrate needs a run, which has validation users.")
@@ -82,9 +82,11 @@ def scan(
     )
     if has_classes:
         _check_ranking(sample, positive_class)
-    further = tuple(replace(one, members=rows.restored(one.members, False)) for one in found.further)
-    members, dropped = rows.restored(found.members, False), found.dropped_rows + rows.dropped
-    found = replace(found, members=members, further=further, dropped_rows=dropped)
+    members, *others_members = (
+        sample.rows.restored(rows.restored(one.members, False), False) for one in found.findings
+    )
+    further = tuple(replace(one, members=own) for one, own in zip(found.further, others_members, strict=True))
+    found = replace(found, members=members, further=further, dropped_rows=found.dropped_rows + rows.dropped)
     if file:
         from gnnfair.report.scans import scan_page
 

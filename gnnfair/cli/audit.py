@@ -80,7 +80,7 @@ def audit(
     missing_groups
         Refuse rows without a group or factor (the default, or a run's own), drop them, or keep them as one.
     split
-        Which rows of a file with a split column to take, or all; by default test, beside train.
+        Which rows of a file with a split column to take, or all; by default the last of train, val and test.
     unlabelled
         Leave out rows with this label or a blank one. Give blank for only those, or none if -1 is a class.
     fail_above

@@ -74,7 +74,7 @@ def scan(
     missing_groups
         Refuse rows with a blank feature (the default for a file), drop them, or keep the blank as a value.
     split
-        Which rows of a file with a split column to take, or all; by default test, beside train.
+        Which rows of a file with a split column to take, or all; by default the last of train, val and test.
     unlabelled
         Leave out the rows with this label or a blank one. Give blank for only those.
     out

@@ -20,7 +20,7 @@ MissingGroups = Literal["error", "drop", "keep"]
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows that the policy on missing groups keeps."""
+    """Some of the input's rows, such as those that the policy on missing groups keeps."""
 
     kept: NDArray | slice
     dropped: int
@@ -38,6 +38,9 @@ class Rows:
         whole = np.full(len(values) + self.dropped, fill, values.dtype)
         whole[self.kept] = values
         return whole
+
+
+EVERY_ROW = Rows(slice(None), 0)
 
 
 def encode(values: Any, what: str) -> tuple[NDArray[np.intp], list[Any]]:

@@ -20,6 +20,12 @@ def linked_bits(clicks: sparse.csr_array) -> NDArray[np.uint64]:
     return linked
 
 
+def count_beside_clique(linked: NDArray[np.uint64], members: NDArray[np.bool_]) -> int:
+    """Return how many entries `beside_clique` would hold."""
+    clique = np.packbits(np.pad(members, (0, -len(members) % 64)), bitorder="little").view("<u8")
+    return int(np.bitwise_count(linked ^ (members[:, None] * clique)).sum())
+
+
 def beside_clique(linked: NDArray[np.uint64], members: NDArray[np.bool_]) -> sparse.csr_array:
     """Return the matrix of `linked_bits`, less 1 for each pair of these users."""
     n_users, blocks = len(linked), []

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gnnfair.errors import InputError, require
 from gnnfair.graph.adjacency import incidence, undirected
-from gnnfair.graph.dense_logs import beside_clique, linked_bits
+from gnnfair.graph.dense_logs import beside_clique, count_beside_clique, linked_bits
 from gnnfair.graph.derived import kept
 from gnnfair.graph.memory import memory_limit, require_memory
 from gnnfair.graph.types import Graph, Items
@@ -140,13 +140,15 @@ def _of_dense_log(clicks: sparse.csr_array) -> Neighbours | None:
     degrees = np.bitwise_count(linked).sum(axis=1, dtype=np.int64)
     # For a user with few links, taking nearly everyone back out of a sum would cost precision.
     members = 2 * degrees > n_users
-    exceptions = beside_clique(linked, members)
-    if 2 * (exceptions.nnz + n_users) < degrees.sum():
-        found = Neighbours(exceptions.astype(np.int32), sparse.csr_array(members[:, None], dtype=np.int32))
-    else:
-        found = Neighbours(beside_clique(linked, np.zeros_like(members)).astype(bool))
+    n_exceptions = count_beside_clique(linked, members)
+    stored = min(n_exceptions, degrees.sum() // 2)  # in entries with a weight
     # The other form holds every click, and every pair that shares several items.
-    return found if found.pairs.nnz <= clicks.nnz or found.pairs.nnz <= 2 * _excess_pairs(clicks) else None
+    if stored > clicks.nnz and stored > clicks.nnz + _excess_pairs(clicks):
+        return None
+    if stored < n_exceptions:
+        return Neighbours(beside_clique(linked, np.zeros_like(members)).astype(bool))
+    clique = sparse.csr_array(members[:, None], dtype=np.int32)
+    return Neighbours(beside_clique(linked, members).astype(np.int32), clique)
 
 
 def _with_several(clicks: sparse.csr_array) -> sparse.csr_array:

@@ -45,12 +45,13 @@ class Run(Reported):
 
 
 def faded(facts: dict[str, Any]) -> str | None:
-    """Return what to say of a run whose mitigation has done little."""
+    """Return what to say of a mitigated run that has learnt little."""
     if facts.get(STRENGTH, 1) >= _WEAK:
         return None
     return (
-        "The model is near guessing, so the mitigation faded to under half its weight, and the gaps say "
-        "little of what it can do. --no-fade keeps it whole, at the risk of one answer for everyone."
+        "The model is near guessing on the validation users, so its gaps say little about the mitigation. "
+        "If it is as weak in training, the mitigation faded; --no-fade keeps it whole, at the risk of one "
+        "answer for everyone."
     )
 
 

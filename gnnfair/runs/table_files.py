@@ -39,7 +39,7 @@ def _cells(column: pd.Series) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
     if pd.api.types.infer_dtype(column, skipna=False) == "string" and not column.hasnans:
-        return _rewritten(pl.Series(column.tolist(), dtype=pl.String), escaped_cell)
+        return _rewritten(pl.Series(list(map(str, column.tolist())), dtype=pl.String), escaped_cell)
     codes, values = pd.factorize(column)
     return _rewritten(pl.Series([*map(str, values.tolist()), None], dtype=pl.String), escaped_cell).gather(
         codes

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from gnnfair.errors import require
 from gnnfair.fairness.inputs import encode_groups
 from gnnfair.graph import Graph
+from gnnfair.names import SPLITS
 from gnnfair.search.leaks import leaking
 from gnnfair.search.objectives import Judge, Verdict
 from gnnfair.training.columns import choose_features, named_column
 from gnnfair.training.options import TaskOptions
-from gnnfair.training.task import SPLITS, Task, define_task
+from gnnfair.training.task import Task, define_task
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,10 @@ from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import unlabelled_mark
 from gnnfair.fairness.inputs import encode, encode_groups
 from gnnfair.graph import Graph, keyed
-from gnnfair.names import find_name
+from gnnfair.names import SPLITS, find_name
 from gnnfair.training.columns import named_column, with_usual_task
 from gnnfair.training.options import TaskOptions
 
-SPLITS = ("train", "val", "test")
 UNLABELLED = -1
 log = logging.getLogger(__name__)
 

@@ -14,6 +14,7 @@ from gnnfair.fairness.columns import Column, name_of
 from gnnfair.fairness.counts import tally
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import (
+    EVERY_ROW,
     MAX_LEVELS,
     MissingGroups,
     Rows,
@@ -69,7 +70,7 @@ class Labelled:
             len(names) == 2 or positive_class is None,
             f"There are {len(names)} classes, and a rule treats each alike. Leave out --positive-class.",
         )
-        counted = Rows(slice(None), 0) if weights is None else Rows.of(rows(weights) > 0)
+        counted = EVERY_ROW if weights is None else Rows.of(rows(weights) > 0)
         groups = Column(counted(groups.codes), groups.levels)
         made = cls(counted(scores), counted(labels), names, groups, counted(rows(weights)), rows.dropped)
         weightless = [name_of(groups.levels[code]) for code in np.flatnonzero(~made.sizes.any(axis=1))]

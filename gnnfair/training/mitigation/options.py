@@ -53,9 +53,10 @@ class Mitigation(Checked):
             "reweight and balanced-sampling correct the same imbalance. Give one of them.",
         )
         for name, methods in READERS.items():
+            typed = "no_fade" if name == "fade" else name
             require(
                 self.uses(*methods) or getattr(self, name) == getattr(Mitigation, name),
-                f"{flag(name)} has no effect without --mitigation {' or '.join(methods)}.",
+                f"{flag(typed)} has no effect without --mitigation {' or '.join(methods)}.",
             )
 
     @staticmethod
