@@ -3,7 +3,7 @@
     python -m benchmarks.prepare [FOLDER]
 
 It writes synthetic raw files of the real sizes (5.6 GB) to FOLDER, unless they are there, or to a
-temporary folder. pandas needs about 8 GB of memory. On two cores it takes about 5 minutes.
+temporary folder. pandas needs about 8 GB of memory. On two cores it takes about 3 minutes.
 """
 
 import os

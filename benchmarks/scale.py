@@ -2,7 +2,7 @@
 
     python -m benchmarks.scale [FOLDER]
 
-Times are CPU seconds, summed over threads. It needs 8 GB of memory and about 4 minutes, and fails if a
+Times are CPU seconds, summed over threads. It needs 8 GB of memory and about 2 minutes, and fails if a
 step passes 8 GB or its time per click grows by more than half. FOLDER keeps the tables and the runs.
 """
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [catgcn] [rhgn-epoch] [rhgn-accuracy]
 
-Run it on a quiet Linux machine. On two cores the parts take about 6, 7 and 40 minutes.
+Run it on a quiet Linux machine. On two cores the parts take about 4, 4 and 30 minutes.
 """
 
 import json

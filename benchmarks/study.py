@@ -2,7 +2,7 @@
 
     python -m benchmarks.study [SEEDS]
 
-On two cores it takes about 6 minutes.
+On two cores it takes about 3 minutes.
 """
 
 import json

@@ -25,16 +25,17 @@ from torch.utils.flop_counter import flop_registry
 import gnnfair
 from benchmarks.everything import cases, inputs
 from benchmarks.everything.peers import in_memory
+from benchmarks.fairness_speed import seconds
 from benchmarks.speed import ROOT
 
 # An installed package has its bytecode.
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT.absolute()), "PYTHONDONTWRITEBYTECODE": ""}
 
 
-def best(work, before=lambda: None, seconds=1.5):
+def best(work, before=lambda: None, budget=1.5):
     """Return the shortest of a few calls. One of over 5 seconds is not repeated."""
     times = []
-    while not times or (len(times) < 2 and times[0] < 5) or (sum(times) < seconds and len(times) < 10):
+    while not times or (len(times) < 2 and times[0] < 5) or (sum(times) < budget and len(times) < 10):
         before()
         started = time.perf_counter()
         work()
@@ -105,7 +106,7 @@ def peer_times(case, peers_python):
 
 
 def pair(ours, theirs):
-    return "" if not ours else f"{ours:.3g} s" + (f" ({theirs / ours:.1f}x)" if theirs else "")
+    return "" if not ours else seconds(ours) + (f" ({theirs / ours:.1f}x)" if theirs else "")
 
 
 def row(*cells):
@@ -117,7 +118,7 @@ def time_case(case, size, peers_python):
     command = case.command and best(lambda: process(sys.executable, "-m", "gnnfair", *case.command), clear, 0)
     floor = size_of([*case.reads, *written()]) / rates()[0] + (case.trains and case.trains * arithmetic())
     whole, warm = peer_times(case, peers_python)
-    row(case.name, size, pair(command, whole), pair(call, warm), case.peer_name, f"{1000 * floor:.2g} ms")
+    row(case.name, size, pair(command, whole), pair(call, warm), case.peer_name, seconds(floor))
     clear()
 
 
@@ -127,7 +128,7 @@ def time_epoch(name, options, size):
     except gnnfair.InputError as refusal:
         return row(name, size, "", f"refused: {refusal}", "", "")
     floor = max(arithmetic(**options), size_of(["graph"]) / rates()[0])
-    row(name, size, "", pair(ours, plain), "its plain torch form", f"{1000 * floor:.2g} ms")
+    row(name, size, "", pair(ours, plain), "its plain torch form", seconds(floor))
 
 
 def set_up(size):
@@ -148,9 +149,9 @@ def main(sizes, only, peers_python):
     row("What", "Input", "Whole command", "In Python", "Against", "Floor")
     print("|---" * 6 + "|")
     for words in filter(is_wanted, ["--help", "train --help", "audit --help"]):
-        seconds = best(lambda words=words: process(sys.executable, "-m", "gnnfair", *words.split()))
+        taken = best(lambda words=words: process(sys.executable, "-m", "gnnfair", *words.split()))
         floor = best(lambda: process(sys.executable, "-c", "pass"))
-        row(f"`{words}`", "", pair(seconds, None), "", "", f"{1000 * floor:.2g} ms")
+        row(f"`{words}`", "", pair(taken, None), "", "", seconds(floor))
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             set_up(size)
