@@ -25,7 +25,7 @@ from torch.utils.flop_counter import flop_registry
 import gnnfair
 from benchmarks.everything import cases, inputs
 from benchmarks.everything.peers import in_memory
-from benchmarks.fairness_speed import seconds
+from benchmarks.fairness_speed import header, row, seconds
 from benchmarks.speed import ROOT
 
 # An installed package has its bytecode.
@@ -109,10 +109,6 @@ def pair(ours, theirs):
     return "" if not ours else seconds(ours) + (f" ({theirs / ours:.1f}x)" if theirs else "")
 
 
-def row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def time_case(case, size, peers_python):
     call = best(case.call, clear)
     command = case.command and best(lambda: process(sys.executable, "-m", "gnnfair", *case.command), clear, 0)
@@ -145,9 +141,8 @@ def main(sizes, only, peers_python):
     def is_wanted(name):
         return not only or any(word in name for word in only)
 
-    print(f"In a second: {rates()[0] / 1e9:.1f} GB copied, or {rates()[1] / 1e9:.0f} GFLOP multiplied.\n")
-    row("What", "Input", "Whole command", "In Python", "Against", "Floor")
-    print("|---" * 6 + "|")
+    print(f"In a second: {rates()[0] / 1e9:.1f} GB copied, or {rates()[1] / 1e9:.0f} GFLOP multiplied.")
+    header("What", "Input", "Whole command", "In Python", "Against", "Floor")
     for words in filter(is_wanted, ["--help", "train --help", "audit --help"]):
         taken = best(lambda words=words: process(sys.executable, "-m", "gnnfair", *words.split()))
         floor = best(lambda: process(sys.executable, "-c", "pass"))

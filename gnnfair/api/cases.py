@@ -19,7 +19,7 @@ from gnnfair.fairness.columns import MISSING, as_column, position_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.draws import checked_ids, numbers_of
 from gnnfair.fairness.postprocessing.rows import class_scores
-from gnnfair.names import SPLITS, split_name
+from gnnfair.names import SPLITS, places_among, split_name
 from gnnfair.runs.record import Run, read_run, read_written
 from gnnfair.runs.repairs import REPAIR
 from gnnfair.runs.stored import RunTables
@@ -191,7 +191,7 @@ def _is_labelled(labels: pd.Series, unlabelled: str | None) -> NDArray:
 
 def _given_splits(values: pd.Series, title: str) -> NDArray:
     column = as_column(values, "The split")
-    codes = [SPLITS.index(name) if name in SPLITS else MISSING for name in map(split_name, column.levels)]
+    codes = places_among(map(split_name, column.levels), SPLITS)
     require(
         MISSING not in codes and TEST in codes and {TRAIN, VAL} & set(codes),
         f"The split column of {title} holds {listing(column.levels, 5) or 'nothing'}. It needs test, and "

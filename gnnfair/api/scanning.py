@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gnnfair import fairness
 from gnnfair.api.pages import Out, page_file, save_page
@@ -82,11 +83,13 @@ def scan(
     )
     if has_classes:
         _check_ranking(sample, positive_class)
-    members, *others_members = (
-        sample.rows.restored(rows.restored(one.members, False), False) for one in found.findings
-    )
-    further = tuple(replace(one, members=own) for one, own in zip(found.further, others_members, strict=True))
-    found = replace(found, members=members, further=further, dropped_rows=found.dropped_rows + rows.dropped)
+
+    def in_source(members: NDArray) -> NDArray:
+        return sample.rows.restored(rows.restored(members, False), False)
+
+    further = tuple(replace(one, members=in_source(one.members)) for one in found.further)
+    members, dropped = in_source(found.members), found.dropped_rows + rows.dropped
+    found = replace(found, members=members, further=further, dropped_rows=dropped)
     if file:
         from gnnfair.report.scans import scan_page
 

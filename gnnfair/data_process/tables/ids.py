@@ -39,14 +39,13 @@ def as_categories(cells: pl.Series, place: object) -> pd.Series:
 
 
 def _as_text(cells: pl.Series, place: object) -> pl.Series:
+    if cells.dtype == pl.String and not cells.str.contains(_UNTIDY).any():
+        return _without_blanks(cells)
     if cells.dtype.is_float():
         rounded = cells.filter(
             cells.abs() >= (EXACT_FLOATS if cells.dtype == pl.Float64 else 2**24)
         ).drop_nans()
-    text = cells.cast(pl.String)
-    if cells.dtype == pl.String and not text.str.contains(_UNTIDY).any():
-        return _without_blanks(text)
-    text = text.str.strip_chars()
+    text = cells.cast(pl.String).str.strip_chars()
     if cells.dtype.is_decimal():
         text = text.str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
     if not cells.dtype.is_float():

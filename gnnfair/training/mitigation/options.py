@@ -53,9 +53,10 @@ class Mitigation(Checked):
             "reweight and balanced-sampling correct the same imbalance. Give one of them.",
         )
         for name, methods in READERS.items():
-            typed = "no_fade" if name == "fade" else name
+            default = getattr(Mitigation, name)
+            typed = f"no_{name}" if default is True else name
             require(
-                self.uses(*methods) or getattr(self, name) == getattr(Mitigation, name),
+                self.uses(*methods) or getattr(self, name) == default,
                 f"{flag(typed)} has no effect without --mitigation {' or '.join(methods)}.",
             )
 
