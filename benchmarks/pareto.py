@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.fairness_speed import beside, header, row, seconds
-from gnnfair.api.pareto import Request, Search
+from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.evolution import evolve
 from gnnfair.search.memory import Memory
 

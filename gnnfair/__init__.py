@@ -7,21 +7,21 @@ from gnnfair.display import Reported
 from gnnfair.errors import InputError
 
 if TYPE_CHECKING:
-    from gnnfair.api.applying import apply
-    from gnnfair.api.auditing import audit
-    from gnnfair.api.data import load
-    from gnnfair.api.description import describe
-    from gnnfair.api.experiments import experiment
-    from gnnfair.api.pareto import pareto
-    from gnnfair.api.pareto_fronts import load_front
-    from gnnfair.api.pareto_study import pareto_study
-    from gnnfair.api.postprocessing import postprocess
-    from gnnfair.api.prediction import predict
-    from gnnfair.api.preparation import prepare
-    from gnnfair.api.reporting import make_report
-    from gnnfair.api.scanning import scan
-    from gnnfair.api.syncing import sync
-    from gnnfair.api.training import train
+    from gnnfair.analysis.applying import apply
+    from gnnfair.analysis.auditing import audit
+    from gnnfair.training.data import load
+    from gnnfair.training.description import describe
+    from gnnfair.sweeps.experiments import experiment
+    from gnnfair.sweeps.pareto import pareto
+    from gnnfair.sweeps.pareto_fronts import load_front
+    from gnnfair.sweeps.pareto_study import pareto_study
+    from gnnfair.analysis.postprocessing import postprocess
+    from gnnfair.training.prediction import predict
+    from gnnfair.training.preparation import prepare
+    from gnnfair.analysis.reporting import make_report
+    from gnnfair.analysis.scanning import scan
+    from gnnfair.sweeps.syncing import sync
+    from gnnfair.training.training import train
 
 __all__ = [
     "InputError",
@@ -44,28 +44,28 @@ __all__ = [
 
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
 _HOMES = {
-    "apply": "applying",
-    "audit": "auditing",
-    "describe": "description",
-    "experiment": "experiments",
-    "load": "data",
-    "load_front": "pareto_fronts",
-    "make_report": "reporting",
-    "pareto": "pareto",
-    "pareto_study": "pareto_study",
-    "postprocess": "postprocessing",
-    "predict": "prediction",
-    "prepare": "preparation",
-    "scan": "scanning",
-    "sync": "syncing",
-    "train": "training",
+    "apply": "analysis.applying",
+    "audit": "analysis.auditing",
+    "describe": "training.description",
+    "experiment": "sweeps.experiments",
+    "load": "training.data",
+    "load_front": "sweeps.pareto_fronts",
+    "make_report": "analysis.reporting",
+    "pareto": "sweeps.pareto",
+    "pareto_study": "sweeps.pareto_study",
+    "postprocess": "analysis.postprocessing",
+    "predict": "training.prediction",
+    "prepare": "training.preparation",
+    "scan": "analysis.scanning",
+    "sync": "sweeps.syncing",
+    "train": "training.training",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gnnfair' has no attribute {name!r}")
-    return getattr(import_module(f"gnnfair.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gnnfair.{_HOMES[name]}"), name)
 
 
-Reported.make_page = lambda result: import_module("gnnfair.api.reporting").page_of(result)
+Reported.make_page = lambda result: import_module("gnnfair.analysis.reporting").page_of(result)

@@ -11,7 +11,8 @@ import pytest
 
 import gnnfair
 from gnnfair import fairness
-from gnnfair.api import auditing, scanning
+from gnnfair.analysis import auditing
+from gnnfair.analysis import scanning
 from gnnfair.fairness.factors import as_factor
 from gnnfair.graph import UsualTask
 from gnnfair.runs.stored import RunTables

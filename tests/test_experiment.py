@@ -16,7 +16,7 @@ from scipy import stats
 
 import gnnfair
 from gnnfair import InputError
-from gnnfair.api.reopening import reopen
+from gnnfair.analysis.reopening import reopen
 from tests.helpers import write_catgcn_files
 
 ROOT = Path(__file__).parent.parent
@@ -133,15 +133,15 @@ def test_the_files_keep_names_as_text(study):
 
 def test_running_it_again_repeats_nothing(study, config, monkeypatch):
     before = stamps(study.directory)
-    monkeypatch.setattr("gnnfair.api.study_runs.open_pool", None)
+    monkeypatch.setattr("gnnfair.sweeps.study_runs.open_pool", None)
     again = gnnfair.experiment(config, out=study.directory)
     assert stamps(study.directory) == before
     pd.testing.assert_frame_equal(again.table, study.table)
 
 
 def test_other_data_or_settings_are_not_taken_for_finished_runs(study, config, clicks):
-    from gnnfair.api.experiments import read_study_config
-    from gnnfair.api.study_runs import Agenda
+    from gnnfair.sweeps.experiments import read_study_config
+    from gnnfair.sweeps.study_runs import Agenda
 
     def missing(data=None, **options):
         return len(Agenda(read_study_config(config, data, options)[0], study.directory / "runs").missing())

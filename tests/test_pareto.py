@@ -13,8 +13,8 @@ from sklearn.base import clone
 
 import gnnfair
 from gnnfair import InputError, fairness
-from gnnfair.api.pareto import Request, Search
-from gnnfair.api.pareto_study import _requests
+from gnnfair.sweeps.pareto import Request, Search
+from gnnfair.sweeps.pareto_study import _requests
 from gnnfair.config_files import read_options
 from gnnfair.search import tree_families
 from gnnfair.search.memory import Memory

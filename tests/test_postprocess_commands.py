@@ -12,7 +12,7 @@ import pytest
 
 import gnnfair
 from gnnfair import InputError, fairness
-from gnnfair.api import auditing
+from gnnfair.analysis import auditing
 from gnnfair.report.repairs import repair_html
 from gnnfair.runs.table_files import write_table
 from tests.helpers import read_json, run_cli

@@ -9,7 +9,7 @@ import pytest
 
 import gnnfair
 from gnnfair import InputError
-from gnnfair.api import auditing
+from gnnfair.analysis import auditing
 from gnnfair.data_process.tables.ids import as_ids
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.report.repairs import repair_html

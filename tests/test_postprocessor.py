@@ -444,6 +444,6 @@ def test_a_damaged_or_newer_rule_is_refused(name, old, new, message):
 
 
 def test_importing_and_applying_load_no_solver_or_plots():
-    code = "import sys, gnnfair.fairness, gnnfair.api.applying, gnnfair.report; print(*sys.modules)"
+    code = "import sys, gnnfair.fairness, gnnfair.analysis.applying, gnnfair.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"scipy.optimize", "matplotlib", "torch"} & set(loaded.split())

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from gnnfair import InputError
-from gnnfair.api.scored import open_scored, read_scored
+from gnnfair.analysis.scored import open_scored, read_scored
 from gnnfair.data_process.files import File
 from gnnfair.data_process.tables import blocks, open_table
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids, as_ids

@@ -45,7 +45,7 @@ def apply(
         Print the file's name and number of rows as JSON.
     """
     options = dict(locals())
-    from gnnfair.api import applying
+    from gnnfair.analysis import applying
     from gnnfair.runs.record import to_json
 
     del options["json"]

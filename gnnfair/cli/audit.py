@@ -93,7 +93,8 @@ def audit(
         Print attribute, metric, gap and interval as JSON, in place of the tables.
     """
     options = dict(locals())
-    from gnnfair.api import auditing, gate
+    from gnnfair.analysis import auditing
+    from gnnfair.analysis import gate
     from gnnfair.cli.results import show
 
     limits = gate.limits(options.pop("fail_above"), options.pop("fail_below"))

@@ -45,7 +45,7 @@ def describe(
     from rich.console import Console
 
     from gnnfair import report
-    from gnnfair.api import description
+    from gnnfair.training import description
     from gnnfair.runs.record import to_json
 
     with file_progress():

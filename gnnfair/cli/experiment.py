@@ -13,7 +13,7 @@ from gnnfair.config import RUNS
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
-    from gnnfair.api.experiments import OnRun
+    from gnnfair.sweeps.experiments import OnRun
     from gnnfair.studies.plan import Plan
 
 SOME_FAILED = 1
@@ -64,7 +64,7 @@ def experiment(
     """
     from rich.console import Console
 
-    from gnnfair.api import experiments
+    from gnnfair.sweeps import experiments
     from gnnfair.report import studies
     from gnnfair.runs.record import to_json
 

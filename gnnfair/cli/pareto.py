@@ -136,7 +136,7 @@ Show = Callable[[int, int, str], None]
 
 
 def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.api.pareto import Request, find_front
+    from gnnfair.sweeps.pareto import Request, find_front
     from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
     from gnnfair.search.options import DEFAULT_MODEL
@@ -148,7 +148,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
     for name, words in settings.items():
         name, values = name.replace("-", "_"), list(map(read_value, words))
         if model.lower() not in TREES:
-            from gnnfair.api.pareto_networks import typed
+            from gnnfair.sweeps.pareto_networks import typed
 
             values = [typed(model, name, value) for value in values]
         options[name] = values[0] if len(values) == 1 else values
@@ -171,7 +171,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
 
 
 def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.api.pareto_study import pareto_study
+    from gnnfair.sweeps.pareto_study import pareto_study
     from gnnfair.report.front_studies import comparison_summary
 
     folder, models, out = (

@@ -84,7 +84,7 @@ def postprocess(
         Print metrics.json in place of the tables.
     """
     options = dict(locals())
-    from gnnfair.api import postprocessing
+    from gnnfair.analysis import postprocessing
     from gnnfair.cli.results import waiting
     from gnnfair.runs.record import to_json
 

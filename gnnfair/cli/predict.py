@@ -44,7 +44,7 @@ def predict(
     json
         Print the file's name and number of rows as JSON.
     """
-    from gnnfair.api import prediction
+    from gnnfair.training import prediction
     from gnnfair.runs.directory import replace_file
     from gnnfair.runs.record import to_json
     from gnnfair.runs.table_files import write_table

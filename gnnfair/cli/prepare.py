@@ -109,7 +109,7 @@ def synthetic_logs(
 
 
 def _run(recipe: str, raw: Path | None, output: Output, *parts: Any) -> None:
-    from gnnfair.api import preparation
+    from gnnfair.training import preparation
 
     options = {name: value for part in parts if part is not None for name, value in asdict(part).items()}
     with redirect_stdout(sys.stderr), file_progress():

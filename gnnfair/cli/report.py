@@ -31,8 +31,8 @@ def report(
     json
         Print the file's name and the findings as JSON.
     """
-    from gnnfair.api import reporting
-    from gnnfair.api.pages import file_named
+    from gnnfair.analysis import reporting
+    from gnnfair.analysis.pages import file_named
     from gnnfair.cli.results import waiting
     from gnnfair.runs.record import to_json
 

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gnnfair.api.pages import file_named
+from gnnfair.analysis.pages import file_named
 from gnnfair.cli.output import complain
 from gnnfair.fairness import Scan
 from gnnfair.runs.record import to_json
 
 if TYPE_CHECKING:
-    from gnnfair.api.auditing import Audits
+    from gnnfair.analysis.auditing import Audits
 
 
 def show(result: "Audits | Scan", *, as_json: bool, out: Path | None) -> None:

@@ -83,7 +83,7 @@ def scan(
         Print the result as JSON.
     """
     options = dict(locals())
-    from gnnfair.api import scanning
+    from gnnfair.analysis import scanning
     from gnnfair.cli.results import show, waiting
 
     del options["json"]

@@ -27,7 +27,7 @@ def sync(
     json
         Print what became of each run as JSON.
     """
-    from gnnfair.api import syncing
+    from gnnfair.sweeps import syncing
 
     deliveries = syncing.sync(*runs, **asdict(tracking or Tracking()))
     counts = Counter((delivery.tracker, delivery.status) for delivery in deliveries)

@@ -77,7 +77,7 @@ def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool)
     from rich.console import Console
 
     from gnnfair import report
-    from gnnfair.api.training import execute
+    from gnnfair.training.training import execute
     from gnnfair.runs.record import to_json
 
     with mirroring(tracking) as mirror:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gnnfair import fairness
-from gnnfair.api.scored import ORIGINAL
+from gnnfair.analysis.scored import ORIGINAL
 from gnnfair.display import Reported
 from gnnfair.errors import InputError
 from gnnfair.fairness import Audit
@@ -30,7 +30,7 @@ from gnnfair.studies.study import Study
 
 def reopen(folder: Path) -> Results | Reported:
     if (folder / FRONT).is_file():
-        from gnnfair.api.pareto_fronts import load_front
+        from gnnfair.sweeps.pareto_fronts import load_front
 
         return load_front(folder)
     if (folder / STUDY).is_file():

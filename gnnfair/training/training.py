@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair import report
-from gnnfair.api.data import graph_for, model_graph, require_edges_matter, split_data
+from gnnfair.training.data import graph_for, model_graph, require_edges_matter, split_data
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.graph import Graph, keyed

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from gnnfair.api.scored import ID, open_scored, read_scored
+from gnnfair.analysis.scored import ID, open_scored, read_scored
 from gnnfair.data_process.tables.values import NO_VALUE, is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS
 from gnnfair.errors import listing, require

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gnnfair.api.auditing import CONDITIONAL, Audits
+from gnnfair.analysis.auditing import CONDITIONAL, Audits
 from gnnfair.errors import InputError, require
 from gnnfair.fairness import ConditionalParity
 from gnnfair.fairness.inputs import require_choice

@@ -11,8 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gnnfair.api.pages import REPORT
-from gnnfair.api.study_runs import Agenda
+from gnnfair.analysis.pages import REPORT
+from gnnfair.sweeps.study_runs import Agenda
 from gnnfair.config import names_of, take
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, require

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from gnnfair.api.data import graph_for, split_data
+from gnnfair.training.data import graph_for, split_data
 from gnnfair.config import Config
 from gnnfair.graph import Graph
 from gnnfair.studies.plan import Recipe

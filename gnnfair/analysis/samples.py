@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api.scored import TableSource, column_names, open_scored, read_scored, run_in
+from gnnfair.analysis.scored import TableSource, column_names, open_scored, read_scored, run_in
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes

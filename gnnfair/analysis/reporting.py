@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gnnfair.api import scanning
-from gnnfair.api.pages import REPORT, Out, page_file, save_page
-from gnnfair.api.reopening import reopen
-from gnnfair.api.samples import Names
-from gnnfair.api.scored import column_names
+from gnnfair.analysis import scanning
+from gnnfair.analysis.pages import REPORT, Out, page_file, save_page
+from gnnfair.analysis.reopening import reopen
+from gnnfair.analysis.samples import Names
+from gnnfair.analysis.scored import column_names
 from gnnfair.checked import option_name
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require

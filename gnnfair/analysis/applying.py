@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from gnnfair.api.decisions import decide_rows, has_group, id_columns, require_free_names
-from gnnfair.api.scored import (
+from gnnfair.analysis.decisions import decide_rows, has_group, id_columns, require_free_names
+from gnnfair.analysis.scored import (
     ID,
     ORIGINAL,
     ColumnName,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api.data import graph_for, split_data
+from gnnfair.training.data import graph_for, split_data
 from gnnfair.config import names_of, require_known, take
 from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, require

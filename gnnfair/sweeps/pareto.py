@@ -12,10 +12,10 @@ from typing import Any, get_type_hints
 
 import pandas as pd
 
-from gnnfair.api.data import graph_for, split_data
-from gnnfair.api.pages import REPORT
-from gnnfair.api.pareto_data import features_digest, is_table, table_graph
-from gnnfair.api.pareto_fronts import Front, load_front
+from gnnfair.training.data import graph_for, split_data
+from gnnfair.analysis.pages import REPORT
+from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
+from gnnfair.sweeps.pareto_fronts import Front, load_front
 from gnnfair.checked import flag, option_name
 from gnnfair.config import names_of, take
 from gnnfair.data_process.options import Source
@@ -255,7 +255,7 @@ class Search:
                 objectives=self.objectives,
                 is_fair=name == "fdt",
             )
-        from gnnfair.api.pareto_networks import Networks
+        from gnnfair.sweeps.pareto_networks import Networks
 
         options, in_memory = split_data(None if self.loaded.is_table else request.data, request.options)
         return Networks(

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.api.training import train_on
+from gnnfair.training.training import train_on
 from gnnfair.checked import flag
 from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from gnnfair.api.study_data import Data, Shelf
-from gnnfair.api.study_jobs import Training, receive, repair, train
+from gnnfair.sweeps.study_data import Data, Shelf
+from gnnfair.sweeps.study_jobs import Training, receive, repair, train
 from gnnfair.studies.identity import run_names
 from gnnfair.studies.plan import Plan, Recipe
 from gnnfair.studies.record import Entry

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from gnnfair.api.data import load
-from gnnfair.api.pareto_data import features_digest, is_table, rows_to_predict
-from gnnfair.api.prediction import predict, require_structure
+from gnnfair.training.data import load
+from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
+from gnnfair.training.prediction import predict, require_structure
 from gnnfair.errors import require
 from gnnfair.models import trees
 from gnnfair.models.registry import TREES

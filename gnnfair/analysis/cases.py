@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api.scored import ID, TableSource, open_scored, read_scored
+from gnnfair.analysis.scored import ID, TableSource, open_scored, read_scored
 from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import MISSING, as_column, position_of

@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gnnfair.api.postprocessing import postprocess
-from gnnfair.api.study_data import Data
-from gnnfair.api.training import train_on
+from gnnfair.analysis.postprocessing import postprocess
+from gnnfair.sweeps.study_data import Data
+from gnnfair.training.training import train_on
 from gnnfair.config import Config
 from gnnfair.graph.derived import keeping_in
 from gnnfair.runs.directory import claim

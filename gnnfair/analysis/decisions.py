@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api.scored import ID
+from gnnfair.analysis.scored import ID
 from gnnfair.errors import listing, require
 from gnnfair.fairness.columns import MISSING, as_column
 from gnnfair.fairness.estimates import Floats

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from gnnfair.api.pages import REPORT
-from gnnfair.api.pareto import Loaded, Request, Search
+from gnnfair.analysis.pages import REPORT
+from gnnfair.sweeps.pareto import Loaded, Request, Search
 from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gnnfair.api.data import graph_for, model_graph, split_data
+from gnnfair.training.data import graph_for, model_graph, split_data
 from gnnfair.config import Config, names_of, require_known
 from gnnfair.data_process.options import PATHS, Source
 from gnnfair.errors import require
@@ -39,7 +39,7 @@ def predict(
     """
     run = Path(run).expanduser()
     if (run / FRONT).is_file():
-        from gnnfair.api.pareto_fronts import load_front
+        from gnnfair.sweeps.pareto_fronts import load_front
 
         data = options.pop("data", None) if data is None else data
         return load_front(run).predict(data, model=model, **options)

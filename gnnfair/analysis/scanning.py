@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair import fairness
-from gnnfair.api.pages import Out, page_file, save_page
-from gnnfair.api.samples import Names, Sample, Source, note_reversed_scores, open_sample
-from gnnfair.api.scored import column_names
+from gnnfair.analysis.pages import Out, page_file, save_page
+from gnnfair.analysis.samples import Names, Sample, Source, note_reversed_scores, open_sample
+from gnnfair.analysis.scored import column_names
 from gnnfair.errors import listing, require
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair import fairness
-from gnnfair.api.pages import Out, page_file, save_page
-from gnnfair.api.samples import Names, Sample, Source, note_reversed_scores, open_sample
-from gnnfair.api.scored import column_names
+from gnnfair.analysis.pages import Out, page_file, save_page
+from gnnfair.analysis.samples import Names, Sample, Source, note_reversed_scores, open_sample
+from gnnfair.analysis.scored import column_names
 from gnnfair.display import Reported
 from gnnfair.errors import require
 from gnnfair.fairness import Audit, ConditionalParity

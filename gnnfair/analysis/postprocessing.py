@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.api import cases as opening
-from gnnfair.api.cases import TEST, TRAIN, VAL, Cases
-from gnnfair.api.decisions import decide_rows, has_group, id_columns, require_free_names
-from gnnfair.api.scored import (
+from gnnfair.analysis import cases as opening
+from gnnfair.analysis.cases import TEST, TRAIN, VAL, Cases
+from gnnfair.analysis.decisions import decide_rows, has_group, id_columns, require_free_names
+from gnnfair.analysis.scored import (
     ORIGINAL,
     ColumnName,
     ColumnNames,

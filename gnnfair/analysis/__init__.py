@@ -1,0 +1,1 @@
+"""What is done with predictions: audit, scan, post-process, apply and compare."""

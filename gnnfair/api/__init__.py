@@ -1,1 +1,0 @@
-"""Whole jobs, which the command line and `import gnnfair` both offer."""
