@@ -7,9 +7,9 @@ no run that is there is repeated. All of it takes over an hour on one core.
 """
 
 import json
-import logging
 import sys
 import tomllib
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -120,7 +120,7 @@ def print_table(results):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore", UserWarning)
     for name in sys.argv[3:] or DATA:
         train_all(Path(sys.argv[1]), Path(sys.argv[2]), name)
     print_table(Path(sys.argv[2]))

@@ -4,26 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gnnfair.display import Reported
-from gnnfair.errors import InputError
+from gnnfair.errors import GnnfairWarning, InputError
 
 if TYPE_CHECKING:
     from gnnfair.analysis.applying import apply
     from gnnfair.analysis.auditing import audit
-    from gnnfair.training.data import load
-    from gnnfair.training.description import describe
+    from gnnfair.analysis.postprocessing import postprocess
+    from gnnfair.analysis.reporting import make_report
+    from gnnfair.analysis.scanning import scan
     from gnnfair.sweeps.experiments import experiment
     from gnnfair.sweeps.pareto import pareto
     from gnnfair.sweeps.pareto_fronts import load_front
     from gnnfair.sweeps.pareto_study import pareto_study
-    from gnnfair.analysis.postprocessing import postprocess
+    from gnnfair.sweeps.syncing import sync
+    from gnnfair.training.data import load
+    from gnnfair.training.description import describe
     from gnnfair.training.prediction import predict
     from gnnfair.training.preparation import prepare
-    from gnnfair.analysis.reporting import make_report
-    from gnnfair.analysis.scanning import scan
-    from gnnfair.sweeps.syncing import sync
     from gnnfair.training.training import train
 
 __all__ = [
+    "GnnfairWarning",
     "InputError",
     "apply",
     "audit",

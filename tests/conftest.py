@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from gnnfair.data_process.synthetic import Shape, click_graph
+from gnnfair.errors import collecting_warnings
 from gnnfair.models.ops import use_kernels
 from tests import ray_cluster
 from tests.helpers import write_catgcn_files
@@ -52,6 +53,31 @@ def either_path(request):
 @pytest.fixture
 def catgcn_files(clicks, tmp_path):
     return write_catgcn_files(clicks, tmp_path / "data")
+
+
+class Notes:
+    """What the library has warned of or logged, as the command line would print it."""
+
+    def __init__(self, warned, caplog):
+        self._warned, self._caplog = warned, caplog
+
+    @property
+    def messages(self):
+        return [*self._warned, *self._caplog.messages]
+
+    @property
+    def text(self):
+        return "".join(f"{message}\n" for message in self.messages)
+
+    def clear(self):
+        self._warned.clear()
+        self._caplog.clear()
+
+
+@pytest.fixture
+def notes(caplog):
+    with collecting_warnings() as warned, caplog.at_level("INFO", "gnnfair"):
+        yield Notes(warned, caplog)
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ import pytest
 
 import gnnfair
 from gnnfair import fairness
-from gnnfair.analysis import auditing
-from gnnfair.analysis import scanning
+from gnnfair.analysis import auditing, scanning
 from gnnfair.fairness.factors import as_factor
 from gnnfair.graph import UsualTask
 from gnnfair.runs.stored import RunTables
@@ -214,7 +213,7 @@ def test_a_run_gives_exactly_its_own_fairness(columns, options, clicks, tmp_path
     assert found["dropped_rows"] == run.metrics["dropped_rows"]["bin_age"]
 
 
-def test_a_runs_scan_leaves_out_what_gives_the_label_away(clicks, tmp_path, printed, caplog):
+def test_a_runs_scan_leaves_out_what_gives_the_label_away(clicks, tmp_path, printed, notes):
     rng, label = np.random.default_rng(0), clicks.users.gender.to_numpy()
     users = clicks.users[["gender", "bin_age"]].assign(
         field=5 * label + rng.integers(5, size=600),
@@ -225,7 +224,7 @@ def test_a_runs_scan_leaves_out_what_gives_the_label_away(clicks, tmp_path, prin
     run = gnnfair.train(replace(clicks, users=users), epochs=5, out=tmp_path / "run")
     found = printed("scan", run.directory)
     assert found["features"] == ["bin_age", "degree", "node_degree"]
-    assert "giving gender away: field, salary" in caplog.text
+    assert "giving gender away: field, salary" in notes.text
     assert printed("scan", run.directory, "--features", "field")["p_value"] <= 0.05
 
     test = run.predictions.split == "test"
@@ -368,7 +367,7 @@ def test_a_directory_keeps_the_types_of_the_users_columns(clicks, tmp_path):
 
 
 @pytest.mark.parametrize("codes", [["1.1", "1.10", "2"], ["01", "1", "2"]])
-def test_codes_that_are_one_number_stay_apart(table, tmp_path, caplog, codes):
+def test_codes_that_are_one_number_stay_apart(table, tmp_path, notes, codes):
     table, path = table.assign(g=np.array(codes)[table.h]), tmp_path / "codes.csv"
     table.to_csv(path, index=False)
     columns = {"label": "y", "score": "s"}
@@ -377,9 +376,9 @@ def test_codes_that_are_one_number_stay_apart(table, tmp_path, caplog, codes):
         assert gnnfair.audit(source, **columns, sens_attr="g").to_dict()["g"] == expected
         found = gnnfair.scan(source, **columns, categorical="g", subgroup={"g": [codes[1]]}, replicates=0)
         assert found.members.tolist() == (table.h == 1).tolist()
-    assert "one number" not in caplog.text
+    assert "one number" not in notes.text
     gnnfair.scan(path, **columns, features="g", replicates=0)
-    assert f"one number: {codes[0]}, {codes[1]}" in caplog.text or f"{codes[1]}, {codes[0]}" in caplog.text
+    assert f"one number: {codes[0]}, {codes[1]}" in notes.text or f"{codes[1]}, {codes[0]}" in notes.text
 
 
 @pytest.mark.parametrize("command", [gnnfair.audit, gnnfair.postprocess])

@@ -74,10 +74,10 @@ def test_a_gpu_is_picked_when_there_is_one(monkeypatch):
         pick_device("cuda:2")
 
 
-def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, caplog):
+def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, notes):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert gnnfair.train(clicks, gpu=0, epochs=1).facts["device"] == "cpu"
-    assert "no GPU" in caplog.text
+    assert "no GPU" in notes.text
 
 
 @every_case

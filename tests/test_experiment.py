@@ -227,7 +227,7 @@ def test_the_synthetic_twin_of_the_cikm_study(tmp_path):
 
 
 def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
-    study, config, cluster, clicks, tmp_path, caplog
+    study, config, cluster, clicks, tmp_path, notes
 ):
     write_catgcn_files(clicks, tmp_path / "data")
     node = cluster.add_node()
@@ -241,7 +241,7 @@ def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
     remote = gnnfair.experiment(
         config, out=tmp_path / "out", data={"=1+1": tmp_path / "data"}, cluster=cluster.address, on_run=on_run
     )
-    assert "A worker died" in caplog.text
+    assert "A worker died" in notes.text
     pd.testing.assert_frame_equal(remote.table, study.table, check_exact=True)
     for run in study.runs.run:
         ours, theirs = (one.directory / run / "predictions.csv" for one in (study, remote))

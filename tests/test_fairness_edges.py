@@ -239,19 +239,19 @@ def test_every_fast_path_encodes_as_numpy_does(levels):
         ([True, False], ["score_1", "score_0"]),
     ],
 )
-def test_scores_are_paired_with_classes_by_name(classes, columns, caplog):
+def test_scores_are_paired_with_classes_by_name(classes, columns, notes):
     scores = pd.DataFrame(np.tile(np.eye(len(classes)), (2, 1)), columns=columns)
     result = audit(classes * 2, y_score=scores, sensitive=np.repeat(["a", "b"], len(classes)))
     assert (result.by_group[["accuracy", "auc"]] == 1).all(axis=None)
-    assert not caplog.text
+    assert not notes.text
 
 
-def test_scores_are_paired_by_position_only_if_no_name_suggests_a_class(caplog):
+def test_scores_are_paired_by_position_only_if_no_name_suggests_a_class(notes):
     y, scores = ["bad", "good"] * 2, np.tile(np.eye(2), (2, 1))
     audit([1, 2] * 2, y_score=pd.DataFrame(scores), sensitive=AABB)
-    assert not caplog.text
+    assert not notes.text
     audit(y, y_score=pd.DataFrame(scores, columns=["u", "v"]), sensitive=AABB)
-    assert "by position: u for bad, v for good" in caplog.text
+    assert "by position: u for bad, v for good" in notes.text
     for columns in (["p_good", "other"], ["good_p", "bad_p"], ["p_good", "q_good"]):
         with pytest.raises(InputError, match="suggest classes"):
             audit(y, y_score=pd.DataFrame(scores, columns=columns), sensitive=AABB)

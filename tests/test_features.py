@@ -87,7 +87,7 @@ def test_other_data_is_scaled_as_the_run_was(graph, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["catgcn", "rhgn"])
-def test_categories_are_matched_by_name_on_another_prepared_graph(tmp_path, caplog, model):
+def test_categories_are_matched_by_name_on_another_prepared_graph(tmp_path, notes, model):
     tables = shop()
     run = gnnfair.train(
         gnnfair.prepare("tables", **tables), model=model, **TASK, epochs=3, out=tmp_path / "run"
@@ -101,15 +101,15 @@ def test_categories_are_matched_by_name_on_another_prepared_graph(tmp_path, capl
     grown = {name: pd.concat([tables[name], pd.DataFrame([row])]) for name, row in extra.items()}
     found = gnnfair.predict(tmp_path / "run", gnnfair.prepare("tables", **tables | grown))
     np.testing.assert_allclose(found.score[1:], run.predictions.score, atol=1e-5)
-    assert "never saw 1 of the 5 values of aisle: art" in caplog.text
+    assert "never saw 1 of the 5 values of aisle: art" in notes.text
 
 
-def test_feature_categories_are_matched_however_they_are_spelled(graph, tmp_path, caplog):
+def test_feature_categories_are_matched_however_they_are_spelled(graph, tmp_path, notes):
     run = gnnfair.train(graph, **TASK, graph_layer="none", epochs=3, out=tmp_path / "run")
     shouted = replace(graph, features=graph.features.assign(town=graph.features.town.str.upper()))
     np.testing.assert_array_equal(gnnfair.predict(tmp_path / "run", shouted).score, run.predictions.score)
     gnnfair.predict(tmp_path / "run", replace(graph, features=graph.features.replace({"town": {"a": "c"}})))
-    assert "never saw 1 of the 2 values of town: c" in caplog.text
+    assert "never saw 1 of the 2 values of town: c" in notes.text
 
 
 def test_a_feature_in_another_coding_or_all_empty_is_refused(tmp_path):

@@ -176,13 +176,13 @@ def test_validation_accuracy_is_at_the_threshold(biased):
     assert run.history.val_accuracy[run.facts["best_epoch"] - 1] == run.metrics["val"]["accuracy"]
 
 
-def test_fairgnn_estimates_the_missing_groups(biased, caplog):
+def test_fairgnn_estimates_the_missing_groups(biased, notes):
     users = biased.users.assign(g=biased.users.g.where(np.arange(2000) % 10 == 0))
     options = {**TASK, "model": "graphsage", "missing_groups": "drop", "epochs": 80, "learning_rate": 0.05}
     run = gnnfair.train(replace(biased, users=users), **options, mitigation="fairgnn")
     accuracy, gap = outcome(run, biased)
     assert (accuracy > 0.68, gap < 0.1) == (True, True)
-    assert "users are estimated" in caplog.text
+    assert "users are estimated" in notes.text
 
 
 def test_only_edges_within_groups_are_dropped(biased, clicks):
@@ -279,7 +279,7 @@ def test_drop_edges_is_refused_where_the_model_reads_none(biased, clicks):
     assert not scores[0].equals(scores[1])
 
 
-def test_a_faded_penalty_is_reported_and_can_be_kept_whole(caplog):
+def test_a_faded_penalty_is_reported_and_can_be_kept_whole(notes):
     rng = np.random.default_rng(0)
     group = rng.integers(2, size=6000)
     users = pd.DataFrame({"gender": (rng.random(6000) < 0.48 + 0.04 * group) * 1, "bin_age": group})
@@ -292,6 +292,6 @@ def test_a_faded_penalty_is_reported_and_can_be_kept_whole(caplog):
     }
     weak, whole = (gnnfair.train(graph, seed=0, fade=fade, **options) for fade in (True, False))
     assert weak.facts["mitigation_strength"] < 0.5 < whole.facts["mitigation_strength"]
-    assert caplog.text.count("mitigation faded") == weak.report().html().count("mitigation faded") == 1
+    assert notes.text.count("mitigation faded") == weak.report().html().count("mitigation faded") == 1
     gaps = [np.ptp(run.predictions.groupby("bin_age").score.mean()) for run in (weak, whole)]
     assert gaps[1] < gaps[0] / 2

@@ -13,12 +13,12 @@ from sklearn.base import clone
 
 import gnnfair
 from gnnfair import InputError, fairness
-from gnnfair.sweeps.pareto import Request, Search
-from gnnfair.sweeps.pareto_study import _requests
 from gnnfair.config_files import read_options
 from gnnfair.search import tree_families
 from gnnfair.search.memory import Memory
 from gnnfair.search.problem import quarters
+from gnnfair.sweeps.pareto import Request, Search
+from gnnfair.sweeps.pareto_study import _requests
 from tests.helpers import run_cli
 
 ROOT = Path(__file__).parent.parent
@@ -155,13 +155,13 @@ def test_a_bound_that_only_a_collapsed_model_meets_picks_none(tmp_path):
 
 
 @pytest.mark.parametrize("n_rows", [60, 800])
-def test_a_column_that_gives_the_label_away_is_no_feature(n_rows, caplog):
+def test_a_column_that_gives_the_label_away_is_no_feature(n_rows, notes):
     table = loans(n_rows)
     table["amount"] = (table["repaid"] == "yes") + np.linspace(0, 0.99, n_rows)
     table["name"] = [f"person {chr(65 + row % 26)}{row}" for row in range(n_rows)]
     front = gnnfair.pareto(table, **TASK)
     assert (front.facts["giveaways"], front.facts["features"]) == (["amount"], ["job", "income", "age"])
-    assert "amount gives repaid away" in caplog.text
+    assert "amount gives repaid away" in notes.text
     assert gnnfair.pareto(table, with_feature="amount", **TASK).table["val_gmean_inv"].min() == 0
 
 
@@ -300,14 +300,14 @@ def test_a_range_has_the_steps_of_its_settings_type():
         Request.of(loans(), "fdt", {"space": ["max_depth=2:3", "max-depth=7:8"]})
 
 
-def test_a_leak_with_empty_cells_and_a_row_counter_are_no_features(caplog):
+def test_a_leak_with_empty_cells_and_a_row_counter_are_no_features(notes):
     table = loans(60).assign(number=np.arange(60) + 1, sparse=np.nan)
     table["amount"] = (table["repaid"] == "yes") + np.linspace(0, 0.99, 60)
     train = quarters(np.arange(60), seed=1)["train"]
     table.loc[train[:3], "amount"] = np.nan
     table.loc[train[:4], "sparse"] = table["repaid"].eq("yes") + np.linspace(0, 0.5, 60)
     assert gnnfair.pareto(table, **TASK).facts["features"] == ["job", "income", "age", "sparse"]
-    assert "number the rows are no features: number" in caplog.text
+    assert "number the rows are no features: number" in notes.text
     assert "number" in gnnfair.pareto(table, with_feature="number", **TASK).facts["features"]
 
 

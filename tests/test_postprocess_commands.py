@@ -105,13 +105,13 @@ def test_the_figures_are_those_of_the_decisions(table, weight):
     assert single.mixed.tolist() == pytest.approx(figures.expected.tolist())
 
 
-def test_an_audit_without_the_rules_weights_says_so(table, tmp_path, caplog):
+def test_an_audit_without_the_rules_weights_says_so(table, tmp_path, notes):
     repair = gnnfair.postprocess(table, **COLUMNS, weight="w", out=tmp_path / "out")
     weighted = auditing.audit(tmp_path / "out", weight="w").by_attribute["g"]
     assert weighted["equalized_odds"].gap == pytest.approx(repair.figures.after.equalized_odds)
-    assert "unweighted" not in caplog.text
+    assert "unweighted" not in notes.text
     auditing.audit(tmp_path / "out")
-    assert "unweighted" in caplog.text
+    assert "unweighted" in notes.text
 
 
 def test_a_constraint_met_in_fitting_shows_its_slip():

@@ -48,25 +48,25 @@ def as_polars(table):
     return pl.DataFrame({name: values.to_numpy() for name, values in table.items()})
 
 
-def test_sensitive_columns_pair_by_name_before_position(table, caplog):
+def test_sensitive_columns_pair_by_name_before_position(table, notes):
     repair = repaired(table, sens_attr=["sex", "race"])
     expected = repair.predictions.prediction.tolist()
     assert decided(repair, table.rename(columns=str.title), sens_attr=["Race", "Sex"]) == expected
-    assert "by position" not in caplog.text
+    assert "by position" not in notes.text
     assert decided(repair, table.rename(columns={"sex": "gender"}), sens_attr=["race", "gender"]) == expected
-    assert "gender is taken for sex" in caplog.text
+    assert "gender is taken for sex" in notes.text
 
 
-def test_a_frame_of_another_attribute_is_refused(table, caplog):
+def test_a_frame_of_another_attribute_is_refused(table, notes):
     rule = RandomizedPostProcessor().fit(table.p, table.y, sensitive=table[["sex"]])
     with pytest.raises(InputError, match="come from sex, not from race"):
         rule.predict(table.p, sensitive=table[["race"]])
     expected = rule.predict(table.p, sensitive=table.sex).tolist()
     for groups in (table.sex.to_numpy(), table.sex.to_frame("Sex"), table[["sex"]].to_numpy()):
         assert rule.predict(table.p, sensitive=groups).tolist() == expected
-    assert "by position" not in caplog.text
+    assert "by position" not in notes.text
     rule.predict(table.p, sensitive=table.race)
-    assert "race is taken for sex" in caplog.text
+    assert "race is taken for sex" in notes.text
 
 
 def test_frames_and_files_are_read_alike(table, tmp_path):
@@ -101,12 +101,12 @@ def test_a_batch_on_another_scale_is_refused(table, own, other):
         rule.predict(scales[own][rows], sensitive=groups[rows])
 
 
-def test_a_few_doubtful_scores_get_a_note(table, caplog):
+def test_a_few_doubtful_scores_get_a_note(table, notes):
     rule = RandomizedPostProcessor().fit(100 * table.p, table.y, sensitive=table.sex)
     rule.predict([0] * 50, sensitive=[0] * 50)
-    assert "same scale" not in caplog.text
+    assert "same scale" not in notes.text
     rule.predict([0.7], sensitive=[0])
-    assert "same scale" in caplog.text
+    assert "same scale" in notes.text
     with pytest.raises(InputError, match="damaged"):
         RandomizedPostProcessor.from_json(rule.to_json().replace('"low": ', '"low": 9999'))
 
@@ -172,7 +172,7 @@ def test_nobody_both_fits_and_judges_the_rule(table):
         repaired(table)
 
 
-def test_rows_of_one_id_share_a_draw_in_the_spread(table, caplog):
+def test_rows_of_one_id_share_a_draw_in_the_spread(table, notes):
     table = table.assign(split=in_turn("val", "test"), id=ROWS % 12)
     repair, test = repaired(table, constraint="equalized_odds"), table[1::2]
     once = repaired(table.assign(id=ROWS))
@@ -180,18 +180,18 @@ def test_rows_of_one_id_share_a_draw_in_the_spread(table, caplog):
     assert copies.figures.spread.accuracy == pytest.approx(once.figures.spread.accuracy, rel=0.25)
     assert repair.metrics["repair"]["repeated_test_rows"] == 994
     decided(repair, test)
-    assert "share its draw: 994" in caplog.text
+    assert "share its draw: 994" in notes.text
 
 
-def test_rows_that_leave_the_fit_are_counted(table, caplog):
+def test_rows_that_leave_the_fit_are_counted(table, notes):
     repair = repaired(table.assign(split=in_turn("val", "test", None, "")))
     assert repair.metrics["repair"]["rows_without_split"] == 1000
     assert "no split: 1,000" in repair_html(repair)
 
     table["split"] = in_turn("train", "val", "test", "test")
-    assert "train rows" not in caplog.text
+    assert "train rows" not in notes.text
     repaired(table.assign(y=table.y.mask(table.split == "val")), unlabelled="blank")
-    assert "fitted on the train rows" in caplog.text
+    assert "fitted on the train rows" in notes.text
 
     repair = repaired(table.assign(sex=table.sex.mask(ROWS < 100)), missing_groups="drop")
     assert (repair.metrics["dropped_rows"], repair.rule.dropped_rows_) == ({"sex": 50}, 25)
@@ -217,13 +217,13 @@ def test_bins_do_not_mind_single_precision(table, tmp_path, columns):
 
 
 @pytest.mark.parametrize("bins", [None, 10])
-def test_a_score_that_runs_the_wrong_way_is_named(table, caplog, bins):
+def test_a_score_that_runs_the_wrong_way_is_named(table, notes, bins):
     assert repaired(table, bins=bins).metrics["repair"]["caution"] is None
     assert "wrong way in every group" in repair_html(repaired(table, bins=bins, positive_class=0))
     RandomizedPostProcessor(bins=bins).fit(
         table.p.where(table.sex == 1, 1 - table.p), table.y, sensitive=table.sex
     )
-    assert "wrong way in group 0" in caplog.text
+    assert "wrong way in group 0" in notes.text
 
 
 def test_weights_of_zero_and_blank_ones(table):

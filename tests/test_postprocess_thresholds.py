@@ -58,9 +58,9 @@ def test_thresholds_meet_the_tolerance_on_real_scores(shared, data, tolerance, f
     assert round(rule.accuracy_, 4) >= feasible
 
 
-def test_one_answer_for_everyone_is_no_way_to_meet_it(caplog):
+def test_one_answer_for_everyone_is_no_way_to_meet_it(notes):
     s, y = np.tile([1, 0, 1, 1, 1, 0, 0, 0], 50), np.tile([1, 0, 1, 1, 0, 1, 0, 0], 50)
     rule = RandomizedPostProcessor(tolerance=0.01, deterministic=True)
     rule.fit(s, y, sensitive=list("aabbbbbb") * 50)
     assert not rule.collapsed_
-    assert "over the tolerance" in caplog.text
+    assert "over the tolerance" in notes.text

@@ -352,10 +352,10 @@ def test_a_failed_solve_is_an_error(monkeypatch):
         RandomizedPostProcessor().fit(s, y, sensitive=g)
 
 
-def test_one_answer_for_everyone_is_flagged(caplog):
+def test_one_answer_for_everyone_is_flagged(notes):
     rule = RandomizedPostProcessor().fit([0.5] * 400, [1, 1, 1, 0] * 100, sensitive=["a"] * 200 + ["b"] * 200)
     assert rule.collapsed_
-    assert "one answer" in caplog.text
+    assert "one answer" in notes.text
     assert RandomizedPostProcessor.from_json(rule.to_json()).collapsed_
 
 

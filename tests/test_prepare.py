@@ -183,7 +183,7 @@ def test_any_ids_reach_the_predictions(tmp_path, spell):
     assert found.age.to_dict() == {who: ">=40" if age >= 40 else "<40" for who, age in users.age.items()}
 
 
-def test_thresholds_on_tables(caplog):
+def test_thresholds_on_tables(notes):
     tables = shop()
     assert gnnfair.prepare("tables", **tables).graph.n_users == len(tables["users"])
     clicks = tables["clicks"].drop_duplicates()
@@ -194,17 +194,17 @@ def test_thresholds_on_tables(caplog):
     assert set(graph.users.index) == set(clicks.person)
 
 
-def test_a_hub_is_named(monkeypatch, caplog):
+def test_a_hub_is_named(monkeypatch, notes):
     monkeypatch.setattr(neighbours, "MAX_PAIR_VISITS", 1000)
     tables = shop(lambda i: f"n{i}")
     hub = tables["clicks"].drop_duplicates().sku.mode()[0]
     result = gnnfair.prepare("tables", **tables, label="buys", sens_attr="sex")
-    assert f"most popular item, {hub}," in caplog.text
+    assert f"most popular item, {hub}," in notes.text
     with pytest.raises(InputError, match=f"{hub}.*--max-item-users"):
         gnnfair.train(result)
 
 
-def test_links_with_features(caplog):
+def test_links_with_features(notes):
     users = shop()["users"].assign(name=lambda t: "n" + t.person.astype(str), zip=lambda t: t.person % 3)
     edges = pd.DataFrame({"weight": 1.0, "a": [0, 1, 1, 5], "b": [1, 0, 2, 5]})
     options = {"user_id": "person", "edge_columns": ["a", "b"], "categorical": "zip", "label": "buys"}
@@ -238,7 +238,7 @@ def test_bad_tables_and_settings(change, message):
         gnnfair.prepare("tables", **shop() | change)
 
 
-def test_a_stored_graph_is_reused_only_for_the_same_content_and_settings(tmp_path, caplog):
+def test_a_stored_graph_is_reused_only_for_the_same_content_and_settings(tmp_path, notes):
     tables, out = shop(), tmp_path / "g"
     first = gnnfair.prepare("tables", **tables, out=out)
     written = (out / "arrays.npz").stat().st_mtime_ns
@@ -351,11 +351,11 @@ def test_the_header_that_pandas_writes_is_no_link(tmp_path, index):
         assert links([[2, 3]], edge_columns=["1", "2"]) == [(0, 1), (2, 3)]
 
 
-def test_a_changed_frame_is_not_up_to_date(tmp_path, caplog):
+def test_a_changed_frame_is_not_up_to_date(tmp_path, notes):
     tables = shop()
     for _ in range(2):
         gnnfair.prepare("tables", **tables, out=tmp_path / "g")
-    assert "up to date" in caplog.text
+    assert "up to date" in notes.text
     tables["users"].loc[0, "spend"] += 0.01
     with pytest.raises(InputError, match="from other files"):
         gnnfair.prepare("tables", **tables, out=tmp_path / "g")
@@ -408,13 +408,13 @@ def test_a_folder_wins_over_a_name(tmp_path, monkeypatch):
     assert (gnnfair.load("synthetic").n_users, gnnfair.load().n_users) == (300, 12_000)
 
 
-def test_pairs_that_cannot_fit_are_foreseen(caplog):
+def test_pairs_that_cannot_fit_are_foreseen(notes):
     n = np.arange(40_000)
     clicks = pd.DataFrame({"u": np.tile(n, 2), "i": np.repeat(["hit", "other"], len(n))})
     gnnfair.prepare(
         "tables", users=pd.DataFrame({"u": n, "y": n % 2}), clicks=clicks, user_id="u", item_id="i"
     )
-    assert "held in memory. The most popular item, hit, has 40,000 users" in caplog.text
+    assert "held in memory. The most popular item, hit, has 40,000 users" in notes.text
 
 
 def test_predict_refuses_other_vectors_of_the_same_width(tmp_path):

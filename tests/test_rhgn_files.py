@@ -108,11 +108,11 @@ def test_a_missing_word_in_a_pyg_column_stays_missing():
     assert from_object(data).users.sex.isna().tolist() == [False, True, False]
 
 
-def test_features_that_give_a_column_away_are_named(real, caplog):
+def test_features_that_give_a_column_away_are_named(real, notes):
     run = gnnfair.train(
         real / "pokec_rhgn", label="bin_work_field", item_attr=["work_field", "hobby"], epochs=1
     )
     assert run.facts["data"]["determined_by_a_feature"] == {"bin_work_field": "work_field"}
-    assert "work_field determines it" in caplog.text
+    assert "work_field determines it" in notes.text
     run = gnnfair.train(real / "pokec_catgcn", label="bin_work_field", epochs=1)
     assert run.facts["data"]["determined_by_a_feature"] == {"bin_age": "field 0"}

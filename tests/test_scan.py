@@ -278,10 +278,10 @@ def test_uneven_or_skewed_noise_is_seldom_called_bias(spread, is_skewed):
     assert np.mean(np.less_equal(p_values, 0.05)) <= 0.09
 
 
-def test_a_given_subgroup_may_list_values_that_no_row_has(planted, caplog):
+def test_a_given_subgroup_may_list_values_that_no_row_has(planted, notes):
     found = bias_scan(*planted, subgroup={"age": range(-2, 20), "a": ["1.0", 7]}, replicates=0)
     assert found.subgroup == {"a": [1], "age": list(range(20))}
-    assert "There is no age -2, -1" in caplog.text
+    assert "There is no age -2, -1" in notes.text
     with pytest.raises(InputError, match="no bin 30"):
         bias_scan(*planted, subgroup={"age": ["0 to 9", 30]})
 

@@ -183,7 +183,7 @@ def test_a_neptune_server_gets_a_run_whole_and_once(monkeypatch):
 
 
 @pytest.mark.parametrize("listens", [False, True], ids=["down", "hanging"])
-def test_a_dead_server_costs_no_run_and_no_wait_for_each(listens, caplog):
+def test_a_dead_server_costs_no_run_and_no_wait_for_each(listens, notes):
     pytest.importorskip("bravado")
     pytest.importorskip("alembic")
     with silent(listens=listens) as address:
@@ -198,9 +198,9 @@ def test_a_dead_server_costs_no_run_and_no_wait_for_each(listens, caplog):
                 mirror.send(STORED / "catgcn")
                 mirror.send(STORED / "rhgn")
     assert [delivery.status for delivery in mirror.deliveries] == ["failed"] * 600
-    assert caplog.text.count("no answer in 0.5 seconds" if listens else "Connection refused") == 2
-    assert f"gnnfair sync {shlex.quote(str(STORED))} --mlflow-uri {address}\n" in caplog.text
-    assert not re.search("hunter2|eyJ", caplog.text + repr(tracking) + repr(mirror.deliveries))
+    assert notes.text.count("no answer in 0.5 seconds" if listens else "Connection refused") == 2
+    assert f"gnnfair sync {shlex.quote(str(STORED))} --mlflow-uri {address}\n" in notes.text
+    assert not re.search("hunter2|eyJ", notes.text + repr(tracking) + repr(mirror.deliveries))
 
 
 def test_sync_fails_with_the_server_and_does_not_echo_its_password(capsys):

@@ -84,12 +84,12 @@ def test_only_the_training_users_commonest_codes_are_read(clicks):
     assert holders[list(run.model.codes)].tolist() == holders.iloc[:3].tolist()
 
 
-def test_users_without_a_group_are_left_out_of_a_fair_fit(town, caplog):
+def test_users_without_a_group_are_left_out_of_a_fair_fit(town, notes):
     partly = replace(town, users=town.users.assign(sex=town.users["sex"].where(town.users.index % 3 > 0)))
     run = gnnfair.train(partly, model="fdt", missing_groups="drop")
     known = run.predictions.dropna(subset="sex")
     assert run.model.model.totals[0].sum() == (known["split"] == "train").sum()
-    assert "have no known group" in caplog.text
+    assert "have no known group" in notes.text
 
 
 @pytest.mark.parametrize(

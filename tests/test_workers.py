@@ -1,4 +1,3 @@
-import logging
 import os
 import socket
 import time
@@ -6,6 +5,7 @@ import time
 import pytest
 
 from gnnfair import InputError
+from gnnfair.errors import warn
 from gnnfair.workers import local
 from gnnfair.workers.jobs import Failure
 from gnnfair.workers.options import Placement
@@ -17,7 +17,7 @@ def behaving():
 
     def behave(data, item):
         data["seen"] += 1
-        logging.getLogger("gnnfair.test").warning("the same note")
+        warn("the same note")
         if item == "die":
             os._exit(1)
         if item == "refuse":
@@ -33,7 +33,7 @@ def placement(request):
     return Placement(jobs=2) if is_local else Placement(cluster=request.getfixturevalue("cluster").address)
 
 
-def test_workers_keep_their_data_and_outlive_failures(placement, caplog):
+def test_workers_keep_their_data_and_outlive_failures(placement, notes):
     data = {"seen": 0}
     with open_pool(placement, most=9, use_gpus=False) as pool:
         found = dict(pool.map(behaving(), [(data, item) for item in range(1, 7)]))
@@ -47,7 +47,7 @@ def test_workers_keep_their_data_and_outlive_failures(placement, caplog):
     assert "died 3 times" in mixed[1].message
     assert mixed[2] == Failure("bad input")
     assert mixed[3][0] == 0.25
-    assert caplog.messages.count("the same note") == 1
+    assert notes.messages.count("the same note") == 1
 
 
 def test_a_worker_that_holds_much_data_is_not_replaced():

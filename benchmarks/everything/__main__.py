@@ -7,13 +7,13 @@
 
 import argparse
 import json
-import logging
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from contextlib import chdir
 from functools import cache
 from pathlib import Path
@@ -165,5 +165,5 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--peers")
     chosen = parser.parse_args()
-    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore", UserWarning)
     main(chosen.sizes, chosen.only, chosen.peers and os.path.abspath(chosen.peers))  # noqa: PTH100

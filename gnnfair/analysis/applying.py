@@ -1,6 +1,5 @@
 """A stored rule's decisions on new rows."""
 
-import logging
 import os
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from gnnfair.analysis.scored import (
     open_scored,
     read_scored,
 )
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING
 from gnnfair.fairness.inputs import require_choice
@@ -32,7 +31,6 @@ from gnnfair.search.options import FRONT
 RuleSource = str | os.PathLike[str] | Repair | RandomizedPostProcessor
 _MAX_RULE_BYTES = 50_000_000
 _CSV_ENDINGS = ("", ".csv", ".txt")
-log = logging.getLogger(__name__)
 
 
 def apply(
@@ -90,15 +88,13 @@ def apply(
     result = pd.DataFrame(columns | dict(rows[sensitive].items()), copy=False)
 
     if fitted.collapsed:
-        log.warning(COLLAPSED)
+        warn(COLLAPSED)
     if (groups == MISSING).any():
-        log.warning("Rows without a group get no decision: %s.", f"{(groups == MISSING).sum():,}")
+        warn(f"Rows without a group get no decision: {(groups == MISSING).sum():,}.")
     if ids is None and not fitted.settings.deterministic:
-        log.warning(
-            "There is no column %r (--id), so a person may get another draw in another batch.", id_column
-        )
+        warn(f"There is no column {id_column!r} (--id), so a person may get another draw in another batch.")
     if ids is not None and not fitted.settings.deterministic and not ids.is_unique:
-        log.warning("Rows that repeat an id, and so share its draw: %s.", f"{ids.duplicated().sum():,}")
+        warn(f"Rows that repeat an id, and so share its draw: {ids.duplicated().sum():,}.")
     if file:
         from gnnfair.runs.table_files import write_table
 

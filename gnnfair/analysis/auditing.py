@@ -1,6 +1,5 @@
 """The audit of a run or of a file."""
 
-import logging
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from gnnfair.analysis.pages import Out, page_file, save_page
 from gnnfair.analysis.samples import Names, Sample, Source, note_reversed_scores, open_sample
 from gnnfair.analysis.scored import column_names
 from gnnfair.display import Reported
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.fairness import Audit, ConditionalParity
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.conditional import MIN_SIZE
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from gnnfair.report.page import Page
 
 CONDITIONAL = "conditional_demographic_parity"
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +145,7 @@ def _outcomes(sample: Sample, threshold: float | None, positive_class: Hashable)
     if sample.scores is None:
         require(sample.labels is not None, "Name the model's output with --prediction or --score.")
         require(threshold is None, "--threshold needs a --score.")
-        log.warning("There is no --prediction or --score, so these are the gaps in the label itself.")
+        warn("There is no --prediction or --score, so these are the gaps in the label itself.")
         return None, sample.labels, sample.classes
     coded = Classes.of(sample.labels, None, positive_class, sample.classes)
     codes = coded.decide(coded.scores(sample.scores), threshold)

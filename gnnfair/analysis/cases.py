@@ -1,6 +1,5 @@
 """The people to post-process, from a run or a table, and which of them fit the rule and which judge it."""
 
-import logging
 import os
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.analysis.scored import ID, TableSource, open_scored, read_scored
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import MISSING, as_column, position_of
 from gnnfair.fairness.estimates import Floats
@@ -27,7 +26,6 @@ from gnnfair.runs.table_files import read_written_ids
 
 TRAIN, VAL, TEST = range(3)
 TEST_SHARE = 0.3
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,9 +141,9 @@ def of_table(
     if splits is None:
         splits = _drawn_splits(ids, len(table), TEST_SHARE if test_share is None else test_share, seed)
         if "split" in table:
-            log.warning("With --test-share the split column is ignored, and every row is used.")
+            warn("With --test-share the split column is ignored, and every row is used.")
     if unsplit := int((is_labelled & (splits == MISSING)).sum()):
-        log.warning("Rows with a blank split get a decision, and count in no figure: %s.", f"{unsplit:,}")
+        warn(f"Rows with a blank split get a decision, and count in no figure: {unsplit:,}.")
     options = {"label": label, "score": score, "prediction": prediction, "threshold": threshold}
     return Cases(
         title=title,
@@ -183,9 +181,7 @@ def _is_labelled(labels: pd.Series, unlabelled: str | None) -> NDArray:
     mark = MISSING if unlabelled == "blank" else position_of(unlabelled, column.levels, "label")
     is_labelled = (column.codes != MISSING) & (column.codes != mark)
     require(is_labelled.any(), "No row has a label.")
-    log.warning(
-        "Rows without a label get a decision, and count in no figure: %s.", f"{(~is_labelled).sum():,}"
-    )
+    warn(f"Rows without a label get a decision, and count in no figure: {(~is_labelled).sum():,}.")
     return is_labelled
 
 

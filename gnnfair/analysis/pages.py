@@ -43,7 +43,7 @@ def page_file(out: Out, *, of_run: Path | None = None) -> Path | None:
         with file.open("rb") as opened:
             is_ours = SIGNATURE.encode() in opened.read(_HEAD_BYTES)
         require(is_ours, f"{file} exists, and is not a report that gnnfair wrote. Choose another --out.")
-        log.warning("The earlier report in %s will be replaced.", file)
+        log.info("The earlier report in %s will be replaced.", file)
     return file
 
 

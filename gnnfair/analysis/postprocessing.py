@@ -1,6 +1,5 @@
 """From a run or a table of scores to a rule, judged on rows that it was not fitted on."""
 
-import logging
 import os
 from collections.abc import Hashable
 from contextlib import nullcontext
@@ -26,7 +25,7 @@ from gnnfair.analysis.scored import (
     run_in,
 )
 from gnnfair.checked import flag
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness import Audit, RandomizedPostProcessor, audit
 from gnnfair.fairness.columns import MISSING, Column, as_column
 from gnnfair.fairness.estimates import Floats
@@ -41,8 +40,6 @@ from gnnfair.runs.directory import claim, require_free
 from gnnfair.runs.record import FORMAT, Run
 from gnnfair.runs.repairs import REPAIR, Repair, evaluation_json, write_repair
 from gnnfair.runs.results import json_rows
-
-log = logging.getLogger(__name__)
 
 
 def postprocess(
@@ -101,9 +98,7 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
     sensitive, splits = cases.attributes[cases.sensitive], _splits_with_groups(cases)
     fitted_on = VAL if (cases.splits == VAL).any() else TRAIN
     if fitted_on == TRAIN:
-        log.warning(
-            "With no labelled val rows the rule is fitted on the train rows, whose scores may flatter it."
-        )
+        warn("With no labelled val rows the rule is fitted on the train rows, whose scores may flatter it.")
     is_offered, is_test = splits == fitted_on, splits == TEST
     weights = _weights(cases, is_offered | is_test)
     is_fitting = is_offered & (weights is None or weights > 0)
@@ -134,7 +129,7 @@ def _repair(cases: Cases, processor: RandomizedPostProcessor, settings: Settings
     )
     groups = rule.group_codes(sensitive, needed=is_test)
     if undecided := int((groups == MISSING).sum()):
-        log.warning("Rows whose group is missing, or new to the rule, get no decision: %s.", f"{undecided:,}")
+        warn(f"Rows whose group is missing, or new to the rule, get no decision: {undecided:,}.")
     decisions, columns = decide_rows(rule, cases.scores, groups, cases.ids, seed)
     predictions = _predictions(cases, splits, columns)
     test = Labelled(

@@ -1,7 +1,6 @@
 """The report of any result, and the comparison of several runs."""
 
 import hashlib
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from gnnfair.analysis.samples import Names
 from gnnfair.analysis.scored import column_names
 from gnnfair.checked import option_name
 from gnnfair.display import Reported
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness import Audit, ConditionalParity, Scan
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.report.audits import audit_page
@@ -29,7 +28,6 @@ from gnnfair.runs.repairs import Repair
 from gnnfair.studies.study import Study
 
 _SUBGROUPS = 2
-log = logging.getLogger(__name__)
 
 
 def make_report(*sources: Any, out: Out = None, scan: bool = True, metric: Names = ()) -> Page:
@@ -92,7 +90,7 @@ def _scan(run: Run | Path) -> Scan | str:
     try:
         return scanning.scan(run, direction="both", top=_SUBGROUPS)
     except InputError as error:
-        log.warning("This run cannot be scanned. %s", error)
+        warn(f"This run cannot be scanned. {error}")
         return f"This run cannot be scanned. {error}"
 
 

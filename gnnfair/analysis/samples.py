@@ -1,6 +1,5 @@
 """The rows to audit or scan: a run's test users, or a table of predictions."""
 
-import logging
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from gnnfair.analysis.scored import TableSource, column_names, open_scored, read_scored, run_in
 from gnnfair.checked import flag
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.columns import as_column, position_of
 from gnnfair.fairness.inputs import EVERY_ROW, MissingGroups, Rows
@@ -25,7 +24,6 @@ from gnnfair.runs.stored import RunTables
 
 Source: TypeAlias = "TableSource | Run"
 Names = str | Sequence[str]
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ def note_reversed_scores(auc: Rate) -> None:
     is_reversed = (auc.at(2).high < 0.5).any(axis=-1)
     if is_reversed.any():
         names = listing(auc.classes[row] for row in np.flatnonzero(is_reversed))
-        log.warning("The scores for class %s rank worse than chance. Are they another class's?", names)
+        warn(f"The scores for class {names} rank worse than chance. Are they another class's?")
 
 
 def open_sample(
@@ -89,7 +87,7 @@ def open_sample(
     given = [flag(name) for name, value in options.items() if value]
     require(not given, f"A run has its own labels and predictions, so leave out {listing(given)}.")
     if (weight := run.config.get(REPAIR, {}).get("weight")) and weight not in others.get("--weight", ()):
-        log.warning("This run was post-processed with --weight %s, and these figures are unweighted.", weight)
+        warn(f"This run was post-processed with --weight {weight}, and these figures are unweighted.")
     test = run.split("test")
     return Sample(
         title=f"The {len(test):,} test users of {'the run' if isinstance(place, Run) else place}",
@@ -130,7 +128,7 @@ def _of_table(
         else:
             marks = [-1] if unlabelled == "blank" else [-1, position_of(unlabelled, column.levels, "label")]
             is_unlabelled = np.isin(column.codes, marks)
-            log.warning("Rows without a label are left out: %s.", f"{is_unlabelled.sum():,}")
+            warn(f"Rows without a label are left out: {is_unlabelled.sum():,}.")
             is_taken = Rows.of(is_taken).restored(~is_unlabelled, False)
     rows = Rows.of(is_taken)
     table = rows(table)
@@ -153,9 +151,7 @@ def _in_split(
     known = sorted(set(names.values()))
     if split is None and judges_a_model and len(stages := [name for name in SPLITS if name in known]) > 1:
         split = stages[-1]
-        log.warning(
-            "%s has a split column, so its %s rows are taken. --split all takes every row.", path, split
-        )
+        warn(f"{path} has a split column, so its {split} rows are taken. --split all takes every row.")
     if split is None or (wanted := split_name(split)) == "all":
         return np.ones(len(table), bool), "rows"
     require(known, f"--split: {path} has no split column.")

@@ -1,6 +1,5 @@
 """The bias scan of a run or of a file."""
 
-import logging
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from gnnfair import fairness
 from gnnfair.analysis.pages import Out, page_file, save_page
 from gnnfair.analysis.samples import Names, Sample, Source, note_reversed_scores, open_sample
 from gnnfair.analysis.scored import column_names
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.classes import Classes
@@ -27,7 +26,6 @@ from gnnfair.runs.stored import RunTables
 _GIVEAWAY = 0.7  # Cramér's V at which a column accounts for half of a label's variance
 _MAX_BINS = 200
 _ROWS_RANKED = 100_000
-log = logging.getLogger(__name__)
 
 
 def scan(
@@ -124,9 +122,9 @@ def _default_features(run: RunTables) -> list[str]:
         elif cramers_v(column, labels) >= _GIVEAWAY:
             giveaways.append(name)
     if giveaways:
-        log.warning("Left out, for giving %s away: %s.", run.label, listing(giveaways))
+        warn(f"Left out, for giving {run.label} away: {listing(giveaways)}.")
     if ids:
-        log.warning("Left out, for having a value for nearly every user: %s.", listing(ids))
+        warn(f"Left out, for having a value for nearly every user: {listing(ids)}.")
     if run.users is None:
-        log.warning("This run did not store its users' degrees, so only its sensitive columns are scanned.")
+        warn("This run did not store its users' degrees, so only its sensitive columns are scanned.")
     return [name for name in table if name not in (*giveaways, *ids)]

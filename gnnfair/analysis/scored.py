@@ -1,6 +1,5 @@
 """Reading the named columns of a table of scores or predictions, from a file or a data frame."""
 
-import logging
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.columns import MISSING
 from gnnfair.fairness.factors import MAX_UNBINNED
 from gnnfair.fairness.inputs import MISSING_LEVEL
@@ -25,7 +24,6 @@ ColumnName: TypeAlias = str | int
 ColumnNames: TypeAlias = ColumnName | Iterable[ColumnName]
 ID, ORIGINAL = "id", "original_prediction"
 _SEEN, _FEW_CODES = 1000, 200
-log = logging.getLogger(__name__)
 
 
 def column_name(name: ColumnName | None) -> str | None:
@@ -129,9 +127,9 @@ def _note_merged(cells: "pl.Series", values: pd.Series) -> None:
         spellings = pd.Series(as_ids(cells.gather(firsts), cells.name).to_numpy())
         for _, alike in spellings.groupby(values.iloc[firsts.to_numpy()].reset_index(drop=True)):
             if alike.nunique() > 1:
-                log.warning(
-                    "In %s, these are one number: %s. If they are codes, give --categorical %s.",
-                    *(cells.name, listing(alike.unique()), cells.name),
+                warn(
+                    f"In {cells.name}, these are one number: {listing(alike.unique())}. If they are codes, "
+                    f"give --categorical {cells.name}."
                 )
                 return
 

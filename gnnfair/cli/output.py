@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gnnfair.data_process.progress import reporting_to
+from gnnfair.errors import warnings_to
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,19 +21,28 @@ def complain(message: str) -> None:
 
 @contextmanager
 def notes_on_stderr() -> Iterator[None]:
+    """Print the library's warnings, and the progress that it logs."""
     log, handler = logging.getLogger("gnnfair"), _Notes()
+    level = log.level
     log.addHandler(handler)
+    log.setLevel(logging.INFO)
     try:
-        yield
+        with warnings_to(_print_note):
+            yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _print_note(message: str) -> None:
+    complain(f"note: {message}")
 
 
 class _Notes(logging.Handler):
     """Looks standard error up each time, since the progress display swaps it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        complain(f"note: {record.getMessage()}")
+        _print_note(record.getMessage())
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The original CatGCN's prepared files: users, their fields and their links."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +11,11 @@ from gnnfair.data_process.edges import read_edges
 from gnnfair.data_process.files import File
 from gnnfair.data_process.tables import open_table
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph, undirected
 from gnnfair.graph.adjacency import require_codes
 from gnnfair.graph.types import MAX_CODES
 from gnnfair.names import find_name
-
-log = logging.getLogger(__name__)
 
 
 def read_catgcn_files(
@@ -60,7 +57,7 @@ def _with_target(users: pd.DataFrame, target: pd.DataFrame, label: str, files: s
     if name in users and (
         differing := (users[name].astype(str).ne(values.astype(str)) & values.notna()).sum()
     ):
-        log.warning("%s disagree on %s for %d users. The first is used.", files, name, differing)
+        warn(f"{files} disagree on {name} for {differing} users. The first is used.")
     return users.assign(**{name: values})
 
 

@@ -1,6 +1,5 @@
 """A list of links between users."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,9 +9,7 @@ from numpy.typing import NDArray
 from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.delimited import Delimited
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids
-from gnnfair.errors import InputError, listing, require
-
-log = logging.getLogger(__name__)
+from gnnfair.errors import InputError, listing, require, warn
 
 _USUAL_ENDS = (("uid1", "uid2"), ("source", "target"), ("src", "dst"), ("from", "to"))
 
@@ -56,7 +53,7 @@ def _settle_header(table: Delimited, users: Ids, ends: Sequence[str]) -> Delimit
         table.layout.delimiter in " \t",
         f"{table} starts with 0,1, which may be a link or the header that pandas writes. {remedy}",
     )
-    log.warning("%s starts with 0 1, which is read as a link. If it is a header, remove it.", table)
+    warn(f"{table} starts with 0 1, which is read as a link. If it is a header, remove it.")
     return table
 
 

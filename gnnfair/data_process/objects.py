@@ -1,6 +1,5 @@
 """Live PyG and DGL graphs. Neither library is imported here."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,11 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.data_process.typed_graph import NUMBERS, Nodes, TypedGraph, to_graph
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import one_vocabulary
-
-log = logging.getLogger(__name__)
 
 STUDY_ATTRIBUTES = ("cid1", "cid2", "cid3")
 
@@ -34,7 +31,7 @@ def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | Non
     if not item_attr and NUMBERS in columns:
         names.append(NUMBERS)
     if columns and not names:
-        log.warning("No item column is a feature. Name some with item_attr: %s.", listing(columns))
+        warn(f"No item column is a feature. Name some with item_attr: {listing(columns)}.")
     return to_graph(typed, dict.fromkeys(names), category)
 
 

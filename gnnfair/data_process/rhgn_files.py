@@ -1,6 +1,5 @@
 """The original RHGN's prepared files: a DGL graph, and a table of vectors for each item attribute."""
 
-import logging
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -11,10 +10,8 @@ from gnnfair.data_process.dgl_pickle import read_dgl_pickle
 from gnnfair.data_process.files import File, Folder
 from gnnfair.data_process.torch_files import as_array, load_restricted
 from gnnfair.data_process.typed_graph import to_graph
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph
-
-log = logging.getLogger(__name__)
 
 # The original's Pokec files name their tables unlike their columns.
 _POKEC_COLUMNS = {"compl": "completion", "lang": "language", "hobbies": "hobby"}
@@ -47,7 +44,7 @@ def _table_files(folder: Folder, columns: Collection[str]) -> dict[str, File]:
         if column in columns:
             files[column] = file
         else:
-            log.warning("%s is not used: the items have no column %r.", file, stem)
+            warn(f"{file} is not used: the items have no column {stem!r}.")
     return files
 
 

@@ -1,6 +1,5 @@
 """Graphs with named node types, as DGL and PyG have them, to the one graph type."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,12 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph, Items, undirected
 from gnnfair.graph.adjacency import require_codes
 from gnnfair.graph.types import MAX_NODES
-
-log = logging.getLogger(__name__)
 
 USER_TYPES = ("user", "user1")
 NUMBERS = "x"
@@ -128,8 +125,6 @@ def _behaviours(typed: TypedGraph, user: str, item: str) -> dict[str, NDArray]:
                 name not in behaviours,
                 f"In {typed.name}, {name!r} has different edges in its two directions.",
             )
-            log.warning(
-                "%r mirrors no relation from users to items, so it counts as a behaviour of its own.", name
-            )
+            warn(f"{name!r} mirrors no relation from users to items, so it counts as a behaviour of its own.")
             behaviours[name] = pairs[:, ::-1]
     return {name: np.ascontiguousarray(pairs, np.int64) for name, pairs in sorted(behaviours.items())}

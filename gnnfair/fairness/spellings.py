@@ -1,11 +1,10 @@
 """What the names of classes, and of their columns of scores, give away."""
 
-import logging
 import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.names import folded
 
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -13,7 +12,6 @@ _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WORD_START = re.compile(
     r"(?<=[_\s])|(?<=[^\W_]-)|(?<=\D\.)|(?<=\.)(?=\D)|(?<=[^\W\d_])(?=\d)|(?<=[a-z])(?=[A-Z])"
 )
-log = logging.getLogger(__name__)
 
 
 def spelling_key(value: object) -> Hashable:
@@ -65,5 +63,5 @@ def score_order(columns: list[str], classes: list[Any]) -> list[int]:
         f"{listing(classes)}. Name each column score_<class>.",
     )
     pairs = listing(f"{column} for {name}" for column, name in zip(columns, classes, strict=True))
-    log.warning("No column of scores names a class, so they are taken by position: %s.", pairs)
+    warn(f"No column of scores names a class, so they are taken by position: {pairs}.")
     return places

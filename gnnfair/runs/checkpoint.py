@@ -46,7 +46,7 @@ class Checkpoints:
             f"An interrupted run with another {listing(map(flag, changed), 5)} is waiting. {advice}",
         )
         trainer.resume(state, [Epoch(**epoch) for epoch in stored["history"]])
-        log.warning("Resuming after epoch %d.", len(trainer.history))
+        log.info("Resuming after epoch %d.", len(trainer.history))
 
     def save_if_due(self, trainer: Trainer) -> None:
         started = time.monotonic()

@@ -1,6 +1,5 @@
 """The rows of a search: who trains, who judges the search, and who is kept for the report."""
 
-import logging
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.fairness.inputs import encode_groups
 from gnnfair.graph import Graph
 from gnnfair.names import SPLITS
@@ -18,8 +17,6 @@ from gnnfair.search.objectives import Judge, Verdict
 from gnnfair.training.columns import choose_features, named_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task, define_task
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +38,7 @@ class Problem:
         giveaways = leaking(graph, {name: features[name] for name in features if name not in wanted}, task)
         for name in giveaways:
             del features[name]
-            log.warning(
-                "%s gives %s away, so it is no feature. --with-feature puts it back.", name, task.label
-            )
+            warn(f"{name} gives {task.label} away, so it is no feature. --with-feature puts it back.")
         return cls(graph, task, features, giveaways, _judges(task, options))
 
     def require_defined(self, objectives: tuple[str, ...]) -> None:

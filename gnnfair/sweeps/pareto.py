@@ -1,7 +1,6 @@
 """From options to a finished front."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -12,14 +11,11 @@ from typing import Any, get_type_hints
 
 import pandas as pd
 
-from gnnfair.training.data import graph_for, split_data
 from gnnfair.analysis.pages import REPORT
-from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
-from gnnfair.sweeps.pareto_fronts import Front, load_front
 from gnnfair.checked import flag, option_name
 from gnnfair.config import names_of, take
 from gnnfair.data_process.options import Source
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import name_of
 from gnnfair.graph import Graph
 from gnnfair.models.registry import TREES, canonical_name, settings_class
@@ -37,13 +33,14 @@ from gnnfair.search.options import DEFAULT_MODEL, SearchOptions
 from gnnfair.search.problem import Problem
 from gnnfair.search.searching import Outcome, Progress, search
 from gnnfair.search.space import read_space
+from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
+from gnnfair.sweeps.pareto_fronts import Front, load_front
 from gnnfair.training.columns import with_usual_task
+from gnnfair.training.data import graph_for, split_data
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 from gnnfair.workers.options import Placement
 from gnnfair.workers.pool import Pool, open_pool
-
-log = logging.getLogger(__name__)
 
 OnProgress = Callable[[Progress], object]
 
@@ -339,7 +336,7 @@ def _picked(front: Front, max_gap: float | None) -> int | None:
     try:
         return None if max_gap is None else front.pick(max_gap)
     except InputError as error:
-        log.warning("%s", error)
+        warn(str(error))
         return None
 
 

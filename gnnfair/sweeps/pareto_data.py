@@ -1,6 +1,5 @@
 """The data of a search, which is a graph or a plain table. A table is a graph of users without links."""
 
-import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -13,15 +12,13 @@ import polars as pl
 from gnnfair.analysis.scored import ID, open_scored, read_scored
 from gnnfair.data_process.tables.values import NO_VALUE, is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph
 from gnnfair.names import find_name, places_among, value_key
 from gnnfair.runs.table_files import unescaped
 from gnnfair.training.columns import every_column
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.options import TaskOptions
-
-log = logging.getLogger(__name__)
 
 _TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls"}
 _ARCHIVE_ENDINGS = {".zip", ".tar", ".tgz"}
@@ -62,17 +59,13 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
             elif is_mostly_numbers(column) and column.nunique() > _FEW_NAMES:
                 require_numbers(column, "To be a feature (--without-feature leaves it out)")
     if names := [name for name in aside if name != id_column]:
-        log.warning(
-            "Names that seldom repeat are no features: %s. --with-feature puts one back.", listing(names)
-        )
+        warn(f"Names that seldom repeat are no features: {listing(names)}. --with-feature puts one back.")
     # A table's order often follows its label, which a row's number then gives away.
     counters = [
         name for name in rows if name not in (label, *sensitive, id_column) and _is_counter(rows[name])
     ]
     if names := [name for name in counters if not is_named(name, task.without_feature + task.with_feature)]:
-        log.warning(
-            "Columns that number the rows are no features: %s. --with-feature puts one back.", listing(names)
-        )
+        warn(f"Columns that number the rows are no features: {listing(names)}. --with-feature puts one back.")
     aside += counters
     return Graph(users=rows[aside], features=rows.drop(columns=aside), name=str(table)), id_column
 

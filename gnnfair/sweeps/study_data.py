@@ -1,16 +1,14 @@
 """A study's graphs, each read once."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from gnnfair.training.data import graph_for, split_data
 from gnnfair.config import Config
+from gnnfair.errors import warn
 from gnnfair.graph import Graph
 from gnnfair.studies.plan import Recipe
+from gnnfair.training.data import graph_for, split_data
 from gnnfair.workers.jobs import Failure, attempt
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +31,7 @@ class Shelf:
             loaded = attempt(_read, config, recipe.in_memory)
             if isinstance(loaded, Failure):
                 if loaded not in self._loaded.values():
-                    log.warning(
-                        "%s cannot be read, so its runs fail: %s", recipe.variant.data, loaded.message
-                    )
+                    warn(f"{recipe.variant.data} cannot be read, so its runs fail: {loaded.message}")
             else:
                 # One object for equal graphs, which a worker is then sent once.
                 known = (one for one in self._loaded.values() if not isinstance(one, Failure))

@@ -1,17 +1,17 @@
 """Making one run of a study, here or on a worker that shares no disk."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from gnnfair.analysis.postprocessing import postprocess
-from gnnfair.sweeps.study_data import Data
-from gnnfair.training.training import train_on
 from gnnfair.config import Config
+from gnnfair.errors import collecting_warnings
 from gnnfair.graph.derived import keeping_in
 from gnnfair.runs.directory import claim
+from gnnfair.sweeps.study_data import Data
+from gnnfair.training.training import train_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +48,5 @@ def receive(out: Path, files: dict[str, bytes]) -> None:
 
 def repair(run: Path, options: dict[str, Any]) -> None:
     """Its notes would come once a seed, without a name. The study's findings give them instead."""
-    log = logging.getLogger("gnnfair")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
+    with collecting_warnings():
         postprocess(run, **options)
-    finally:
-        log.setLevel(level)

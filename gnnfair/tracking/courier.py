@@ -5,7 +5,6 @@ A process can be killed and its output dropped, and it starts up while the model
 """
 
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -17,10 +16,8 @@ from tempfile import TemporaryDirectory
 from threading import Timer
 from typing import Any, Literal, Self
 
-from gnnfair.errors import InputError
+from gnnfair.errors import InputError, warn
 from gnnfair.tracking.options import Tracking
-
-log = logging.getLogger(__name__)
 
 _SECONDS_FOR_LOCAL_WORK = 120.0  # imports and local files, on a busy machine
 _MAX_FAULTS_IN_A_ROW = 2
@@ -55,7 +52,7 @@ class Courier:
             self._write(asdict(self._tracking))  # not as an argument, which other users can list
         except (InputError, OSError) as error:
             self._given_up = str(error)
-            log.warning("Going on without %s. %s", self.tracker, error)
+            warn(f"Going on without {self.tracker}. {error}")
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

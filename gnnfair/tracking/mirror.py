@@ -1,6 +1,5 @@
 """Sending finished runs to the chosen trackers, in the background."""
 
-import logging
 import os
 import shlex
 from collections.abc import Iterable, Iterator
@@ -8,13 +7,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gnnfair.errors import listing
+from gnnfair.errors import listing, warn
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
     from gnnfair.tracking.courier import Courier, Delivery
 
-log = logging.getLogger(__name__)
 
 _MAX_RUNS_NAMED = 5
 
@@ -63,13 +61,8 @@ def _tell_unsent(tracking: Tracking, courier: "Courier") -> None:
     names = listing(runs, _MAX_RUNS_NAMED)
     if len(runs) > _MAX_RUNS_NAMED:
         runs = [os.path.commonpath([delivery.run.absolute() for delivery in unsent])]
-    log.warning(
-        "Not sent to %s (%d of %d): %s\n%s\nTo try again: gnnfair sync %s %s",
-        courier.tracker,
-        len(unsent),
-        len(courier.deliveries),
-        names,
-        " ".join(reasons),
-        shlex.join(runs),
-        tracking.flags(courier.tracker),
+    warn(
+        f"Not sent to {courier.tracker} ({len(unsent)} of {len(courier.deliveries)}): {names} "
+        f"{' '.join(reasons)} To try again: gnnfair sync {shlex.join(runs)} "
+        f"{tracking.flags(courier.tracker)}"
     )

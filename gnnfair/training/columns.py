@@ -1,17 +1,14 @@
 """Which of a graph's columns are the label, the sensitive attributes and the features."""
 
-import logging
 from dataclasses import replace
 
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph
 from gnnfair.names import find_name, folded
 from gnnfair.training.options import TaskOptions
-
-log = logging.getLogger(__name__)
 
 _ROWS_TO_RULE_OUT = 200
 
@@ -68,7 +65,7 @@ def choose_features(graph: Graph, options: TaskOptions, rows: NDArray) -> dict[s
         if original is None:
             chosen[str(name)] = column
         else:
-            log.warning("%s is %s again, so it is no feature. --with-feature puts it back.", name, original)
+            warn(f"{name} is {original} again, so it is no feature. --with-feature puts it back.")
     return chosen | added
 
 

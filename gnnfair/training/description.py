@@ -1,6 +1,5 @@
 """The bias that is in a graph before any training."""
 
-import logging
 import math
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,21 +8,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.training.data import graph_for, split_data
 from gnnfair.config import names_of, require_known, take
 from gnnfair.data_process.options import Source
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, require, warn
 from gnnfair.fairness.inputs import encode
 from gnnfair.graph import Graph
 from gnnfair.graph.degrees import user_degrees
 from gnnfair.graph.homophily import Homophily, homophily
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.training.columns import choose_features, every_column, named_column, with_usual_task
+from gnnfair.training.data import graph_for, split_data
 from gnnfair.training.giveaways import GIVEAWAY, clues
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import encode_labels
-
-log = logging.getLogger(__name__)
 
 _OPTIONS = ("label", "sens_attr", "unlabelled", "with_feature", "without_feature")
 _CLUES_SHOWN = 3
@@ -112,7 +109,7 @@ def _homophily(graph: Graph, targets: dict[str, NDArray]) -> dict[str, Homophily
     try:
         neighbours = user_neighbours(graph)
     except InputError as error:
-        log.warning("Homophily is undefined. %s", error)
+        warn(f"Homophily is undefined. {error}")
         return dict.fromkeys(targets, Homophily(math.nan, math.nan, math.nan))
     return {name: homophily(neighbours, codes) for name, codes in targets.items()}
 

@@ -1,6 +1,5 @@
 """How a graph's values become a model's numbers. Fitted on the training users; stored with the run."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,13 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph, Items
 from gnnfair.names import find_name, places_among
 from gnnfair.training.columns import every_column
 
 _FEW_ROWS = 20
-log = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 1000
 MAX_FEATURE_CELLS = 2 * 10**9
@@ -57,9 +55,7 @@ class Encoding:
             values = _read(columns[str(found[name])].rename(name), rule)
             numbers |= {name: values} if as_given else _encoded(name, values, rule)
         if not as_given and (gaps := [name for name in found.values() if columns[str(name)].hasnans]):
-            log.warning(
-                "An empty cell counts as the training users' mean, or as no category, in: %s.", listing(gaps)
-            )
+            warn(f"An empty cell counts as the training users' mean, or as no category, in: {listing(gaps)}.")
         kind = None if as_given else np.float32
         return replace(
             graph,
@@ -116,13 +112,7 @@ def _places(values: Sequence[Any], known: Sequence[Any], column: str) -> NDArray
             not (known and len(new) == len(values) > 1),
             f"The run never saw any of these values of {column}: {listing(new, 3)}.",
         )
-        log.warning(
-            "Training never saw %d of the %d values of %s: %s.",
-            len(new),
-            len(values),
-            column,
-            listing(new, 3),
-        )
+        warn(f"Training never saw {len(new)} of the {len(values)} values of {column}: {listing(new, 3)}.")
     return places
 
 

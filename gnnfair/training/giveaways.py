@@ -1,6 +1,5 @@
 """Features that give a label or a group away."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,13 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gnnfair.errors import warn
 from gnnfair.fairness.factors import as_factor, fine_bins
 from gnnfair.graph import Graph, keyed
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.neighbours import click_matrix
 from gnnfair.training.task import Task
-
-log = logging.getLogger(__name__)
 
 GIVEAWAY = 0.95
 _MAX_USERS, _MAX_BINS = 20_000, 100
@@ -35,7 +33,7 @@ def find_giveaways(graph: Graph, features: Mapping[str, pd.Series], task: Task) 
     for name, ranked in clues(graph, features, targets, task.splits["train"]).items():
         if ranked and ranked[0].strength >= GIVEAWAY:
             found[name] = ranked[0].feature
-            log.warning("The model can read %s off a feature: %s determines it.", name, found[name])
+            warn(f"The model can read {name} off a feature: {found[name]} determines it.")
     return found
 
 

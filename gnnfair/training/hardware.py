@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import logging
 import os
 import platform
 from collections.abc import Iterator
@@ -11,12 +10,10 @@ from contextlib import contextmanager
 import torch
 from numpy.random import SeedSequence
 
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.graph.memory import explaining_memory
 from gnnfair.models.ops import use_kernels
 from gnnfair.training.options import Hardware
-
-log = logging.getLogger(__name__)
 
 _TO_USE_LESS = (
     "Make the model narrower (--n-hid or --field-dim). RHGN also needs less with a lower --batch-size, "
@@ -47,7 +44,7 @@ def pick_device(requested: str) -> torch.device:
         return torch.device("cpu")
     if not torch.cuda.is_available():
         if requested != "auto":
-            log.warning("There is no GPU that torch can use here, so this runs on the CPU.")
+            warn("There is no GPU that torch can use here, so this runs on the CPU.")
         return torch.device("cpu")
     index, count = int(requested.partition(":")[2] or torch.cuda.current_device()), torch.cuda.device_count()
     require(index < count, f"There is no GPU {index}. This machine has {count}, numbered from 0.")

@@ -1,16 +1,14 @@
 """A stored run's predictions, on its own data or on other data."""
 
-import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gnnfair.training.data import graph_for, model_graph, split_data
 from gnnfair.config import Config, names_of, require_known
 from gnnfair.data_process.options import PATHS, Source
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.graph import Graph
 from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.models.trees.options import TreeOptions
@@ -19,13 +17,12 @@ from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.record import WEIGHTS, read_run
 from gnnfair.runs.repairs import REPAIR, RULE
 from gnnfair.search.options import FRONT
+from gnnfair.training.data import graph_for, model_graph, split_data
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
 
 if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
-
-log = logging.getLogger(__name__)
 
 
 def predict(
@@ -72,9 +69,7 @@ def predict(
         task = define_task(graph, config.task, config.settings.seed)
         return results.predictions_table(graph.users.index, scores, task, config.task)
     if graph.fields is not None or (graph.items and not graph.items.values):
-        log.warning(
-            "This is not the data that the run was trained on. Its category codes must mean the same."
-        )
+        warn("This is not the data that the run was trained on. Its category codes must mean the same.")
     return results.scored(
         graph.users.index, scores, facts["classes"], facts["positive"], config.task.threshold
     )

@@ -127,5 +127,5 @@ def _stored(place: Path, key: str) -> "Prepared":
         f"{place} holds a graph from other files, settings or another gnnfair. "
         "Choose another --out, or replace it with --overwrite.",
     )
-    log.warning("%s is up to date.", place)
+    log.info("%s is up to date.", place)
     return stored

@@ -1,6 +1,5 @@
 """What to learn, from whom, and whom to test on."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.classes import unlabelled_mark
 from gnnfair.fairness.inputs import encode, encode_groups
 from gnnfair.graph import Graph, keyed
@@ -18,7 +17,6 @@ from gnnfair.training.columns import named_column, with_usual_task
 from gnnfair.training.options import TaskOptions
 
 UNLABELLED = -1
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ def define_task(
     trained = np.unique(labels[splits["train"]])
     require(len(trained) > 1, f"All training users have one {label}, so there is nothing to learn.")
     if unseen := [name for code, name in enumerate(classes) if code not in trained]:
-        log.warning("No training user has %s %s, so the model cannot learn it.", label, listing(unseen))
+        warn(f"No training user has {label} {listing(unseen)}, so the model cannot learn it.")
     for name in attributes:
         _check_attribute(attributes[name], labels, splits["test"], options)
     return Task(
@@ -93,12 +91,12 @@ def encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, l
     if unlabelled is None:
         marker = unlabelled_mark(classes)
         if marker is None and -1 in classes and len(classes) > 2:
-            log.warning("%s -1 counts as a class. If it marks no label, give --unlabelled=-1.", column.name)
+            warn(f"{column.name} -1 counts as a class. If it marks no label, give --unlabelled=-1.")
     else:
         marker = None if unlabelled == "none" else _class_named(unlabelled, classes, "--unlabelled")
     if marker is not None:
         gone = classes.index(marker)
-        log.warning("%s %s marks %d users as unlabelled.", column.name, marker, (codes == gone).sum())
+        warn(f"{column.name} {marker} marks {(codes == gone).sum()} users as unlabelled.")
         codes = np.where(codes == gone, UNLABELLED, codes - (codes > gone))
         del classes[gone]
     require(len(classes) > 1, f"The label {column.name!r} needs two classes or more, and has {len(classes)}.")
@@ -142,4 +140,4 @@ def _check_attribute(column: pd.Series, labels: NDArray, test: NDArray, options:
         column.iloc[test], options.missing_groups, f"Among the test users, {column.name!r}"
     )
     if absent := [group for group in groups if group not in tested]:
-        log.warning("No test user has %s %s, so the gaps leave that out.", column.name, listing(absent))
+        warn(f"No test user has {column.name} {listing(absent)}, so the gaps leave that out.")

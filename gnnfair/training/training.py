@@ -1,6 +1,5 @@
 """From options to a finished run."""
 
-import logging
 import os
 import platform
 from collections.abc import Callable
@@ -13,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gnnfair import report
-from gnnfair.training.data import graph_for, model_graph, require_edges_matter, split_data
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
+from gnnfair.errors import warn
 from gnnfair.graph import Graph, keyed
 from gnnfair.models.registry import model_class
 from gnnfair.models.settings import Settings
@@ -27,6 +26,7 @@ from gnnfair.runs.record import FORMAT, STRENGTH, Run, faded, write_run
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
 from gnnfair.training.columns import choose_features, with_usual_task
+from gnnfair.training.data import graph_for, model_graph, require_edges_matter, split_data
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.epoch import Epoch, Fitted
 from gnnfair.training.giveaways import find_giveaways
@@ -35,7 +35,6 @@ from gnnfair.training.task import Task, define_task
 if TYPE_CHECKING:
     from gnnfair.models.protocol import Model
 
-log = logging.getLogger(__name__)
 
 OnEpoch = Callable[[Epoch], object]
 
@@ -218,7 +217,7 @@ def _fit_network(
     if trainer.best.mitigation_strength is not None:
         outcome[STRENGTH] = trainer.best.mitigation_strength
     if words := faded(outcome):
-        log.warning("%s", words)
+        warn(words)
     return Fitted(model, scores, trainer.history, outcome)
 
 

@@ -1,6 +1,5 @@
 """Fitting a tree model on the training users, and choosing its size on the validation users."""
 
-import logging
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.graph import Graph, keyed
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.boosting import BoostingRows, Ensemble, boost
@@ -23,8 +22,6 @@ from gnnfair.models.trees.tree import Tree
 from gnnfair.training.epoch import Epoch, Fitted
 from gnnfair.training.mitigation.groups import UNKNOWN, training_groups
 from gnnfair.training.task import Task
-
-log = logging.getLogger(__name__)
 
 _LEAST_SCORE = 1e-3  # a pure leaf's score of 0 would make one wrong user's loss infinite
 
@@ -98,9 +95,7 @@ def grouped_splits(task: Task, groups: NDArray) -> list[NDArray]:
     splits = [task.splits["train"], task.splits["val"]]
     known = [rows[groups[rows] != UNKNOWN] for rows in splits]
     if lacking := sum(map(len, splits)) - sum(map(len, known)):
-        log.warning(
-            "%s training and validation users have no known group, and are not fitted.", f"{lacking:,}"
-        )
+        warn(f"{lacking:,} training and validation users have no known group, and are not fitted.")
     require(len(known[1]), "No validation user has a known group.")
     require(np.ptp(task.labels[known[0]]), f"The training users with a group all have one {task.label}.")
     return known

@@ -1,15 +1,12 @@
 """One job, as a worker runs it."""
 
-import logging
 import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from logging.handlers import BufferingHandler
-from sys import maxsize
 from typing import Any
 
-from gnnfair.errors import InputError
+from gnnfair.errors import InputError, collecting_warnings
 
 Work = Callable[[Any, Any], Any]
 """Takes the data that many jobs share, and one job's own item."""
@@ -47,10 +44,5 @@ def serve(packed_job: bytes, packed_data: bytes | None) -> tuple[Any, list[str]]
         work, item = pickle.loads(packed_job)
         return work(_held[0], item)
 
-    log, notes = logging.getLogger("gnnfair"), BufferingHandler(maxsize)
-    log.propagate = False
-    log.addHandler(notes)
-    try:
-        return attempt(unpack_and_run, None, None), [record.getMessage() for record in notes.buffer]
-    finally:
-        log.removeHandler(notes)
+    with collecting_warnings() as notes:
+        return attempt(unpack_and_run, None, None), notes

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from cloudpickle import dumps
 
-from gnnfair.errors import InputError
+from gnnfair.errors import InputError, warn
 from gnnfair.workers.jobs import Failure, Work, serve
 from gnnfair.workers.options import Placement
 
@@ -71,7 +71,7 @@ class Pool:
                     continue
                 deaths[job] += 1
                 if deaths[job] < ATTEMPTS:
-                    log.warning("A worker died, so its job starts again.")
+                    log.info("A worker died, so its job starts again.")
                     waiting.appendleft(job)
                 else:
                     advice = "If memory ran out, give fewer --jobs."
@@ -124,7 +124,7 @@ class Pool:
     def _note(self, note: str) -> None:
         if note not in self._notes:
             self._notes.add(note)
-            log.warning("%s", note)
+            warn(note)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The recipe of every click graph: distinct clicks, then the items, categories and users with enough."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,12 +13,10 @@ from gnnfair.data_process.recipes.logs import Log, read_pairs
 from gnnfair.data_process.recipes.options import ClickOptions
 from gnnfair.data_process.tables.ids import Ids, as_categories
 from gnnfair.data_process.users import Users
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.graph import Items
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.neighbours import TooManyPairsError, popularity_advice, require_linkable
-
-log = logging.getLogger(__name__)
 
 CLICKS, ORDERS = "clicks", "orders"
 _RELATIONS = {CLICKS: "click", ORDERS: "order"}
@@ -83,7 +80,7 @@ def join_clicks(
     try:
         require_linkable(matrices[CLICKS])
     except TooManyPairsError as error:
-        log.warning("CatGCN will refuse this graph. %s %s", error, popularity_advice(matrices[CLICKS], items))
+        warn(f"CatGCN will refuse this graph. {error} {popularity_advice(matrices[CLICKS], items)}")
     return users, items
 
 

@@ -1,6 +1,5 @@
 """Anyone's users, with items that they click, links between them, or both."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -20,10 +19,8 @@ from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph, Items, UsualTask, undirected
-
-log = logging.getLogger(__name__)
 
 # Beyond this a column of text is a name or a comment, not a category.
 _MAX_DEFAULT_CATEGORIES = 200
@@ -106,7 +103,7 @@ def _require_row_numbers(users: Users, links: sparse.csr_array, table: Table) ->
             f"The links could hold row numbers or the {cells.name} of {table}. Give --user-id {cells.name}, "
             "or add a column id of the row numbers.",
         )
-    log.warning("%s has no id column, so the links are read as its row numbers, from 0.", table)
+    warn(f"{table} has no id column, so the links are read as its row numbers, from 0.")
 
 
 def _clicks(
@@ -173,7 +170,5 @@ def _features(values: pd.DataFrame, headers: Mapping[str, list[str]], *, by_defa
         if not headers["--features"] and features[name].nunique() > _MAX_DEFAULT_CATEGORIES:
             wordy.append(name)
     if wordy:
-        log.warning(
-            "Text with over %d different values is no feature: %s.", _MAX_DEFAULT_CATEGORIES, listing(wordy)
-        )
+        warn(f"Text with over {_MAX_DEFAULT_CATEGORIES} different values is no feature: {listing(wordy)}.")
     return features.drop(columns=wordy)

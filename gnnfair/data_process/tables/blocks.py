@@ -2,16 +2,13 @@
 
 import codecs
 import io
-import logging
 import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from gnnfair.data_process.files import File
-from gnnfair.errors import InputError
-
-log = logging.getLogger(__name__)
+from gnnfair.errors import InputError, warn
 
 BLOCK_BYTES = 1 << 23
 _MAX_LINES_A_CELL = 1000
@@ -76,6 +73,4 @@ def _encoding_of(file: File, content: bytes) -> str:
 
 @cache
 def _note_guess(place: str, encoding: str) -> None:
-    log.warning(
-        "%s is not UTF-8, and is read as %s. If its names look wrong, save it in UTF-8.", place, encoding
-    )
+    warn(f"{place} is not UTF-8, and is read as {encoding}. If its names look wrong, save it in UTF-8.")

@@ -1,7 +1,6 @@
 """Opening a table of any kind."""
 
 import io
-import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,9 +12,7 @@ from gnnfair.data_process.files import File, existing
 from gnnfair.data_process.tables.delimited import Delimited
 from gnnfair.data_process.tables.frames import Frame
 from gnnfair.data_process.tables.table import Result, Table
-from gnnfair.errors import InputError, listing
-
-log = logging.getLogger(__name__)
+from gnnfair.errors import InputError, listing, warn
 
 Source = File | Frame
 _HEAD_BYTES = 1 << 14
@@ -58,9 +55,7 @@ class Parquet(Table):
             schema = rows.collect_schema()
         odd = [name for name, kind in schema.items() if kind.is_nested() or kind in (pl.Binary, pl.Duration)]
         if odd:
-            log.warning(
-                "In %s, these hold neither numbers nor names, and are left out: %s.", file, listing(odd)
-            )
+            warn(f"In {file}, these hold neither numbers nor names, and are left out: {listing(odd)}.")
         self.stored = [name for name in schema if name not in odd]
         # pandas stores a nameless index last, under this name.
         self.stored.sort(key=lambda name: not name.startswith(_INDEX))

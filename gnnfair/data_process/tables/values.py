@@ -1,14 +1,10 @@
 """From a column's cells to the numbers or names that they mean."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 import polars as pl
 
-from gnnfair.errors import InputError, listing, require
-
-log = logging.getLogger(__name__)
+from gnnfair.errors import InputError, listing, require, warn
 
 # What programs write for no value. Among numbers the rest mean that too; among names `NA` is a name.
 NO_VALUE = ["", "NULL", "null", "nan", "NaN", "#N/A", "<NA>", "\\N"]
@@ -167,10 +163,9 @@ def as_names(cells: pl.Series) -> pd.Categorical:
         .with_columns(usual=name.first().over("key"))
     )
     if merged := spellings.filter(name != pl.col("usual"))["name"].unique().sort().to_list():
-        log.warning(
-            "In %s, these differ from a commoner value only in case, and count as it: %s.",
-            column,
-            listing(merged),
+        warn(
+            f"In {column}, these differ from a commoner value only in case, and count as it: "
+            f"{listing(merged)}."
         )
     codes = np.append(spellings["usual"].rank("dense").to_numpy().astype(np.int32) - 1, np.int32(-1))
     rows = cells.cast(pl.Enum(spellings["cell"]), strict=False).to_physical().cast(pl.Int32).fill_null(-1)

@@ -1,6 +1,5 @@
 """The entry point: fit a rule to scores, and decide with it."""
 
-import logging
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import columns_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MissingGroups, require_aligned
@@ -25,7 +24,6 @@ COLLAPSED = (
     "The rule gives nearly everyone one answer, so its small gaps do not make it fair. "
     "Try --objective balanced-accuracy, or a larger --tolerance."
 )
-log = logging.getLogger(__name__)
 
 
 class _NotStoredError(InputError, AttributeError):
@@ -102,13 +100,11 @@ class RandomizedPostProcessor:
         fitter = Fitter(settings, rows, attributes)
         self.rule_ = fitter.fit(settings.tolerance, deterministic=settings.deterministic)[0]
         if self.collapsed_:
-            log.warning(COLLAPSED)
+            warn(COLLAPSED)
         if self.gap_ > settings.tolerance + SOLVER_SLACK:
-            log.warning(
-                "These thresholds leave a gap of %.2g on the fitting rows, over the tolerance.", self.gap_
-            )
+            warn(f"These thresholds leave a gap of {self.gap_:.2g} on the fitting rows, over the tolerance.")
         for caution in fitter.cautions:
-            log.warning("%s", caution)
+            warn(caution)
         return fitter
 
     def probability(self, y_score: Any, *, sensitive: Any) -> Floats:

@@ -1,6 +1,5 @@
 """A fitted rule, which is plain data: from a group and a score to the chance of each decision."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.classes import are_probabilities
 from gnnfair.fairness.columns import MISSING, as_column, columns_of, intersection, name_of
 from gnnfair.fairness.estimates import Floats
@@ -23,7 +22,6 @@ from gnnfair.names import find_name, folded
 _ROWS_AT_A_TIME = 1 << 15  # which stay in the cache
 _LEAST_PROBABILITY, _SAME_CHANCE = 1e-30, 1e-12
 UNNAMED = "sensitive"
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,9 +163,7 @@ class Rule:
         guessed = {own: next(left) for own in self.attributes if own not in matched}
         if guessed and _are_names(names) and _are_names(self.attributes):
             pairs = listing(f"{name} is taken for {own}" for own, name in guessed.items())
-            log.warning(
-                "Sensitive columns with other names than the rule's are paired by position: %s.", pairs
-            )
+            warn(f"Sensitive columns with other names than the rule's are paired by position: {pairs}.")
         return [(matched | guessed)[own] for own in self.attributes]
 
     def _matched(self, names: list[str]) -> dict[str, str]:

@@ -1,17 +1,15 @@
 """The scale that a rule's scores were on, and telling a batch that is plainly on another."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
 
-from gnnfair.errors import InputError
+from gnnfair.errors import InputError, warn
 from gnnfair.fairness.classes import are_probabilities
 from gnnfair.fairness.estimates import Floats
 
 _TELLING_ROWS, _TELLING_SHARE = 10, 0.25
 _UNLIKELY, _IMPOSSIBLE = 1e-2, 1e-9
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Scale:
             chance = self.share_from_0_to_1**telling
             is_other = telling >= _TELLING_ROWS and chance < _IMPOSSIBLE and np.ptp(scores, axis=0).any()
             if chance < _UNLIKELY and not is_other:
-                log.warning("%s Check that they are on the same scale.", self._beside(scores))
+                warn(f"{self._beside(scores)} Check that they are on the same scale.")
         if is_other:
             raise InputError(
                 f"{self._beside(scores)} Give them on the rule's scale. If they are on it, and were picked "

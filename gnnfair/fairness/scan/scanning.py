@@ -1,6 +1,5 @@
 """The entry point: features, outcomes and scores to the most biased subgroups."""
 
-import logging
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -10,7 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from gnnfair.errors import listing, require
+from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.columns import Column, columns_of, name_of, position_of
 from gnnfair.fairness.factors import Bins, as_factor, as_factors, is_range
 from gnnfair.fairness.inputs import (
@@ -39,7 +38,6 @@ MAX_VALUES, MAX_RESTARTS, MAX_REPLICATES = 50_000, 2_000, 1_000_000
 _MAX_START_VALUES = 100_000_000
 _SIGNS = {"over": [-1], "under": [1], "both": [-1, 1]}
 Found = tuple[Search, Fit, float]  # with its p-value
-log = logging.getLogger(__name__)
 
 
 def bias_scan(
@@ -250,7 +248,7 @@ def _codes(values: list[Any], levels: list[Any], feature: str) -> list[int]:
     if absent := [repr(value) for value, code in zip(values, codes, strict=True) if code is None]:
         lack = f"There is no {feature} {listing(absent)}"
         require(len(absent) < len(values), f"{lack}. Choose from: {listing(levels)}.")
-        log.warning("%s, so the subgroup has only the other values.", lack)
+        warn(f"{lack}, so the subgroup has only the other values.")
     return [code for code in codes if code is not None]
 
 

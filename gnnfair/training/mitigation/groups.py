@@ -1,6 +1,5 @@
 """Each user's group, known or estimated."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,10 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import require
+from gnnfair.errors import require, warn
 from gnnfair.training.task import Task
-
-log = logging.getLogger(__name__)
 
 UNKNOWN = -1
 
@@ -50,7 +47,7 @@ def with_estimates(groups: NDArray, task: Task, fit: Callable[[Task], NDArray]) 
     scores = fit(
         replace(task, labels=groups, classes=list(range(groups.max() + 1)), positive=None, splits=splits)
     )
-    log.warning("The groups of %s training and validation users are estimated.", f"{len(missing):,}")
+    warn(f"The groups of {len(missing):,} training and validation users are estimated.")
     estimated = groups.copy()
     estimated[missing] = scores[missing].argmax(axis=1)
     return estimated
