@@ -15,9 +15,9 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.fairness_speed import beside, header, row, seconds
-from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.evolution import evolve
-from gnnfair.search.memory import Memory
+from gnnfair.sweeps.pareto import Request, Search
+from gnnfair.sweeps.search.memory import Memory
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
 SAMPLES, REPEATS = 5, 9

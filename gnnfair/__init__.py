@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from gnnfair.analysis.scanning import scan
     from gnnfair.sweeps.experiments import experiment
     from gnnfair.sweeps.pareto import pareto
-    from gnnfair.sweeps.pareto_fronts import load_front
     from gnnfair.sweeps.pareto_study import pareto_study
     from gnnfair.sweeps.syncing import sync
     from gnnfair.training.data import load
     from gnnfair.training.description import describe
+    from gnnfair.training.fronts import load_front
     from gnnfair.training.prediction import predict
     from gnnfair.training.preparation import prepare
     from gnnfair.training.training import train
@@ -50,7 +50,7 @@ _HOMES = {
     "describe": "training.description",
     "experiment": "sweeps.experiments",
     "load": "training.data",
-    "load_front": "sweeps.pareto_fronts",
+    "load_front": "training.fronts",
     "make_report": "analysis.reporting",
     "pareto": "sweeps.pareto",
     "pareto_study": "sweeps.pareto_study",

@@ -8,7 +8,7 @@ import pytest
 
 from gnnfair.cli import app_for, flags
 from gnnfair.data_process.synthetic_logs import write_alibaba
-from gnnfair.studies.plan import plan_of
+from gnnfair.sweeps.plan import plan_of
 from tests.helpers import run_cli
 
 ROOT = Path(__file__).parent.parent

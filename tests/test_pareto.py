@@ -14,11 +14,11 @@ from sklearn.base import clone
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.config_files import read_options
-from gnnfair.search import tree_families
-from gnnfair.search.memory import Memory
-from gnnfair.search.problem import quarters
 from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.sweeps.pareto_study import _requests
+from gnnfair.sweeps.search import tree_families
+from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.search.problem import quarters
 from tests.helpers import run_cli
 
 ROOT = Path(__file__).parent.parent
@@ -250,8 +250,8 @@ def test_a_study_is_its_searches_and_repeats_none(tmp_path, monkeypatch):
     assert (ran, told[-1]) == (["fgp", "fgp"], (4, 4))
     assert pd.read_csv(out / "results.csv")["method"].tolist() == ["dt", "fgp"]
     for target, other in (
-        ("api.pareto.version", lambda _: "99"),
-        ("search.tree_families.ladder", lambda *_: [2]),
+        ("sweeps.pareto.version", lambda _: "99"),
+        ("sweeps.search.tree_families.ladder", lambda *_: [2]),
     ):
         ran.clear()
         monkeypatch.setattr(f"gnnfair.{target}", other)

@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer, roc_auc_score
 import gnnfair
 from gnnfair import InputError
 from gnnfair.graph import Graph
-from gnnfair.search.problem import quarters
+from gnnfair.sweeps.search.problem import quarters
 from tests.helpers import run_cli
 from tests.test_pareto import TASK, loans
 

@@ -8,10 +8,10 @@ from sklearn.model_selection import train_test_split
 
 from gnnfair import InputError, fairness
 from gnnfair.fairness.metrics import metric_names
-from gnnfair.search import indicators
-from gnnfair.search.objectives import ERRORS, Judge, Verdict, objective_names
-from gnnfair.search.problem import quarters
-from gnnfair.search.space import Space, read_space
+from gnnfair.sweeps.search import indicators
+from gnnfair.sweeps.search.objectives import ERRORS, Judge, Verdict, objective_names
+from gnnfair.sweeps.search.problem import quarters
+from gnnfair.sweeps.search.space import Space, read_space
 
 
 @pytest.mark.parametrize(("n_classes", "n_groups"), [(2, 2), (2, 4), (3, 3)])

@@ -7,15 +7,15 @@ import pytest
 from scipy import stats
 
 from gnnfair import InputError
+from gnnfair.analysis import study_statistics as statistics
 from gnnfair.config import Config
 from gnnfair.config_files import read_options
 from gnnfair.graph.derived import keeping_in
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.report import markup
 from gnnfair.report.tables import table
-from gnnfair.studies import statistics
-from gnnfair.studies.identity import run_names
-from gnnfair.studies.plan import plan_of
+from gnnfair.sweeps.identity import run_names
+from gnnfair.sweeps.plan import plan_of
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 

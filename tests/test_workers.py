@@ -6,10 +6,10 @@ import pytest
 
 from gnnfair import InputError
 from gnnfair.errors import warn
-from gnnfair.workers import local
-from gnnfair.workers.jobs import Failure
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import open_pool
+from gnnfair.sweeps.workers import local
+from gnnfair.sweeps.workers.jobs import Failure
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import open_pool
 
 
 def behaving():

@@ -25,8 +25,8 @@ from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.postprocessing.storage import from_json
 from gnnfair.runs.directory import replace_file
+from gnnfair.runs.fronts import FRONT
 from gnnfair.runs.repairs import RULE, Repair
-from gnnfair.search.options import FRONT
 
 RuleSource = str | os.PathLike[str] | Repair | RandomizedPostProcessor
 _MAX_RULE_BYTES = 50_000_000

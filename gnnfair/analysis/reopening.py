@@ -9,6 +9,7 @@ import pandas as pd
 
 from gnnfair import fairness
 from gnnfair.analysis.scored import ORIGINAL
+from gnnfair.analysis.studies import open_study
 from gnnfair.display import Reported
 from gnnfair.errors import InputError
 from gnnfair.fairness import Audit
@@ -20,21 +21,18 @@ from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.report.runs import Results
+from gnnfair.runs.fronts import FRONT, StoredFront
 from gnnfair.runs.record import read_run, read_written
 from gnnfair.runs.repairs import REPAIR, RULE, Repair
 from gnnfair.runs.stored import RunTables
-from gnnfair.search.options import FRONT
-from gnnfair.studies.record import STUDY, read_record
-from gnnfair.studies.study import Study
+from gnnfair.runs.studies import STUDY
 
 
 def reopen(folder: Path) -> Results | Reported:
     if (folder / FRONT).is_file():
-        from gnnfair.sweeps.pareto_fronts import load_front
-
-        return load_front(folder)
+        return StoredFront.read(folder)
     if (folder / STUDY).is_file():
-        return Study.of(read_record(folder), folder)
+        return open_study(folder)
     run, facts, file = RunTables.of(folder), read_run(folder)[1], folder / "history.csv"
     metrics = json.loads((folder / "metrics.json").read_bytes())
     history = read_written(file) if file.is_file() else None

@@ -17,15 +17,17 @@ from gnnfair.fairness import Audit, ConditionalParity, Scan
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.report.audits import audit_page
 from gnnfair.report.comparisons import MAX_RUNS, comparison_page
+from gnnfair.report.fronts import front_page
 from gnnfair.report.page import Page
 from gnnfair.report.repairs import repair_page
 from gnnfair.report.runs import Results, run_page
 from gnnfair.report.scans import scan_page
 from gnnfair.report.strata import conditional_page
 from gnnfair.report.studies import study_page
+from gnnfair.runs.fronts import StoredFront
 from gnnfair.runs.record import Run
 from gnnfair.runs.repairs import Repair
-from gnnfair.studies.study import Study
+from gnnfair.runs.studies import Study
 
 _SUBGROUPS = 2
 
@@ -68,6 +70,8 @@ def page_of(result: Any) -> Page:
             return repair_page(result)
         case Audit():
             return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
+        case StoredFront():
+            return front_page(result)
         case Study():
             return study_page(result)
         case ConditionalParity():

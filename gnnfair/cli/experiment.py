@@ -14,7 +14,7 @@ from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
     from gnnfair.sweeps.experiments import OnRun
-    from gnnfair.studies.plan import Plan
+    from gnnfair.sweeps.plan import Plan
 
 SOME_FAILED = 1
 
@@ -64,9 +64,9 @@ def experiment(
     """
     from rich.console import Console
 
-    from gnnfair.sweeps import experiments
     from gnnfair.report import studies
     from gnnfair.runs.record import to_json
+    from gnnfair.sweeps import experiments
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}
     options = {"seeds": seeds, "device": device, "download": download or None}

@@ -136,11 +136,11 @@ Show = Callable[[int, int, str], None]
 
 
 def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.sweeps.pareto import Request, find_front
     from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
-    from gnnfair.search.options import DEFAULT_MODEL
-    from gnnfair.search.space import read_value
+    from gnnfair.sweeps.pareto import Request, find_front
+    from gnnfair.sweeps.search.options import DEFAULT_MODEL
+    from gnnfair.sweeps.search.space import read_value
 
     chosen = options.pop("model", DEFAULT_MODEL)
     model, *more = [chosen] if isinstance(chosen, str) else chosen
@@ -148,7 +148,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
     for name, words in settings.items():
         name, values = name.replace("-", "_"), list(map(read_value, words))
         if model.lower() not in TREES:
-            from gnnfair.sweeps.pareto_networks import typed
+            from gnnfair.sweeps.search.networks import typed
 
             values = [typed(model, name, value) for value in values]
         options[name] = values[0] if len(values) == 1 else values
@@ -171,8 +171,8 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
 
 
 def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.sweeps.pareto_study import pareto_study
     from gnnfair.report.front_studies import comparison_summary
+    from gnnfair.sweeps.pareto_study import pareto_study
 
     folder, models, out = (
         options.pop("data", "."),

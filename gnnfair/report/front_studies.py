@@ -6,8 +6,7 @@ from functools import partial
 from gnnfair.report.fronts import INDICATORS, precise, rescaled, scatter
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Sentence, Table, table, text
-from gnnfair.search.comparison import Comparison
-from gnnfair.search.objectives import UNBOUNDED
+from gnnfair.runs.fronts import UNBOUNDED, FrontStudy
 
 _AVERAGE = (
     "The average front pairs quantiles of all the seeds' points, so its ends are the luckiest seed's. "
@@ -15,7 +14,7 @@ _AVERAGE = (
 )
 
 
-def comparison_summary(comparison: Comparison) -> Iterator[Sentence | Table]:
+def comparison_summary(comparison: FrontStudy) -> Iterator[Sentence | Table]:
     columns = {
         "data": "data",
         "method": "method",
@@ -30,7 +29,7 @@ def comparison_summary(comparison: Comparison) -> Iterator[Sentence | Table]:
     yield from rescaled(comparison.objectives)
 
 
-def comparison_page(comparison: Comparison) -> Page:
+def comparison_page(comparison: FrontStudy) -> Page:
     error, gap = (f"{name}, as x / (1 + x)" if name in UNBOUNDED else name for name in comparison.objectives)
     plots = [
         Plot(data, partial(scatter, fronts, error, gap, tuple(fronts), None), data)

@@ -12,10 +12,7 @@ from gnnfair.errors import listing
 from gnnfair.report import style
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
-from gnnfair.search.fronts import Record
-from gnnfair.search.objectives import UNBOUNDED
-from gnnfair.search.options import USUAL
-from gnnfair.search.searching import NUMBER, VAL
+from gnnfair.runs.fronts import NUMBER, UNBOUNDED, USUAL, VAL, StoredFront
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +30,7 @@ INDICATORS = (
 _ALONE = ("hypervolume", "spacing", "maximum_spread", "error_ratio", "gd")  # the rest need a second front
 
 
-def findings(front: Record) -> Iterator[Sentence]:
+def findings(front: StoredFront) -> Iterator[Sentence]:
     facts, rows = front.facts, front.facts["rows"]
     yield text(
         f"Of {front.history['models'].iloc[-1]:,} models tried, {len(front.table):,} are on the front of "
@@ -74,7 +71,7 @@ def rescaled(objectives: Sequence[str]) -> Iterator[Sentence]:
         yield text(f"The indicators take {listing(names)}, which may exceed 1, as x / (1 + x).")
 
 
-def summary(front: Record) -> Iterator[Sentence | Table]:
+def summary(front: StoredFront) -> Iterator[Sentence | Table]:
     shown = front.table
     if len(shown) > MAX_ROWS // 2:
         some = {*np.linspace(0, len(shown) - 1, MAX_ROWS // 2).round().astype(int), front.facts["pick"] or 0}
@@ -86,7 +83,7 @@ def summary(front: Record) -> Iterator[Sentence | Table]:
     yield from findings(front)
 
 
-def front_page(front: Record) -> Page:
+def front_page(front: StoredFront) -> Page:
     facts, (error, *gaps) = front.facts, front.objectives
     plots = []
     for gap in gaps:
@@ -123,7 +120,7 @@ def front_page(front: Record) -> Page:
     )
 
 
-def _models(front: Record, rows: pd.DataFrame, settings: list[str]) -> Table:
+def _models(front: StoredFront, rows: pd.DataFrame, settings: list[str]) -> Table:
     names = front.objectives
     cells = (
         [f"{row[NUMBER]}{'*' * row['collapsed']}", *(row[VAL + name] for name in names)]
@@ -150,7 +147,7 @@ def precise(value: float | None) -> str:
     return "undefined" if pd.isna(value) else f"{value:.4f}"
 
 
-def _indicators(front: Record) -> Table:
+def _indicators(front: StoredFront) -> Table:
     found = front.facts["indicators"]
     names = [*INDICATORS, "covered_by_this", "covers_this"] if len(found) > 1 else _ALONE
     rows = ([name.replace("_", " "), *(precise(values[name]) for values in found.values())] for name in names)

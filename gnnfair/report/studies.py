@@ -9,8 +9,7 @@ from gnnfair.report.study_findings import findings, measure_title
 from gnnfair.report.study_tables import DIFFERENCES, comparisons_table, results_caption, results_table
 from gnnfair.report.tables import Sentence, Table, text
 from gnnfair.report.tradeoffs import Point, accuracy_against_gap
-from gnnfair.studies.record import PERFORMANCE
-from gnnfair.studies.study import Study
+from gnnfair.runs.studies import PERFORMANCE, Study
 
 _MAX_POINTS, _MAX_PLOTS, _MAX_ROWS_ON_A_PAGE = 20, 12, 500
 

@@ -6,16 +6,14 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from gnnfair.analysis.study_statistics import ALPHA, is_steady, unpaired
 from gnnfair.errors import listing
 from gnnfair.fairness.metrics import RATIO
 from gnnfair.report.findings import who
 from gnnfair.report.names import metric_title
 from gnnfair.report.study_tables import mean_text, p_text
 from gnnfair.report.tables import Sentence, finding, interval, text
-from gnnfair.studies.figures import PENDING
-from gnnfair.studies.record import PERFORMANCE
-from gnnfair.studies.statistics import ALPHA, is_steady, unpaired
-from gnnfair.studies.study import Study
+from gnnfair.runs.studies import PENDING, PERFORMANCE, Study
 
 _MAX_SENTENCES, _MAX_NAMES = 6, 5
 

@@ -8,7 +8,7 @@ import pandas as pd
 from gnnfair.errors import listing
 from gnnfair.report.names import metric_title
 from gnnfair.report.tables import Table, cell, interval, table
-from gnnfair.studies.study import Study
+from gnnfair.runs.studies import Study
 
 MEANS = (
     "Test figures: the mean over seeds ± the half-width of its 95% t interval. A seed draws the split and "

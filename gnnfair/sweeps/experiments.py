@@ -12,22 +12,22 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gnnfair.analysis.pages import REPORT
-from gnnfair.sweeps.study_runs import Agenda
+from gnnfair.analysis.studies import open_study
 from gnnfair.config import names_of, take
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, require
 from gnnfair.extras import require_extra
 from gnnfair.report import markup, studies, study_tables
 from gnnfair.runs.directory import replace_file, replace_text
+from gnnfair.runs.studies import RUNS, STUDY, Record, Study, read_record
 from gnnfair.runs.table_files import write_table
-from gnnfair.studies.axes import named_options
-from gnnfair.studies.plan import Plan, plan_of
-from gnnfair.studies.record import RUNS, STUDY, Record, read_record
-from gnnfair.studies.study import Study
+from gnnfair.sweeps.axes import named_options
+from gnnfair.sweeps.plan import Plan, plan_of
+from gnnfair.sweeps.study_runs import Agenda
+from gnnfair.sweeps.workers.jobs import Failure
+from gnnfair.sweeps.workers.options import Placement
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
-from gnnfair.workers.jobs import Failure
-from gnnfair.workers.options import Placement
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 OnRun = Callable[[int, int, str], object]
@@ -137,7 +137,7 @@ def _carry_out(
     replace_text(folder / STUDY, record.to_json())
     if traces := [f"{name}\n{failure.trace}" for name, failure in agenda.errors.items() if failure.trace]:
         replace_text(folder / _ERRORS, "\n".join(traces))
-    return Study.of(record, folder)
+    return open_study(folder)
 
 
 def _write_tables(study: Study, folder: Path) -> None:

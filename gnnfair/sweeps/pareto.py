@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from gnnfair.analysis.pages import REPORT
 from gnnfair.checked import flag, option_name
@@ -23,24 +24,24 @@ from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.report import fronts as reports
 from gnnfair.runs.directory import claim, require_free, run_name
+from gnnfair.runs.fronts import FORMAT, VAL, StoredFront, require_bound, strict
 from gnnfair.runs.results import require_direction_fits, require_free_names
-from gnnfair.search import indicators, tree_families
-from gnnfair.search.families import Family
-from gnnfair.search.fronts import FORMAT, require_bound, require_comparable, strict, train_ratio
-from gnnfair.search.memory import Memory
-from gnnfair.search.objectives import objective_names
-from gnnfair.search.options import DEFAULT_MODEL, SearchOptions
-from gnnfair.search.problem import Problem
-from gnnfair.search.searching import Outcome, Progress, search
-from gnnfair.search.space import read_space
 from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
-from gnnfair.sweeps.pareto_fronts import Front, load_front
+from gnnfair.sweeps.search import indicators, tree_families
+from gnnfair.sweeps.search.families import Family
+from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.search.objectives import bounded, objective_names
+from gnnfair.sweeps.search.options import DEFAULT_MODEL, SearchOptions
+from gnnfair.sweeps.search.problem import Problem
+from gnnfair.sweeps.search.searching import Outcome, Progress, search
+from gnnfair.sweeps.search.space import read_space
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import Pool, open_pool
 from gnnfair.training.columns import with_usual_task
 from gnnfair.training.data import graph_for, split_data
+from gnnfair.training.fronts import Front, load_front
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import Pool, open_pool
 
 OnProgress = Callable[[Progress], object]
 
@@ -252,7 +253,7 @@ class Search:
                 objectives=self.objectives,
                 is_fair=name == "fdt",
             )
-        from gnnfair.sweeps.pareto_networks import Networks
+        from gnnfair.sweeps.search.networks import Networks
 
         options, in_memory = split_data(None if self.loaded.is_table else request.data, request.options)
         return Networks(
@@ -323,8 +324,8 @@ def find_front(
         )
         facts |= {"max_gap": max_gap, "pick": _picked(front, max_gap)}
         facts |= {
-            "val_hypervolume": indicators.hypervolume(front.points("val")),
-            "indicators": strict(front.compare(others)),
+            "val_hypervolume": indicators.hypervolume(_points(front, VAL)),
+            "indicators": strict(_indicators(front, others)),
         }
         if workspace is not None:
             workspace.publish(lambda folder: _write(front, folder))
@@ -345,3 +346,43 @@ def _write(front: Front, folder: Path) -> None:
     page = reports.front_page(front)
     (folder / REPORT).write_text(page.html(), encoding="utf-8")
     next(iter(page.figures.values())).savefig(folder / "front.png", dpi=200)
+
+
+def _points(front: StoredFront, prefix: str = "") -> NDArray:
+    values = front.table[[prefix + name for name in front.objectives]].to_numpy(float)
+    return indicators.as_points(bounded(values, front.objectives))
+
+
+def _indicators(front: StoredFront, others: Mapping[str, StoredFront]) -> dict[str, dict[str, float]]:
+    """Return the indicators on the test rows, against the non-dominated points of all these fronts."""
+    fronts = {"this": _points(front)} | {name: _points(other) for name, other in others.items()}
+    found = indicators.compare(fronts)
+    for name, points in fronts.items():
+        found[name]["covered_by_this"] = indicators.coverage(fronts["this"], points)
+        found[name]["covers_this"] = indicators.coverage(points, fronts["this"])
+    return found
+
+
+def require_comparable(ours: Mapping[str, Any], theirs: Mapping[str, Any], name: str) -> None:
+    for key in ("objectives", "label", "positive_class", "sens_attr"):
+        require(ours[key] == theirs[key], f"--against: {name} differs from this search in its {key}.")
+    if ours["test_rows"] == theirs["test_rows"]:
+        return
+    ratio = train_ratio(theirs)
+    if ours["seed"] != theirs["seed"]:
+        advice = f"Give its --seed {theirs['seed']}."
+    elif ratio == train_ratio(ours):
+        advice = "Its data or its labelled rows differ."
+    elif ratio is None and ours["model"] not in TREES:
+        advice = (
+            "A network cannot take the split that trees take by default. Run this search alone, then the "
+            f"trees' with --against it, or repeat the trees' with --train-ratio {train_ratio(ours)}."
+        )
+    else:
+        advice = "Leave --train-ratio out." if ratio is None else f"Give its --train-ratio {ratio}."
+    raise InputError(f"--against: {name} has other test rows than this search. {advice}")
+
+
+def train_ratio(facts: Mapping[str, Any]) -> float | None:
+    """Return None for a table that was split in quarters."""
+    return None if facts.get("in_quarters", facts["model"] in TREES) else facts["options"]["train_ratio"]

@@ -3,30 +3,34 @@
 import json
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gnnfair.analysis.pages import REPORT
-from gnnfair.sweeps.pareto import Loaded, Request, Search
 from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.registry import canonical_name, settings_class
 from gnnfair.report.front_studies import comparison_page
 from gnnfair.runs.directory import replace_file, replace_text, run_name
+from gnnfair.runs.fronts import FORMAT, FrontStudy, strict
 from gnnfair.runs.record import to_json
 from gnnfair.runs.table_files import write_table
-from gnnfair.search.comparison import Comparison
-from gnnfair.search.fronts import FORMAT, strict
-from gnnfair.search.memory import Memory
-from gnnfair.search.spreading import spread
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import open_pool
+from gnnfair.sweeps.pareto import Loaded, Request, Search
+from gnnfair.sweeps.search import indicators
+from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.search.objectives import bounded
+from gnnfair.sweeps.search.spreading import spread
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import open_pool
 
 _SEARCHES = "searches"
 
@@ -39,7 +43,7 @@ def pareto_study(
     models: Collection[str] = (),
     on_search: Callable[[int, int], object] | None = None,
     **placement: Any,
-) -> Comparison:
+) -> FrontStudy:
     """Search each model of a config on each of its data, whose files are in `folder`, with each seed.
 
     `models` keeps only those. Searches that `out` already holds are not repeated.
@@ -69,7 +73,7 @@ def pareto_study(
                 replace_text(files[position], to_json(content))
             tell(len(files), len(planned))
 
-    comparison = Comparison.of(_read_search(files[position]) for position in sorted(files))
+    comparison = _compared(_read_search(files[position]) for position in sorted(files))
     for name in ("results", "points", "coverage"):
         table: pd.DataFrame = getattr(comparison, name)
         replace_file(place / f"{name}.csv", partial(write_table, table))
@@ -157,3 +161,35 @@ def _read_search(file: Path) -> dict[str, Any]:
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged. Delete it, and that search is repeated.") from error
     return content
+
+
+def _compared(searches: Iterable[dict[str, Any]]) -> FrontStudy:
+    grouped: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    points = []
+    for search in searches:
+        grouped.setdefault(search["data"], {}).setdefault(search["method"], []).append(search)
+        points += [{key: search[key] for key in ("data", "method", "seed")} | row for row in search["front"]]
+    results, coverage, averages = [], [], {}
+    for data, methods in grouped.items():
+        fronts = {method: list(map(_points, seeds)) for method, seeds in methods.items()}
+        average = averages[data] = {method: indicators.average_front(fronts[method]) for method in fronts}
+        for method, found in indicators.compare(average).items():
+            volumes, seeds = pd.Series(map(indicators.hypervolume, fronts[method])), methods[method]
+            results.append(
+                {"data": data, "method": method, "seeds": len(seeds)}
+                | {"hypervolume_mean": volumes.mean(), "hypervolume_sd": volumes.std()}
+                | {f"average_front_{name}": value for name, value in found.items()}
+                | {key: seeds[0][key] for key in ("population", "generations")}
+                | {"cpu_seconds": sum(search["cpu_seconds"] for search in seeds)}
+            )
+        coverage += [
+            (data, method, other, indicators.coverage(average[method], average[other]))
+            for method, other in permutations(average, 2)
+        ]
+    covered = pd.DataFrame(coverage, columns=["data", "method", "other", "coverage"])
+    return FrontStudy(search["objectives"], pd.DataFrame(results), pd.DataFrame(points), covered, averages)
+
+
+def _points(search: dict[str, Any]) -> NDArray:
+    values = [[row[name] for name in search["objectives"]] for row in search["front"]]
+    return indicators.as_points(bounded(np.array(values, float), search["objectives"]))

@@ -6,9 +6,9 @@ from typing import Any
 from gnnfair.config import Config
 from gnnfair.errors import warn
 from gnnfair.graph import Graph
-from gnnfair.studies.plan import Recipe
+from gnnfair.sweeps.plan import Recipe
+from gnnfair.sweeps.workers.jobs import Failure, attempt
 from gnnfair.training.data import graph_for, split_data
-from gnnfair.workers.jobs import Failure, attempt
 
 
 @dataclass(frozen=True, eq=False)

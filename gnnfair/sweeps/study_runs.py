@@ -7,15 +7,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from gnnfair.runs.studies import Entry
+from gnnfair.sweeps.identity import run_names
+from gnnfair.sweeps.plan import Plan, Recipe
 from gnnfair.sweeps.study_data import Data, Shelf
 from gnnfair.sweeps.study_jobs import Training, receive, repair, train
-from gnnfair.studies.identity import run_names
-from gnnfair.studies.plan import Plan, Recipe
-from gnnfair.studies.record import Entry
+from gnnfair.sweeps.workers.jobs import Failure, attempt
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import open_pool
 from gnnfair.training.options import Hardware
-from gnnfair.workers.jobs import Failure, attempt
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import open_pool
 
 _NO_SPACE = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]  # polars gives only the words
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gnnfair.config import names_of, require_known
 from gnnfair.errors import require
-from gnnfair.studies.record import RUNS, STUDY, read_record
+from gnnfair.runs.studies import RUNS, STUDY, read_record
 from gnnfair.tracking.courier import Delivery
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking

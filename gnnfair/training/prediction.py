@@ -14,9 +14,9 @@ from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.runs import results
 from gnnfair.runs.encoding import read_encoding
+from gnnfair.runs.fronts import FRONT
 from gnnfair.runs.record import WEIGHTS, read_run
 from gnnfair.runs.repairs import REPAIR, RULE
-from gnnfair.search.options import FRONT
 from gnnfair.training.data import graph_for, model_graph, split_data
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
@@ -36,7 +36,7 @@ def predict(
     """
     run = Path(run).expanduser()
     if (run / FRONT).is_file():
-        from gnnfair.sweeps.pareto_fronts import load_front
+        from gnnfair.training.fronts import load_front
 
         data = options.pop("data", None) if data is None else data
         return load_front(run).predict(data, model=model, **options)

@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
 from gnnfair.evolution import evolve
-from gnnfair.search.families import Family
-from gnnfair.search.indicators import hypervolume
-from gnnfair.search.memory import Memory
-from gnnfair.search.objectives import ERRORS, bounded
-from gnnfair.search.options import USUAL
-from gnnfair.search.scoring import remembered_scores
-from gnnfair.search.space import Space
-from gnnfair.search.spreading import spread
-from gnnfair.workers.pool import Pool
-
-NUMBER, VAL = "model", "val_"
+from gnnfair.runs.fronts import ERRORS, NUMBER, USUAL, VAL
+from gnnfair.sweeps.search.families import Family
+from gnnfair.sweeps.search.indicators import hypervolume
+from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.search.objectives import bounded
+from gnnfair.sweeps.search.scoring import remembered_scores
+from gnnfair.sweeps.search.space import Space
+from gnnfair.sweeps.search.spreading import spread
+from gnnfair.sweeps.workers.pool import Pool
 
 
 @dataclass(frozen=True)

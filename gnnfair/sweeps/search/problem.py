@@ -12,8 +12,8 @@ from gnnfair.errors import require, warn
 from gnnfair.fairness.inputs import encode_groups
 from gnnfair.graph import Graph
 from gnnfair.names import SPLITS
-from gnnfair.search.leaks import leaking
-from gnnfair.search.objectives import Judge, Verdict
+from gnnfair.sweeps.search.leaks import leaking
+from gnnfair.sweeps.search.objectives import Judge, Verdict
 from gnnfair.training.columns import choose_features, named_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task, define_task

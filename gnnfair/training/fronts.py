@@ -10,20 +10,17 @@ from typing import Any
 
 import pandas as pd
 
-from gnnfair.training.data import load
-from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
-from gnnfair.training.prediction import predict, require_structure
 from gnnfair.errors import require
 from gnnfair.models import trees
 from gnnfair.models.registry import TREES
-from gnnfair.report.fronts import front_page
-from gnnfair.report.page import Page
 from gnnfair.runs.encoding import read_encoding
+from gnnfair.runs.fronts import MODELS, SETTINGS, StoredFront
 from gnnfair.runs.results import scored
 from gnnfair.runs.trees import read_trees
-from gnnfair.search.fronts import MODELS, Record
-from gnnfair.search.tree_families import SETTINGS
+from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
 from gnnfair.training.columns import every_column
+from gnnfair.training.data import load
+from gnnfair.training.prediction import predict, require_structure
 from gnnfair.training.trees import tree_scores
 
 _ESTIMATORS = {
@@ -39,7 +36,7 @@ def load_front(directory: str | os.PathLike[str]) -> "Front":
     return Front.read(Path(directory).expanduser())
 
 
-class Front(Record):
+class Front(StoredFront):
     """The models that no other beat in every objective, on the validation rows."""
 
     def predict(
@@ -98,9 +95,6 @@ class Front(Record):
         settings["class_weight"] = dict(zip(profiler.classes, (1, settings["positive_weight"]), strict=True))
         settings["random_state"] = self.facts["seed"]
         return getattr(trees, _ESTIMATORS[name]).from_profiler(profiler, settings, self.facts["groups"])
-
-    def report(self) -> Page:
-        return front_page(self)
 
     @contextmanager
     def _folder(self, number: int) -> Iterator[Path]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.evolution import Variation
-from gnnfair.search.objectives import Verdict
+from gnnfair.sweeps.search.objectives import Verdict
 
 Choices = Mapping[str, list[Any]]
 

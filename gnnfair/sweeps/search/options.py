@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from gnnfair.checked import Checked
+from gnnfair.runs.fronts import USUAL
 
-FRONT = "front.json"
 DEFAULT_MODEL = "fdt"
-USUAL = ("gmean_inv", "fpr_diff")
 # Population and generations, by what one model costs.
 _BUDGETS = {"dt": (150, 50), "fdt": (150, 50), "fgp": (150, 300), "flgbm": (40, 10)}
 _NETWORK_BUDGET = (12, 5)

@@ -7,18 +7,18 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.training.training import train_on
 from gnnfair.checked import flag
 from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import settings_class
 from gnnfair.models.settings import Settings
 from gnnfair.runs.record import Run
-from gnnfair.search.families import Choices, Family, Fitted, written
-from gnnfair.search.objectives import Verdict
-from gnnfair.search.problem import Problem
-from gnnfair.search.space import Space, ladder, steps
+from gnnfair.sweeps.search.families import Choices, Family, Fitted, written
+from gnnfair.sweeps.search.objectives import Verdict
+from gnnfair.sweeps.search.problem import Problem
+from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.mitigation.options import METRICS, READERS, Mitigation
+from gnnfair.training.training import train_on
 
 _STRENGTHS = {
     "penalty_weight": [0.0, *ladder(0.05, 5.0, 21)],

@@ -13,9 +13,9 @@ from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.postprocessing import goal
 from gnnfair.names import find_name
-from gnnfair.studies import axes
-from gnnfair.studies.axes import POSTPROCESS, Options, as_list, named_options
-from gnnfair.studies.record import USUAL_METRICS, Variant, metric_named
+from gnnfair.runs.studies import USUAL_METRICS, Variant, metric_named
+from gnnfair.sweeps import axes
+from gnnfair.sweeps.axes import POSTPROCESS, Options, as_list, named_options
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware
 

@@ -8,31 +8,30 @@ from typing import Any
 
 import pandas as pd
 
+from gnnfair.analysis.study_statistics import compare, summarise
 from gnnfair.errors import InputError
 from gnnfair.fairness.metrics import RATIO
 from gnnfair.runs.record import faded, read_run
 from gnnfair.runs.repairs import REPAIR, is_collapsed
-from gnnfair.studies.record import METRICS, PERFORMANCE, RUNS, Entry, Record, Variant
+from gnnfair.runs.studies import METRICS, NAMES, PENDING, PERFORMANCE, RUNS, Entry, Record, Study, read_record
 
-NAMES = ["data", "model", "mitigation", "settings"]
 GAPS = [name for name in METRICS if name not in PERFORMANCE]
-PENDING = "It has not run yet."
 _FACTS = [
     *("collapsed", "postprocessed", "caution", "notes", "label", "positive_class", "positive_is"),
     *("test_users", "test_size", "graph", "device", "gnnfair", "versions"),
 ]
 
 
-def names_of(variant: Variant) -> dict[str, str]:
-    return dict(
-        zip(NAMES, (variant.data, variant.model, variant.mitigation, variant.settings_text), strict=True)
-    )
+def open_study(folder: Path) -> Study:
+    record = read_record(folder)
+    runs = run_figures(record, folder)
+    return Study(record, summarise(record, runs), compare(record, runs), runs, folder)
 
 
 def run_figures(record: Record, folder: Path) -> pd.DataFrame:
     """Return a row for each run and sensitive attribute, or one with the error of a run that failed."""
     rows = [
-        {"variant": entry.variant, **names_of(record.variants[entry.variant]), "seed": entry.seed}
+        {"variant": entry.variant, **record.variants[entry.variant].names, "seed": entry.seed}
         | {"run": entry.run and f"{RUNS}/{entry.run}"}
         | figures
         for entry in record.entries

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gnnfair.errors import InputError
-from gnnfair.workers.jobs import Failure, Work
-from gnnfair.workers.pool import Pool
+from gnnfair.sweeps.workers.jobs import Failure, Work
+from gnnfair.sweeps.workers.pool import Pool
 
 
 def spread(work: Work, jobs: Sequence[tuple[Any, Any]], pool: Pool | None) -> Iterator[tuple[int, Any]]:

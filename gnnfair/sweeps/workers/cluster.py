@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from gnnfair.errors import InputError, require
 from gnnfair.extras import import_extra
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import Worker
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import Worker
 
 _SECONDS_TO_CONNECT = 5
 

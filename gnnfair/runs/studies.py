@@ -3,7 +3,11 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.names import folded
@@ -13,6 +17,8 @@ FORMAT = 1
 STUDY, RUNS = "study.json", "runs"
 PERFORMANCE = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "val_accuracy")
 METRICS = (*PERFORMANCE, *metric_names())
+NAMES = ["data", "model", "mitigation", "settings"]
+PENDING = "It has not run yet."
 USUAL_METRICS = ("accuracy", "macro_f1", "auc", "statistical_parity", "equal_opportunity")
 
 
@@ -36,6 +42,10 @@ class Variant:
     @property
     def settings_text(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.settings.items())
+
+    @property
+    def names(self) -> dict[str, str]:
+        return dict(zip(NAMES, (self.data, self.model, self.mitigation, self.settings_text), strict=True))
 
     @property
     def name(self) -> str:
@@ -79,3 +89,29 @@ def read_record(folder: Path) -> Record:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / STUDY} is damaged: {error!r}.") from error
     raise InputError(f"{folder} has format {version}, and this gnnfair reads {FORMAT}. Upgrade gnnfair.")
+
+
+@dataclass(frozen=True, eq=False)
+class Study(Reported):
+    record: Record
+    table: pd.DataFrame
+    """A row for each variant and sensitive attribute: each metric's mean, with _low, _high, _sd and _n."""
+    comparisons: pd.DataFrame
+    runs: pd.DataFrame
+    """A row for each run and sensitive attribute."""
+    directory: Path | None
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        return self.runs.loc[self.runs["error"].notna(), ["variant", *NAMES, "seed", "error"]]
+
+    @property
+    def gaps(self) -> list[str]:
+        return [metric for metric in self.record.metrics if metric not in PERFORMANCE]
+
+    def to_dict(self) -> dict[str, Any]:
+        tables = {"table": self.table, "comparisons": self.comparisons, "failures": self.failures}
+        return {"format": FORMAT, "title": self.record.title} | {
+            name: table.astype(object).where(table.notna(), None).to_dict("records")
+            for name, table in tables.items()
+        }

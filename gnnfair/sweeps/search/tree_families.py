@@ -14,17 +14,17 @@ from gnnfair.models import trees
 from gnnfair.models.trees.profiler import Profiler
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings
 from gnnfair.runs.encoding import write_encoding
+from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.record import to_json
 from gnnfair.runs.trees import write_trees
-from gnnfair.search.families import Choices, Family, Fitted, written
-from gnnfair.search.objectives import ERRORS, Judge, Verdict, needs_scores
-from gnnfair.search.problem import Problem
-from gnnfair.search.space import Space, ladder, steps
+from gnnfair.sweeps.search.families import Choices, Family, Fitted, written
+from gnnfair.sweeps.search.objectives import Judge, Verdict, needs_scores
+from gnnfair.sweeps.search.problem import Problem
+from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.mitigation.groups import group_codes
 from gnnfair.training.trees import grouped_splits, tree_table
 
-SETTINGS = "settings.json"
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
 _CRITERIA = {
     "equalized_odds": ("fpr_diff", "tpr_diff"),

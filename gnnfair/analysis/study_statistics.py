@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gnnfair.fairness.metrics import FROM_SCORES
-from gnnfair.studies.figures import NAMES, names_of
-from gnnfair.studies.record import METRICS, PERFORMANCE, Record, Variant
+from gnnfair.runs.studies import METRICS, NAMES, PERFORMANCE, Record, Variant
 
 ALPHA = 0.05
 _PARTS = ("", "_low", "_high", "_sd", "_n")
@@ -60,7 +59,7 @@ def summarise(record: Record, runs: pd.DataFrame) -> pd.DataFrame:
     for number, own in runs.groupby("variant"):
         variant, finished = record.variants[number], own[own["error"].isna()]
         for attribute, some in list(finished.groupby("attribute", sort=False)) or [(None, finished)]:
-            row: dict[str, Any] = {"variant": number, **names_of(variant), "attribute": attribute}
+            row: dict[str, Any] = {"variant": number, **variant.names, "attribute": attribute}
             row |= {"seeds": len(some), "failed": len(own) - len(finished)}
             row["collapsed"] = int(some["collapsed"].sum())
             for metric in dict.fromkeys([*record.metrics, *METRICS]):

@@ -1,4 +1,4 @@
-"""A finished front, its files, and picking a model from it."""
+"""A finished Pareto front with its files, and a study of many fronts."""
 
 import json
 import math
@@ -13,20 +13,23 @@ from numpy.typing import NDArray
 
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
-from gnnfair.models.registry import TREES
 from gnnfair.runs.record import read_written, to_json
 from gnnfair.runs.table_files import write_table
-from gnnfair.search import indicators
-from gnnfair.search.objectives import ERRORS, bounded
-from gnnfair.search.options import FRONT
-from gnnfair.search.searching import NUMBER, VAL
 
 FORMAT = 1
+FRONT = "front.json"
+SETTINGS = "settings.json"
+NUMBER, VAL = "model", "val_"
+USUAL = ("gmean_inv", "fpr_diff")
+ERRORS = ("gmean_inv", "accuracy_inv", "balanced_accuracy_inv", "macro_f1_inv", "auc_inv")
+"""The objectives that are no gap."""
+UNBOUNDED = ("treatment_equality", "treatment_equality_min", "overall_accuracy_equality")
+"""The objectives that may exceed 1."""
 TABLE, HISTORY, SPLIT, MODELS = "front.csv", "history.csv", "split.csv", "models"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Record(Reported):
+class StoredFront(Reported):
     table: pd.DataFrame
     """A row a model: its values on the test rows, those on the validation rows (val_), and its settings."""
     history: pd.DataFrame
@@ -47,10 +50,6 @@ class Record(Reported):
     @property
     def gaps(self) -> list[str]:
         return [name for name in self.objectives if name not in ERRORS]
-
-    def points(self, split: str = "test") -> NDArray:
-        names = [VAL + name if split == "val" else name for name in self.objectives]
-        return indicators.as_points(bounded(self.table[names].to_numpy(float), self.objectives))
 
     def split_of_rows(self, n_rows: int) -> NDArray:
         """Return the split of each row of the search's data, or None for a row without a label."""
@@ -92,17 +91,6 @@ class Record(Reported):
             f"Choose a model of the front: by its number, --pick 0 to {last}, or with --max-gap.",
         )
         return int(number)
-
-    def compare(self, others: "Mapping[str, Record] | None" = None) -> dict[str, dict[str, float]]:
-        """Return the indicators on the test rows, against the non-dominated points of all these fronts."""
-        for name, other in (others or {}).items():
-            require_comparable(self.facts, other.facts, name)
-        fronts = {"this": self.points()} | {name: other.points() for name, other in (others or {}).items()}
-        found = indicators.compare(fronts)
-        for name, points in fronts.items():
-            found[name]["covered_by_this"] = indicators.coverage(fronts["this"], points)
-            found[name]["covers_this"] = indicators.coverage(points, fronts["this"])
-        return found
 
     def to_dict(self) -> dict[str, Any]:
         return self.facts | {"front": strict(self.table.to_dict("records"))}
@@ -146,31 +134,6 @@ def require_bound(max_gap: object, objectives: "list[str] | tuple[str, ...]") ->
     require(set(objectives) - set(ERRORS), "--max-gap needs a gap among the objectives.")
 
 
-def require_comparable(ours: Mapping[str, Any], theirs: Mapping[str, Any], name: str) -> None:
-    for key in ("objectives", "label", "positive_class", "sens_attr"):
-        require(ours[key] == theirs[key], f"--against: {name} differs from this search in its {key}.")
-    if ours["test_rows"] == theirs["test_rows"]:
-        return
-    ratio = train_ratio(theirs)
-    if ours["seed"] != theirs["seed"]:
-        advice = f"Give its --seed {theirs['seed']}."
-    elif ratio == train_ratio(ours):
-        advice = "Its data or its labelled rows differ."
-    elif ratio is None and ours["model"] not in TREES:
-        advice = (
-            "A network cannot take the split that trees take by default. Run this search alone, then the "
-            f"trees' with --against it, or repeat the trees' with --train-ratio {train_ratio(ours)}."
-        )
-    else:
-        advice = "Leave --train-ratio out." if ratio is None else f"Give its --train-ratio {ratio}."
-    raise InputError(f"--against: {name} has other test rows than this search. {advice}")
-
-
-def train_ratio(facts: Mapping[str, Any]) -> float | None:
-    """Return None for a table that was split in quarters."""
-    return None if facts.get("in_quarters", facts["model"] in TREES) else facts["options"]["train_ratio"]
-
-
 def strict(content: Any) -> Any:
     """Turn undefined numbers into None, which strict JSON can hold."""
     if isinstance(content, dict):
@@ -180,3 +143,21 @@ def strict(content: Any) -> Any:
     return (
         None if content is pd.NA or (isinstance(content, float) and not math.isfinite(content)) else content
     )
+
+
+@dataclass(frozen=True, eq=False)
+class FrontStudy:
+    """Methods side by side: their fronts on the test rows, over data sets and seeds."""
+
+    objectives: list[str]
+    results: pd.DataFrame
+    """A row a data set and method: the seeds' mean hypervolume, and the average front's indicators."""
+    points: pd.DataFrame
+    """Every model of every front."""
+    coverage: pd.DataFrame
+    """The share of another method's average front that a method's equals or dominates."""
+    average_fronts: dict[str, dict[str, NDArray]]
+    """By data set and method."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return strict({name: getattr(self, name).to_dict("records") for name in ("results", "coverage")})

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 from cloudpickle import dumps
 
 from gnnfair.errors import InputError, warn
-from gnnfair.workers.jobs import Failure, Work, serve
-from gnnfair.workers.options import Placement
+from gnnfair.sweeps.workers.jobs import Failure, Work, serve
+from gnnfair.sweeps.workers.options import Placement
 
 log = logging.getLogger(__name__)
 
@@ -131,9 +131,9 @@ class Pool:
 def open_pool(placement: Placement, *, most: int, use_gpus: bool) -> Iterator[Pool]:
     """Start at most `most` workers. With `use_gpus`, each sees one GPU, if there are any."""
     if placement.cluster:
-        from gnnfair.workers.cluster import workers
+        from gnnfair.sweeps.workers.cluster import workers
     else:
-        from gnnfair.workers.local import workers
+        from gnnfair.sweeps.workers.local import workers
 
     with workers(placement, use_gpus=use_gpus) as (start, room):
         pool = Pool(start, max(1, min(most, placement.jobs or room)), shares_disk=not placement.cluster)

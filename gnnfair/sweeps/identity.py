@@ -6,7 +6,7 @@ from gnnfair.config import names_of
 from gnnfair.data_process.options import Source
 from gnnfair.graph import Graph
 from gnnfair.runs.directory import run_name
-from gnnfair.studies.plan import Recipe
+from gnnfair.sweeps.plan import Recipe
 from gnnfair.training.columns import with_usual_task
 from gnnfair.training.options import TaskOptions
 

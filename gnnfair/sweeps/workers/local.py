@@ -12,8 +12,8 @@ import psutil
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from gnnfair.workers.options import Placement
-from gnnfair.workers.pool import Worker
+from gnnfair.sweeps.workers.options import Placement
+from gnnfair.sweeps.workers.pool import Worker
 
 _BYTES_A_WORKER = 2 << 30  # twice a run on the Alibaba shape
 

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.search.families import Family
-from gnnfair.search.memory import Memory
-from gnnfair.search.spreading import spread
-from gnnfair.workers.pool import Pool
+from gnnfair.sweeps.search.families import Family
+from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.search.spreading import spread
+from gnnfair.sweeps.workers.pool import Pool
 
 _CHEAP_BATCH = 16
 

@@ -23,6 +23,7 @@ from gnnfair.fairness.metrics import (
 from gnnfair.fairness.scores import Scored, auc
 from gnnfair.models.trees.rates import gmean, rate_gap, recalls
 from gnnfair.names import folded
+from gnnfair.runs.fronts import ERRORS, UNBOUNDED
 
 _AUC = "auc_inv"
 
@@ -34,14 +35,11 @@ _QUALITIES: dict[str, Callable[[NDArray], NDArray]] = {
     "balanced_accuracy_inv": lambda table: recalls(table).mean(-1),
     "macro_f1_inv": lambda table: (2 * table.diagonal(0, -2, -1) / (table.sum(-1) + table.sum(-2))).mean(-1),
 }
-ERRORS = (*_QUALITIES, _AUC)
 _METRICS = {"fpr_diff": "fpr_parity", "tpr_diff": "equal_opportunity", "ppv_diff": "predictive_parity"} | {
     f"{name}_inv" if name == RATIO else name: name for name in metric_names()
 }
 # The range of the groups' shares of positives among one label. An audit's way costs more than a pruning does.
 _AMONG_LABEL = {"fpr_parity": 0, "equal_opportunity": 1}
-UNBOUNDED = ("treatment_equality", "treatment_equality_min", "overall_accuracy_equality")
-"""The objectives that may exceed 1."""
 
 
 def bounded(values: NDArray, names: Sequence[str]) -> NDArray:
