@@ -1,7 +1,7 @@
 """Labels, predictions and scores on one list of classes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, plain, position_of
 from gnnfair.fairness.inputs import MAX_LEVELS, as_numbers, in_rows, require_few
 from gnnfair.fairness.spellings import Spellings, evident_positive, score_order
+from gnnfair.names import folded
 
 THRESHOLD = 0.5
 _SAMPLE = 5 * MAX_LEVELS
-_MAX_FRACTIONAL_CLASSES = 20
+_MAX_EVIDENT_CLASSES = 20
+"""Numbers with more values than this may be amounts."""
 _NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 
 
@@ -47,6 +49,9 @@ class Classes:
             len({isinstance(name, str) for name in found}) == 1,
             f"The classes mix text and numbers: {listing(sorted(map(repr, found)))}.",
         )
+        _require_one_spelling(list(found), extra)
+        if predictions:
+            _refuse_amounts(predictions, known)
         if labels and not extra:
             _require_one_coding(labels.levels, predictions.levels if predictions else [])
         if labels and predictions:
@@ -103,7 +108,13 @@ class Classes:
         return np.column_stack([as_numbers(values[place], "The score") for place in order])
 
     def compared_scores(self, scores: NDArray) -> NDArray:
+        if self._are_logits(scores):
+            return scores[:, self.compared] - scores[:, [1 - self.compared[0]]]
         return scores if scores.shape[1] == len(self.compared) else scores[:, self.compared]
+
+    def _are_logits(self, scores: NDArray) -> bool:
+        """Of two logits only the difference has a meaning."""
+        return scores.shape[1] == len(self.names) == 2 and not are_probabilities(scores)
 
     def decide(self, scores: NDArray, threshold: float | None) -> NDArray:
         """Of two classes, a score at the threshold or above is positive. Of more, the highest wins."""
@@ -115,7 +126,9 @@ class Classes:
             )
             return scores.argmax(axis=1)
         score = self.compared_scores(scores)[:, 0]
-        if threshold is None:
+        if threshold is None and self._are_logits(scores):
+            threshold = 0.0
+        elif threshold is None:
             require(
                 are_probabilities(score),
                 f"The scores run from {score.min():g} to {score.max():g}, so they are no probabilities. "
@@ -132,6 +145,48 @@ class Classes:
             "Give it as a share, such as 0.5, and not in percent.",
         )
         return ((score >= threshold) == self.positive).view(np.int8)
+
+
+def code_labels(
+    values: Any, *, unlabelled: Hashable = None, positive_class: Hashable = None, what: str = "The label"
+) -> Classes:
+    """Code a column of labels in which some rows may have none. Those get the code -1.
+
+    `unlabelled` is as in `labelled_rows`.
+
+    >>> coded = code_labels(["no", "Yes", None, "?"], unlabelled="?")
+    >>> coded.names, coded.positive_class, coded.labels.tolist()
+    (['Yes', 'no'], 'Yes', [1, 0, -1, -1])
+    """
+    series = as_series(values, what)
+    is_labelled = labelled_rows(series, unlabelled, what=what)
+    known = series if is_labelled.all() else series[is_labelled]
+    levels = _class_column(known, what).levels
+    require(len(levels) > 1, f"{what} needs two classes or more, and has {len(levels)}.")
+    require(len({isinstance(name, str) for name in levels}) == 1, f"{what} mixes text and numbers.")
+    if unlabelled is None and -1 in levels and len(levels) > 2:
+        warn(f"{what} has the value -1, which counts as a class. If it marks no label, give --unlabelled=-1.")
+    coded = Classes.of(known, None, positive_class, levels if unlabelled == "none" else ())
+    labels = np.full(len(series), MISSING, np.intp)
+    labels[is_labelled] = coded.labels
+    return replace(coded, labels=labels)
+
+
+def labelled_rows(values: Any, unlabelled: Hashable, *, what: str = "The label") -> NDArray[np.bool_]:
+    """Return which rows have a label. A blank is none, and nor is the value `unlabelled`, as text or number.
+
+    By default that value is -1, if 0 and 1 are labels too. With "blank" or "none" there is no such value.
+    """
+    column = as_column(values, what)
+    mark = unlabelled_mark(column.levels) if unlabelled is None else unlabelled
+    is_labelled = column.codes != MISSING
+    if mark not in (None, "blank", "none"):
+        code = position_of(plain(mark), column.levels, "label")
+        is_marked = column.codes == code
+        is_labelled &= ~is_marked
+        warn(f"{what} is {column.levels[code]} in {is_marked.sum():,} rows, which count as unlabelled.")
+    require(is_labelled.any(), f"{what} is missing in every row.")
+    return is_labelled
 
 
 def unlabelled_mark(classes: list[Any]) -> int | None:
@@ -174,10 +229,39 @@ def _refuse_scores(levels: list[Any], what: str, known: list[Any] | None) -> Non
     """A few labels such as 1.5 stars are classes. A prediction like that is one only if it is `known`."""
     fractions = [level for level in levels if isinstance(level, float) and level not in (known or ())]
     require(
-        not fractions or (known is None and len(levels) <= _MAX_FRACTIONAL_CLASSES),
+        not fractions or (known is None and len(levels) <= _MAX_EVIDENT_CLASSES),
         f"{what} holds scores such as {listing(fractions, 2)}, not classes. Apply a threshold first"
         + ("." if known is None else ", or give them as --score (y_score)."),
     )
+
+
+def _refuse_amounts(predictions: Column, known: list[Any]) -> None:
+    """As classes, ranks and counts have next to no gap: each value is rare in every group."""
+    strangers = [name for name in set(predictions.levels) - set(known) if not isinstance(name, str)]
+    if not strangers or not all(isinstance(name, Real) for name in strangers):
+        return
+    n_rows, highest = len(predictions.codes), max(strangers)
+    are_totals = not known and len(strangers) > n_rows / 2 and highest > n_rows
+    require(
+        not are_totals and len(strangers) <= (max(len(set(known)), 2) if known else _MAX_EVIDENT_CLASSES),
+        f"The prediction runs from {predictions.levels[0]} to {predictions.levels[-1]}, so it holds amounts, "
+        "not classes. Give ranks or scores as --score with a --threshold (y_score, threshold). If they are "
+        "numbers of people, give a row for each group and outcome, such as 'f,1,30' and 'f,0,70' under "
+        "'sex,selected,people', with --weight people --weights-are-counts. If they are classes, give the "
+        "labels too, or list them in `classes`.",
+    )
+
+
+def _require_one_spelling(found: list[Any], listed: list[Any]) -> None:
+    spellings: dict[str, str] = {}
+    for name in (name for name in found if isinstance(name, str)):
+        key = name.strip().rstrip(".")
+        first = spellings.setdefault(folded(key) if len(key) > 1 else key, name)  # a and A may be two letters
+        require(
+            first == name or {first, name} <= set(listed),
+            f"The classes {first!r} and {name!r} look like two spellings of one class. Spell them alike or, "
+            "if they differ, say so with --unlabelled none (classes).",
+        )
 
 
 def _other_class(found: list[Any], positive_class: Hashable) -> list[Any]:

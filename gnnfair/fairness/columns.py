@@ -35,7 +35,16 @@ class Column:
         return Column(codes, [self.levels[code] for code in seen])
 
 
+def _from_tensor(values: Any) -> Any:
+    """NumPy cannot read a torch tensor that needs a gradient, lies on a GPU or holds bfloat16."""
+    if not hasattr(type(values), "detach"):
+        return values
+    values = values.detach().cpu()
+    return (values.double() if values.is_floating_point() else values).numpy()
+
+
 def as_series(values: Any, what: str) -> pd.Series:
+    values = _from_tensor(values)
     if isinstance(values, pd.Series):
         return values
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
@@ -67,6 +76,7 @@ def _as_categories(texts: NDArray) -> Any:
 
 def columns_of(table: Any, what: str) -> dict[Hashable, Any]:
     """Return the named columns of a frame, a dict, a matrix or one column."""
+    table = _from_tensor(table)
     if hasattr(table, "columns"):
         require(len(set(table.columns)) == len(table.columns), f"{what} has two columns of one name.")
         table = {name: table[name] for name in table.columns}
@@ -79,7 +89,10 @@ def columns_of(table: Any, what: str) -> dict[Hashable, Any]:
 
 
 def as_column(values: Any, what: str) -> Column:
-    """Sort the levels by value, whatever the container. Blank text is missing, as None and NaN are."""
+    """Sort the levels by value, whatever the container. Blank text is missing, as None and NaN are.
+
+    So is the text "nan", which is what NumPy makes of a NaN among text.
+    """
     series = as_series(values, what)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub":
         codes, seen = compact(series.to_numpy())
@@ -89,7 +102,9 @@ def as_column(values: Any, what: str) -> Column:
     except TypeError as error:
         raise InputError(f"{what} must hold numbers or text: {error}.") from error
     found = [plain(level) for level in found.tolist()]
-    levels = ordered(level for level in found if not (isinstance(level, str) and not level.strip()))
+    levels = ordered(
+        level for level in found if not (isinstance(level, str) and level.strip() in ("", "nan"))
+    )
     position = {level: code for code, level in enumerate(levels)}
     return Column(codes, found).renumbered([position.get(level, MISSING) for level in found], levels)
 

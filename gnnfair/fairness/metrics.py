@@ -1,13 +1,16 @@
 """The metrics: what each compares, and its gap and interval over all groups and classes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from gnnfair.errors import InputError, listing
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import Estimate, critical_values
 from gnnfair.fairness.rates import Measure, Ratio, SumOverClasses, accuracy, rate, share
+from gnnfair.names import folded
 
 RATIO = "disparate_impact"
 """The one metric for which 1 is parity, and smaller is worse."""
@@ -112,3 +115,18 @@ def simple(measure: Measure, harm: Harm) -> Metric:
 
 def metric_names() -> list[str]:
     return [*metrics_of(Counts.of(np.ones((2, 2, 2)), [0, 1]), [1]), *FROM_SCORES]
+
+
+def parse_metric(text: str, also: Iterable[str] = ()) -> str:
+    """Return the metric that a user means, whatever the letter case and the marks between its words.
+
+    `also` has further names to accept.
+
+    >>> parse_metric("Equalized-Odds")
+    'equalized_odds'
+    """
+    names = {folded(name).replace("-", "_"): name for name in (*metric_names(), *also)}
+    found = names.get(folded(text).replace("-", "_"))
+    if found is None:
+        raise InputError(f"There is no metric {text!r}. Choose from: {listing(names.values(), 40)}.")
+    return found

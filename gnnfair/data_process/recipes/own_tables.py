@@ -8,9 +8,9 @@ import pandas as pd
 import polars as pl
 from scipy import sparse
 
+from gnnfair.bins import binned, parse_bins
 from gnnfair.data_process.edges import read_edges
 from gnnfair.data_process.prepared import Prepared
-from gnnfair.data_process.recipes.bins import binned, parse_bins
 from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_clicks
 from gnnfair.data_process.recipes.ledger import Ledger
 from gnnfair.data_process.recipes.logs import Log
@@ -55,6 +55,7 @@ def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
         _require_row_numbers(everyone, links, table)
     values = users.values(headers["--categorical"])
     for header, cuts in zip(headers["--bin"], bins.values(), strict=True):
+        require_numbers(values[header], "For --bin")
         values[header] = binned(values[header], cuts)
     features = _features(values, headers, by_default=items is None)
     graph = Graph(

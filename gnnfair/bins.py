@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from gnnfair.data_process.tables.values import require_numbers
 from gnnfair.errors import InputError, require
 
 Cuts = int | list[float]
@@ -35,7 +34,7 @@ def parse_bins(given: Sequence[str]) -> dict[str, Cuts]:
 
 def binned(column: pd.Series, cuts: Cuts) -> pd.Categorical:
     """A value on a cut goes to the upper bin. The names sort as the bins do when there are two."""
-    require_numbers(column, "For --bin")
+    require(pd.api.types.is_numeric_dtype(column), f"For --bin, {column.name} must be numbers.")
     numbers = column.to_numpy(float, na_value=np.nan)
     known = numbers[~np.isnan(numbers)]
     require(len(known), f"--bin: {column.name} is empty.")
