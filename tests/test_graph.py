@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 from gnnfair import InputError
 from gnnfair.data_process.synthetic import SHAPES, click_graph
-from gnnfair.graph import Graph, Items, dense_logs, keyed, neighbours, undirected
+from gnnfair.graph import Graph, Items, keyed, neighbours, undirected
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.models.catgcn.propagation import Propagation
@@ -33,7 +33,7 @@ def dense(found):
 )
 def test_co_clicks_match_brute_force(seed, items, density, circles, factor, monkeypatch):
     monkeypatch.setattr(neighbours, "_VISITS_AT_A_TIME", 500)
-    monkeypatch.setattr(dense_logs, "_BYTES_AT_A_TIME", 6000)
+    monkeypatch.setattr(neighbours, "_BYTES_AT_A_TIME", 6000)
     clicked = np.random.default_rng(seed).random((200, items)) < density
     clicked &= np.arange(200)[:, None] % circles == np.arange(items) % circles
     clicked[7], clicked[8, 1:] = False, False
@@ -56,10 +56,10 @@ def test_a_few_busy_users_do_not_make_a_log_dense():
 def test_the_exceptions_to_a_clique_are_counted_from_bits():
     rng = np.random.default_rng(0)
     linked, members = (
-        dense_logs.linked_bits(sparse.csr_array(rng.random((131, 9)) < 0.3)),
+        neighbours._linked_bits(sparse.csr_array(rng.random((131, 9)) < 0.3)),
         rng.random(131) < 0.7,
     )
-    assert dense_logs.count_beside_clique(linked, members) == dense_logs.beside_clique(linked, members).nnz
+    assert neighbours._count_exceptions(linked, members) == neighbours._clique_exceptions(linked, members).nnz
 
 
 def test_a_dense_log_propagates_precisely_for_its_loners_too(either_path):

@@ -16,7 +16,7 @@ from benchmarks.baselines import recipe
 from gnnfair import InputError
 from gnnfair.data_process import progress
 from gnnfair.data_process.recipes import alibaba
-from gnnfair.data_process.recipes.sampling import sample_like_pandas
+from gnnfair.data_process.recipes.jd import sample_like_pandas
 from gnnfair.data_process.synthetic_logs import write_alibaba, write_jd
 from gnnfair.data_process.tables import blocks
 from gnnfair.graph import neighbours

@@ -11,7 +11,7 @@ import gnnfair
 from benchmarks.baselines import rhgn_model as baseline
 from gnnfair import InputError
 from gnnfair.graph import Graph, Items, undirected
-from gnnfair.graph.capping import capped
+from gnnfair.graph.adjacency import capped
 from gnnfair.models.ops import use_kernels
 from gnnfair.models.rhgn.model import RHGN
 from gnnfair.models.rhgn.settings import RHGNSettings

@@ -10,7 +10,7 @@ from gnnfair import InputError
 from gnnfair.analysis import study_statistics as statistics
 from gnnfair.config import Config
 from gnnfair.config_files import read_options
-from gnnfair.graph.derived import keeping_in
+from gnnfair.graph.cache import caching_in
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.report import markup
 from gnnfair.report.tables import table
@@ -194,7 +194,7 @@ def test_holm_rejects_what_its_stepwise_rule_does():
 
 def test_what_is_derived_from_a_graph_is_kept_only_for_the_same_arrays(clicks):
     fewer = replace(clicks.items, relations={"click": clicks.items.relations["click"][::2]})
-    with keeping_in({}):
+    with caching_in({}):
         first = user_neighbours(clicks)
         assert user_neighbours(replace(clicks, users=clicks.users[[]])) is first
         assert user_neighbours(replace(clicks, items=fewer)).degrees().sum() < first.degrees().sum()

@@ -10,8 +10,7 @@ from gnnfair.data_process import prepared
 from gnnfair.data_process.arrays import TABLE_SUFFIX
 from gnnfair.data_process.files import File, Folder, existing, open_folder
 from gnnfair.data_process.named.catalogue import DATA_SETS
-from gnnfair.data_process.named.downloads import published_files
-from gnnfair.data_process.named.loading import data_set_in, load_data_set
+from gnnfair.data_process.named.loading import data_set_in, load_data_set, published_files
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.errors import InputError, listing, require

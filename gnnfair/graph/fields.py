@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from gnnfair.errors import InputError
 from gnnfair.graph import keyed
 from gnnfair.graph.adjacency import incidence
-from gnnfair.graph.derived import kept
+from gnnfair.graph.cache import cached
 from gnnfair.graph.neighbours import click_matrix
 from gnnfair.graph.types import Graph
 
@@ -16,7 +16,7 @@ def has_fields(graph: Graph) -> bool:
     return graph.fields is not None or bool(items and items.category is not None and items.relations)
 
 
-@kept
+@cached
 def user_fields(graph: Graph) -> NDArray:
     """Return [users, F] category codes: the graph's own, or ones derived from the items' attributes."""
     if graph.fields is not None:

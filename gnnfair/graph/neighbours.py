@@ -9,14 +9,14 @@ from scipy import sparse
 
 from gnnfair.errors import InputError, require
 from gnnfair.graph.adjacency import incidence, undirected
-from gnnfair.graph.dense_logs import beside_clique, count_beside_clique, linked_bits
-from gnnfair.graph.derived import kept
+from gnnfair.graph.cache import cached
 from gnnfair.graph.memory import memory_limit, require_memory
 from gnnfair.graph.types import Graph, Items
 
 MAX_PAIR_VISITS = 10**10
 MAX_STORED_PAIRS = 5 * 10**8
 _VISITS_AT_A_TIME = 1 << 22
+_BYTES_AT_A_TIME = 1 << 22
 _USERS_SAMPLED = 200
 # A pair takes 5 bytes, or 8 with a weight, and building the matrix holds about three copies.
 _BYTES_A_PAIR, _BYTES_A_WEIGHTED_PAIR = 15, 24
@@ -76,7 +76,7 @@ class Neighbours:
         return Neighbours(pairs, clicks[:, np.union1d(clicks.indices, [0])])
 
 
-@kept
+@cached
 def user_neighbours(graph: Graph) -> Neighbours:
     """Return the graph's links or, without any, link the users who clicked the same item."""
     if graph.links is not None:
@@ -131,24 +131,27 @@ def co_clicks(clicks: sparse.csr_array) -> Neighbours:
 
 
 def _of_dense_log(clicks: sparse.csr_array) -> Neighbours | None:
-    """Return None unless bits are the quicker way to link these users, and the result is the smaller."""
+    """Link the users of a log such as MovieLens, where most share an item with most others.
+
+    Return None unless bits are the quicker way to link them, and the result is the smaller.
+    """
     n_users, n_items = clicks.shape
     is_quicker = _visits(clicks).sum() > n_users * max(2 * n_users, clicks.nnz // 64)
     if not is_quicker or n_users * max(n_users, n_items // 8) > _room(_BYTES_A_WEIGHTED_PAIR):
         return None
-    linked = linked_bits(clicks)
+    linked = _linked_bits(clicks)
     degrees = np.bitwise_count(linked).sum(axis=1, dtype=np.int64)
     # For a user with few links, taking nearly everyone back out of a sum would cost precision.
     members = 2 * degrees > n_users
-    n_exceptions = count_beside_clique(linked, members)
+    n_exceptions = _count_exceptions(linked, members)
     stored = min(n_exceptions, degrees.sum() // 2)  # in entries with a weight
     # The other form holds every click, and every pair that shares several items.
     if stored > clicks.nnz and stored > clicks.nnz + _excess_pairs(clicks):
         return None
     if stored < n_exceptions:
-        return Neighbours(beside_clique(linked, np.zeros_like(members)).astype(bool))
+        return Neighbours(_clique_exceptions(linked, np.zeros_like(members)).astype(bool))
     clique = sparse.csr_array(members[:, None], dtype=np.int32)
-    return Neighbours(beside_clique(linked, members).astype(np.int32), clique)
+    return Neighbours(_clique_exceptions(linked, members).astype(np.int32), clique)
 
 
 def _with_several(clicks: sparse.csr_array) -> sparse.csr_array:
@@ -199,3 +202,43 @@ def _require_room(pairs: int, bytes_a_pair: int = _BYTES_A_WEIGHTED_PAIR) -> Non
 
 def _room(bytes_a_pair: int) -> int:
     return min(MAX_STORED_PAIRS, memory_limit() // bytes_a_pair)
+
+
+def _linked_bits(clicks: sparse.csr_array) -> NDArray[np.uint64]:
+    """Return the adjacency matrix with its loops, a bit for each pair. One step links 64 users."""
+    n_users, n_items = clicks.shape
+    users, words = np.arange(n_users), -(-n_users // 64)
+    owners, own_bit = np.repeat(users, np.diff(clicks.indptr)), np.uint64(1) << (users % 64).astype(np.uint64)
+    of_item, linked = np.zeros((n_items, words), "<u8"), np.zeros((n_users, words), "<u8")
+    np.bitwise_or.at(of_item, (clicks.indices, owners // 64), own_bit[owners])
+    for row, items in zip(linked, np.split(clicks.indices, clicks.indptr[1:-1]), strict=True):
+        np.bitwise_or.reduce(of_item[items], out=row)
+    linked[users, users // 64] |= own_bit
+    return linked
+
+
+def _count_exceptions(linked: NDArray[np.uint64], members: NDArray[np.bool_]) -> int:
+    """Return how many entries `_clique_exceptions` would hold."""
+    clique = np.packbits(np.pad(members, (0, -len(members) % 64)), bitorder="little").view("<u8")
+    return int(np.bitwise_count(linked ^ (members[:, None] * clique)).sum())
+
+
+def _clique_exceptions(linked: NDArray[np.uint64], members: NDArray[np.bool_]) -> sparse.csr_array:
+    """Return the matrix of `_linked_bits`, less 1 for each pair of these users."""
+    n_users, blocks = len(linked), []
+    step = max(1, _BYTES_AT_A_TIME // n_users)
+    for first in range(0, n_users, step):
+        rows = slice(first, first + step)
+        bits = np.unpackbits(linked[rows].view(np.uint8), axis=1, count=n_users, bitorder="little")
+        blocks.append(sparse.csr_array(bits.view(np.int8) - np.outer(members[rows], members)))
+    return sparse.vstack(blocks, format="csr")
+
+
+def user_degrees(graph: Graph) -> NDArray[np.int64]:
+    """Count the users linked to each user or, in a click graph, the distinct items that each clicked."""
+    items = graph.items
+    if graph.links is None and (items is None or not items.relations):
+        return np.zeros(graph.n_users, np.int64)
+    if graph.links is None and items is not None and not items.are_users:
+        return np.diff(click_matrix(items, graph.n_users).indptr).astype(np.int64)
+    return user_neighbours(graph).degrees() - 1

@@ -13,7 +13,7 @@ from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.inputs import encode
 from gnnfair.fairness.performance import performance
 from gnnfair.graph import Graph
-from gnnfair.graph.degrees import user_degrees
+from gnnfair.graph.neighbours import user_degrees
 from gnnfair.names import folded
 from gnnfair.runs.record import DEGREE, FORMAT, NODE_DEGREE
 from gnnfair.runs.users import storable

@@ -8,7 +8,7 @@ from typing import Any
 from gnnfair.analysis.postprocessing import postprocess
 from gnnfair.config import Config
 from gnnfair.errors import collecting_warnings
-from gnnfair.graph.derived import keeping_in
+from gnnfair.graph.cache import caching_in
 from gnnfair.runs.directory import claim
 from gnnfair.sweeps.study_data import Data
 from gnnfair.training.training import train_on
@@ -25,7 +25,7 @@ class Training:
 
 def train(data: Data, job: Training) -> dict[str, bytes] | None:
     def train_into(out: Path) -> None:
-        with keeping_in(data.derived):
+        with caching_in(data.derived):
             train_on(data.graph, Config.of(job.model, job.options), in_memory=job.in_memory, out=out)
 
     if job.out is not None:

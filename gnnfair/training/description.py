@@ -13,9 +13,8 @@ from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, require, warn
 from gnnfair.fairness.inputs import encode
 from gnnfair.graph import Graph
-from gnnfair.graph.degrees import user_degrees
 from gnnfair.graph.homophily import Homophily, homophily
-from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.graph.neighbours import user_degrees, user_neighbours
 from gnnfair.training.columns import choose_features, every_column, named_column, with_usual_task
 from gnnfair.training.data import graph_for, split_data
 from gnnfair.training.giveaways import GIVEAWAY, clues

@@ -1,16 +1,22 @@
-"""A named data set as a graph, built once for each content."""
+"""A named data set as a graph: its files are fetched on request, and it is built once for each content."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from gnnfair.data_process import prepared
+from platformdirs import user_cache_path
+
+from gnnfair.data_process import prepared, progress
 from gnnfair.data_process.files import File, Folder, open_folder
 from gnnfair.data_process.fingerprint import fingerprint
 from gnnfair.data_process.named.catalogue import DATA_SETS, DERIVED
-from gnnfair.data_process.named.downloads import cache_folder
 from gnnfair.errors import InputError, listing, require
 from gnnfair.graph import Graph
+
+_TIMEOUT_SECONDS = 30
 
 
 def data_set_in(folder: Folder) -> str | None:
@@ -44,6 +50,62 @@ def load_data_set(name: str, folder: Folder) -> Graph:
 
 
 def _build(name: str, files: Mapping[str, File]) -> Graph:
-    from gnnfair.data_process.named import attributed, movielens  # they import polars
+    from gnnfair.data_process.named import readers  # imports polars
 
-    return (movielens if "clicks" in files else attributed).read(DATA_SETS[name], files)
+    return (readers.read_movielens if "clicks" in files else readers.read_linked_table)(
+        DATA_SETS[name], files
+    )
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GNNFAIR_CACHE") or user_cache_path("gnnfair")).expanduser()
+
+
+def published_files(name: str, *, download: bool) -> Folder:
+    folder = cache_folder() / "downloads" / name
+    files: list[File] = []
+    for address, checksum in DATA_SETS[name].downloads.items():
+        path = folder / address.rpartition("/")[2]
+        if not (path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum):
+            require(
+                download,
+                f"{name} is {'damaged in' if path.exists() else 'not in'} the cache. Add --download "
+                f"(download=True) to fetch {address}, or give --data the folder that holds its files.",
+            )
+            mirror = os.environ.get("GNNFAIR_MIRROR")
+            _fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else address, checksum, path)
+        files += open_folder(path).files if path.suffix == ".zip" else [File.at(path)]
+    return Folder(str(folder), files)
+
+
+def _fetch(address: str, checksum: str, path: Path) -> None:
+    import pooch
+
+    downloader = pooch.HTTPDownloader(
+        progressbar=_Bar(path.name), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS
+    )
+    try:
+        pooch.retrieve(address, f"sha256:{checksum}", path.name, path.parent, downloader=downloader)
+    except OSError as error:
+        raise InputError(f"{address} could not be downloaded: {error}") from error
+    except ValueError as error:
+        raise InputError(
+            f"{address} is not the published file, so it was not kept: its checksum differs."
+        ) from error
+
+
+class _Bar:
+    """What pooch needs of a progress bar."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.total, self.done = name, 0, 0
+
+    def update(self, count: int) -> None:
+        self.done += count
+        progress.report(self.name, self.done, max(self.total, self.done))
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        pass

@@ -5,12 +5,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from gnnfair.data_process.files import File
-from gnnfair.data_process.prepared import Prepared
-from gnnfair.data_process.recipes.clicks import CLICKS, Catalogue, join_clicks
-from gnnfair.data_process.recipes.ledger import Ledger
-from gnnfair.data_process.recipes.logs import Log
+from gnnfair.data_process.prepared import Attrition, Prepared
+from gnnfair.data_process.recipes.clicks import CLICKS, ItemTable, Log, compare_with_published, join_clicks
 from gnnfair.data_process.recipes.options import ClickOptions
-from gnnfair.data_process.recipes.published import beside_published
 from gnnfair.data_process.tables import Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
 from gnnfair.data_process.tables.values import as_codes
@@ -45,7 +42,7 @@ PUBLISHED = {
 
 
 def build(files: Mapping[str, File], options: ClickOptions) -> Prepared:
-    ledger, table = Ledger(), open_table(files["clicks"], ["user", "adgroup_id", "clk"])
+    attrition, table = Attrition(), open_table(files["clicks"], ["user", "adgroup_id", "clk"])
     columns = {
         "user": table.column("user", "user_id"),
         "item": table.column("adgroup_id"),
@@ -53,7 +50,7 @@ def build(files: Mapping[str, File], options: ClickOptions) -> Prepared:
     }
     log = Log(CLICKS, table, columns, only_clicks=lambda block: _clicked(block, table))
     users, items = join_clicks(
-        _users(files["users"], ledger), _items(files["items"], ledger), [log], options, ledger
+        _users(files["users"], attrition), _items(files["items"], attrition), [log], options, attrition
     )
     values = users.values()
     graph = Graph(
@@ -64,15 +61,17 @@ def build(files: Mapping[str, File], options: ClickOptions) -> Prepared:
         usual=UsualTask(label="gender", sens_attr=("bin_age",), positive_class="1"),
         legend=LEGEND,
     )
-    return Prepared(graph, ledger.steps, beside_published(graph, ledger, PUBLISHED_ROWS, PUBLISHED))
+    return Prepared(
+        graph, attrition.steps, compare_with_published(graph, attrition, PUBLISHED_ROWS, PUBLISHED)
+    )
 
 
-def _users(file: File, ledger: Ledger) -> Users:
+def _users(file: File, attrition: Attrition) -> Users:
     table = open_table(file, ["userid", *_USER_COLUMNS.values()])
     columns = {name: table.column(header) for name, header in _USER_COLUMNS.items()}
     id_column = table.column("userid", "user_id")
     users = read_users(table, id_column, columns, whole=[id_column, *columns])
-    ledger.read("users", len(users.ids))
+    attrition.read("users", len(users.ids))
     cells = pl.DataFrame(
         [
             as_codes(users.cells[name], *codes, f"In {table}, {columns[name]}")
@@ -80,16 +79,16 @@ def _users(file: File, ledger: Ledger) -> Users:
         ]
     )
     is_complete = cells.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    ledger.keep("users", "gender, age, buy, student or city is empty", is_complete.sum())  # type: ignore[arg-type]
+    attrition.keep("users", "gender, age, buy, student or city is empty", is_complete.sum())  # type: ignore[arg-type]
     return Users(users.ids, cells).take(is_complete.arg_true())
 
 
-def _items(file: File, ledger: Ledger) -> Catalogue:
+def _items(file: File, attrition: Attrition) -> ItemTable:
     table = open_table(file, _ITEM_COLUMNS.values())
     columns = {name: table.column(header) for name, header in _ITEM_COLUMNS.items()}
     cells = table.read(columns, whole=columns.keys() - {"brand"})
-    ledger.read("items", cells.height)
-    return Catalogue(Ids.checked(as_ids(cells["id"], table), "item", table), cells.drop("id"), "category")
+    attrition.read("items", cells.height)
+    return ItemTable(Ids.checked(as_ids(cells["id"], table), "item", table), cells.drop("id"), "category")
 
 
 def _clicked(block: pl.DataFrame, table: Table) -> pl.DataFrame:

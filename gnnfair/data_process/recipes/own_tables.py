@@ -10,10 +10,8 @@ from scipy import sparse
 
 from gnnfair.bins import binned, parse_bins
 from gnnfair.data_process.edges import read_edges
-from gnnfair.data_process.prepared import Prepared
-from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, Catalogue, join_clicks
-from gnnfair.data_process.recipes.ledger import Ledger
-from gnnfair.data_process.recipes.logs import Log
+from gnnfair.data_process.prepared import Attrition, Prepared
+from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, ItemTable, Log, join_clicks
 from gnnfair.data_process.recipes.options import TableOptions
 from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
@@ -29,7 +27,7 @@ _FLAG = "--click-columns"
 
 def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
     _require_sense(files, options)
-    ledger, bins = Ledger(), parse_bins(options.bin)
+    attrition, bins = Attrition(), parse_bins(options.bin)
     named = {
         "--label": [options.label] if options.label else [],
         "--sens-attr": options.sens_attr,
@@ -44,13 +42,13 @@ def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
     for flag, names in headers.items():
         require(id_column not in names, f"{flag}: {id_column!r} is the users' id.")
     everyone = read_users(table, id_column).sorted()
-    ledger.read("users", len(everyone.ids))
+    attrition.read("users", len(everyone.ids))
 
     users, items, links = everyone, None, None
     if CLICKS in files:
-        users, items = _clicks(files, everyone, options, ledger)
+        users, items = _clicks(files, everyone, options, attrition)
     if "edges" in files:
-        links = _links(files["edges"], everyone, users, options, ledger)
+        links = _links(files["edges"], everyone, users, options, attrition)
     if id_column is None:
         _require_row_numbers(everyone, links, table)
     values = users.values(headers["--categorical"])
@@ -68,7 +66,7 @@ def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
             sens_attr=tuple(headers["--sens-attr"]) or UsualTask.sens_attr,
         ),
     )
-    return Prepared(graph, ledger.steps)
+    return Prepared(graph, attrition.steps)
 
 
 def _require_sense(files: Mapping[str, Source], options: TableOptions) -> None:
@@ -108,7 +106,7 @@ def _require_row_numbers(users: Users, links: sparse.csr_array, table: Table) ->
 
 
 def _clicks(
-    files: Mapping[str, Source], users: Users, options: TableOptions, ledger: Ledger
+    files: Mapping[str, Source], users: Users, options: TableOptions, attrition: Attrition
 ) -> tuple[Users, Items]:
     user, item = options.click_columns or (str(options.user_id), str(options.item_id))
     tables = {name: open_table(files[name], [user, item]) for name in (CLICKS, ORDERS) if name in files}
@@ -117,12 +115,12 @@ def _clicks(
         for name, table in tables.items()
     ]
     require(logs[0].columns["user"] != logs[0].columns["item"], f"Name the clicks' two columns with {_FLAG}.")
-    catalogue = _catalogue(files["items"], options) if "items" in files else _clicked_items(logs[0])
-    ledger.read("items", len(catalogue.ids))
-    return join_clicks(users, catalogue, logs, options, ledger)
+    item_table = _item_table(files["items"], options) if "items" in files else _clicked_items(logs[0])
+    attrition.read("items", len(item_table.ids))
+    return join_clicks(users, item_table, logs, options, attrition)
 
 
-def _catalogue(file: Source, options: TableOptions) -> Catalogue:
+def _item_table(file: Source, options: TableOptions) -> ItemTable:
     item_id = str(options.item_id)
     table = open_table(file, [item_id, options.category or item_id, *options.item_attr])
     id_column = table.column(item_id, flag="--item-id")
@@ -132,28 +130,28 @@ def _catalogue(file: Source, options: TableOptions) -> Catalogue:
     )
     cells = table.read({name: name for name in (id_column, *attributes)})
     ids = Ids.checked(as_ids(cells[id_column], table), "item", table)
-    return Catalogue(ids, cells.select(cells[name] for name in attributes), category, id_column)
+    return ItemTable(ids, cells.select(cells[name] for name in attributes), category, id_column)
 
 
-def _clicked_items(clicks: Log) -> Catalogue:
+def _clicked_items(clicks: Log) -> ItemTable:
     """Without a table of items, each is its own category."""
     table, name = clicks.table, clicks.columns["item"]
     cells = table.joined(table.scan({name: name}, lambda block: block.unique()))
     ids = as_ids(cells[name], table).drop_nulls().unique()
-    return Catalogue(Ids(ids, table), pl.DataFrame({name: ids}), name, name)
+    return ItemTable(Ids(ids, table), pl.DataFrame({name: ids}), name, name)
 
 
 def _links(
-    file: Source, everyone: Users, kept: Users, options: TableOptions, ledger: Ledger
+    file: Source, everyone: Users, kept: Users, options: TableOptions, attrition: Attrition
 ) -> sparse.csr_array:
     ends = np.stack(read_edges(file, everyone.ids, options.edge_columns))
-    ledger.read("links", ends.shape[1])
+    attrition.read("links", ends.shape[1])
     if len(kept.ids) < len(everyone.ids):
         ends = kept.ids.rows(everyone.ids.ids, file)[ends]
         ends = ends[:, (ends >= 0).all(axis=0)]
-        ledger.keep("links", "user dropped", ends.shape[1])
+        attrition.keep("links", "user dropped", ends.shape[1])
     links = undirected(ends[0], ends[1], n_users=len(kept.ids))
-    ledger.keep("links", "repeat, mirror or self-link", (links.nnz - len(kept.ids)) // 2)
+    attrition.keep("links", "repeat, mirror or self-link", (links.nnz - len(kept.ids)) // 2)
     return links
 
 

@@ -14,8 +14,7 @@ from torch import Tensor
 
 from gnnfair.errors import require
 from gnnfair.graph import Graph
-from gnnfair.graph.adjacency import incidence
-from gnnfair.graph.capping import capped
+from gnnfair.graph.adjacency import capped, incidence
 from gnnfair.models.ops import SparseRows, beside, extend, on_host
 
 USER, ITEM = 0, 1

@@ -1,4 +1,4 @@
-"""Keeping what is derived from a graph's arrays from one run to the next."""
+"""Caching what is derived from a graph's arrays from one run to the next."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,8 +13,8 @@ _store: ContextVar[dict[Any, Any] | None] = ContextVar("derived", default=None)
 
 
 @contextmanager
-def keeping_in(store: dict[Any, Any]) -> Iterator[None]:
-    """For runs on one graph that nobody changes. Elsewhere a caller may, so nothing is kept."""
+def caching_in(store: dict[Any, Any]) -> Iterator[None]:
+    """For runs on one graph that nobody changes. Elsewhere a caller may, so nothing is cached."""
     token = _store.set(store)
     try:
         yield
@@ -22,7 +22,7 @@ def keeping_in(store: dict[Any, Any]) -> Iterator[None]:
         _store.reset(token)
 
 
-def kept(derive: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
+def cached(derive: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
     @wraps(derive)
     def recall(graph: Graph) -> Result:
         store = _store.get()

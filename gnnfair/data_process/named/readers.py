@@ -1,4 +1,4 @@
-"""MovieLens 100K and 1M: a rating is a click, and a film's category is its set of genres."""
+"""Reading each data set from its publisher's files."""
 
 import csv
 import io
@@ -6,13 +6,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.data_process.edges import read_edges
 from gnnfair.data_process.files import File
 from gnnfair.data_process.named.catalogue import DataSet
 from gnnfair.data_process.recipes import own_tables
 from gnnfair.data_process.recipes.options import TableOptions
+from gnnfair.data_process.tables import open_table
 from gnnfair.data_process.tables.values import require_numbers
+from gnnfair.data_process.users import read_users
 from gnnfair.errors import require
-from gnnfair.graph import Graph, UsualTask
+from gnnfair.graph import Graph, UsualTask, undirected
 
 # The order of the flags in u.item.
 _GENRES = [
@@ -30,9 +37,52 @@ _LAYOUTS = {
     "movies.dat": ("::", ["item", "title", "genres"]),
     "ratings.dat": ("::", ["user", "item", "rating", "time"]),
 }
+_CREDIT_SIMILARITY = 0.7
 
 
-def read(data_set: DataSet, files: Mapping[str, File]) -> Graph:
+def read_linked_table(data_set: DataSet, files: Mapping[str, File]) -> Graph:
+    """Read a table of users' numbers and the links between them, as NBA, Pokec and German have."""
+    apart = [data_set.label, data_set.sens_attr, *data_set.left_out]
+    table = open_table(files["users"], apart)
+    users = read_users(table, data_set.user_id and table.column(data_set.user_id)).sorted()
+    values = users.values().rename(columns={table.column(name): name for name in apart})
+    for name in values.columns.difference(apart[1:]):
+        require_numbers(values[name], f"In {table}")
+    if data_set.unlabelled is not None:
+        label = values[data_set.label].astype("Int64")
+        values[data_set.label] = label.mask(label == data_set.unlabelled).clip(upper=1)
+    if "edges" in files:
+        ends = read_edges(files["edges"], users.ids)
+    else:
+        ends = _similar_rows(values.drop(columns=[data_set.label, *data_set.left_out]))
+    return Graph(
+        users=values[apart],
+        features=values.drop(columns=apart),
+        links=undirected(*ends, n_users=len(values)),
+        usual=UsualTask(
+            label=data_set.label,
+            sens_attr=(data_set.sens_attr,),
+            positive_class=data_set.bad_class,
+            positive_is="bad" if data_set.bad_class else None,
+        ),
+    )
+
+
+def _similar_rows(features: pd.DataFrame) -> tuple[NDArray, NDArray]:
+    """NIFTY's rule: link a row to those whose similarity, 1 / (1 + distance), is over 0.7 times its best."""
+    from scipy.spatial import KDTree
+
+    points = features.to_numpy(float)
+    tree = KDTree(points)
+    least = _CREDIT_SIMILARITY * (1 / (1 + tree.query(points, k=2)[0][:, 1]))
+    near = tree.query_ball_point(points, 1 / least - 1 + 1e-6)
+    sources, targets = np.repeat(np.arange(len(points)), list(map(len, near))), np.concatenate(near)
+    is_link = 1 / (1 + np.linalg.norm(points[sources] - points[targets], axis=1)) > least[sources]
+    return sources[is_link], targets[is_link]
+
+
+def read_movielens(data_set: DataSet, files: Mapping[str, File]) -> Graph:
+    """A rating is a click, and a film's category is its set of genres."""
     tables = {role: _with_header(file, *_LAYOUTS[data_set.files[role]]) for role, file in files.items()}
     options = TableOptions(user_id="user", item_id="item", category="genres", item_attr=("item",))
     graph = own_tables.build(tables, options).graph
