@@ -17,7 +17,8 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.fairness_speed import beside, header, row, seconds
 from gnnfair.evolution import evolve
 from gnnfair.sweeps.pareto import Request, Search
-from gnnfair.sweeps.search.memory import Memory
+from gnnfair.sweeps.runner import Runner
+from gnnfair.sweeps.search.searching import ScoreCache
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
 SAMPLES, REPEATS = 5, 9
@@ -32,14 +33,17 @@ def cpu_seconds(work):
 def searched(file, model):
     """Return the family, the seconds of each generation, and some generations' children."""
     request = Request.of(file, model, ADULT | {"seed": 100})
-    search, memory, ends = Search(request, request.load()), Memory(), {}
+    search, cache, ends = Search(request, request.load()), ScoreCache(), {}
     family, objectives = search.family, search.objectives
     list(
         evolve(family.variation, partial(family.scores, objectives=objectives), size=4, generations=2, seed=0)
     )
     ends[0] = time.process_time()
     search.run(
-        memory, None, keep=False, on_progress=lambda now: ends.setdefault(now.generation, time.process_time())
+        cache,
+        Runner(),
+        keep=False,
+        on_progress=lambda now: ends.setdefault(now.generation, time.process_time()),
     )
 
     broods = []
@@ -48,7 +52,7 @@ def searched(file, model):
         broods.append(genomes)
         if model == "fgp":
             return family.scores(genomes, objectives)
-        return np.array([memory.scores[tuple(genome)] for genome in genomes.tolist()])
+        return np.array([cache.scores[tuple(genome)] for genome in genomes.tolist()])
 
     list(evolve(family.variation, replayed, size=150, generations=search.generations, seed=search.seed))
     step = len(broods) // SAMPLES

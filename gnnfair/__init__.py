@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gnnfair.analysis.postprocessing import postprocess
     from gnnfair.analysis.reporting import make_report
     from gnnfair.analysis.scanning import scan
-    from gnnfair.sweeps.experiments import experiment
+    from gnnfair.sweeps.experiment import experiment
     from gnnfair.sweeps.pareto import pareto
     from gnnfair.sweeps.pareto_study import pareto_study
     from gnnfair.sweeps.syncing import sync
@@ -48,7 +48,7 @@ _HOMES = {
     "apply": "analysis.applying",
     "audit": "analysis.auditing",
     "describe": "training.description",
-    "experiment": "sweeps.experiments",
+    "experiment": "sweeps.experiment",
     "load": "training.data",
     "load_front": "training.fronts",
     "make_report": "analysis.reporting",

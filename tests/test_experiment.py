@@ -17,6 +17,7 @@ from scipy import stats
 import gnnfair
 from gnnfair import InputError
 from gnnfair.analysis.reopening import reopen
+from gnnfair.sweeps.experiment import _Jobs, read_study_config
 from tests.helpers import write_catgcn_files
 
 ROOT = Path(__file__).parent.parent
@@ -133,18 +134,16 @@ def test_the_files_keep_names_as_text(study):
 
 def test_running_it_again_repeats_nothing(study, config, monkeypatch):
     before = stamps(study.directory)
-    monkeypatch.setattr("gnnfair.sweeps.study_runs.open_pool", None)
+    monkeypatch.setattr("gnnfair.sweeps.runner.Pool", None)
     again = gnnfair.experiment(config, out=study.directory)
     assert stamps(study.directory) == before
     pd.testing.assert_frame_equal(again.table, study.table)
 
 
 def test_other_data_or_settings_are_not_taken_for_finished_runs(study, config, clicks):
-    from gnnfair.sweeps.experiments import read_study_config
-    from gnnfair.sweeps.study_runs import Agenda
-
     def missing(data=None, **options):
-        return len(Agenda(read_study_config(config, data, options)[0], study.directory / "runs").missing())
+        jobs = _Jobs(read_study_config(config, data, options)[0], study.directory, shares_disk=True)
+        return len({*jobs.trainings, *jobs.repairs} - stamps(study.directory).keys())
 
     assert [missing(), missing(seeds=4), missing(epochs=9), missing({"=1+1": clicks})] == [0, 4, 12, 12]
 

@@ -17,8 +17,8 @@ from gnnfair.config_files import read_options
 from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.sweeps.pareto_study import _requests
 from gnnfair.sweeps.search import tree_families
-from gnnfair.sweeps.search.memory import Memory
 from gnnfair.sweeps.search.problem import quarters
+from gnnfair.sweeps.search.searching import ScoreCache
 from tests.helpers import run_cli
 
 ROOT = Path(__file__).parent.parent
@@ -249,14 +249,11 @@ def test_a_study_is_its_searches_and_repeats_none(tmp_path, monkeypatch):
     study = gnnfair.pareto_study(config, tmp_path, out=out, jobs=1, on_search=lambda *done: told.append(done))
     assert (ran, told[-1]) == (["fgp", "fgp"], (4, 4))
     assert pd.read_csv(out / "results.csv")["method"].tolist() == ["dt", "fgp"]
-    for target, other in (
-        ("sweeps.pareto.version", lambda _: "99"),
-        ("sweeps.search.tree_families.ladder", lambda *_: [2]),
-    ):
-        ran.clear()
-        monkeypatch.setattr(f"gnnfair.{target}", other)
-        gnnfair.pareto_study(config, tmp_path, out=out, models=["dt"], jobs=1)
-        assert ran == ["dt", "dt"]
+    ran.clear()
+    gnnfair.pareto_study(config | {"max_depth": 2}, tmp_path, out=out, models=["dt"], jobs=1)
+    monkeypatch.setattr("gnnfair.sweeps.pareto.version", lambda _: "99")
+    gnnfair.pareto_study(config, tmp_path, out=out, models=["dt"], jobs=1)
+    assert ran == ["dt"] * 4
     monkeypatch.undo()
     fronts = [gnnfair.pareto(tmp_path / "loans.csv", model="fgp", **TASK | {"seed": seed}) for seed in (1, 2)]
     volumes = [front.facts["indicators"]["this"]["hypervolume"] for front in fronts]
@@ -265,7 +262,7 @@ def test_a_study_is_its_searches_and_repeats_none(tmp_path, monkeypatch):
 
 def test_the_thesis_config_names_400_searches():
     requests = list(_requests(read_options(ROOT / "configs/fair_trees.toml"), Path(), []))
-    assert len({(data, request.name, request.search.seed) for data, request in requests}) == 400
+    assert len({(data, request.name, request.search.seed) for data, _, request in requests}) == 400
 
 
 def test_a_stored_front_opens_and_a_damaged_one_is_refused(tmp_path):
@@ -285,11 +282,11 @@ def test_the_order_of_a_space_changes_nothing(tmp_path):
         gnnfair.pareto(loans(), space=given, **TASK) for given in (space, dict(reversed(space.items())))
     )
     pd.testing.assert_frame_equal(one.table, other.table)
-    memory = Memory(tmp_path / "scores", {"space": space})
+    memory = ScoreCache(tmp_path / "scores", {"space": space})
     memory.scores[0, 1] = np.zeros(2)
     memory.save()
     with pytest.raises(InputError, match="another space"):
-        Memory(tmp_path / "scores", {"space": dict(reversed(space.items()))})
+        ScoreCache(tmp_path / "scores", {"space": dict(reversed(space.items()))})
 
 
 def test_a_range_has_the_steps_of_its_settings_type():

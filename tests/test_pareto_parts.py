@@ -7,9 +7,9 @@ from sklearn import metrics
 from sklearn.model_selection import train_test_split
 
 from gnnfair import InputError, fairness
+from gnnfair.analysis.objectives import ERRORS, EvaluationSet, ModelScores, objective_names
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.sweeps.search import indicators
-from gnnfair.sweeps.search.objectives import ERRORS, Judge, Verdict, objective_names
 from gnnfair.sweeps.search.problem import quarters
 from gnnfair.sweeps.search.space import Space, read_space
 
@@ -19,8 +19,11 @@ def test_objectives_are_an_audits_gaps_and_scikit_learns_scores(n_classes, n_gro
     rng = np.random.default_rng(n_groups)
     labels, groups = rng.integers(n_classes, size=600), rng.integers(n_groups + 1, size=600)
     scores = rng.dirichlet(np.ones(n_classes), 600) * 0.8 + 0.2 * np.eye(n_classes)[labels]
-    guess, judge = scores.argmax(axis=1), Judge(labels, groups, [*range(n_classes)], [*range(n_groups)])
-    verdict = Verdict(judge, judge.confusion(guess), scores[:, judge.compared])
+    guess, evaluated = (
+        scores.argmax(axis=1),
+        EvaluationSet(labels, groups, [*range(n_classes)], [*range(n_groups)]),
+    )
+    scored = ModelScores(evaluated, evaluated.confusion(guess), scores[:, evaluated.compared])
     known = np.where(groups < n_groups, groups, np.nan)
     audit = fairness.audit(labels, guess, y_score=scores, sensitive=known, missing_groups="drop")
     for metric in metric_names():
@@ -28,9 +31,9 @@ def test_objectives_are_an_audits_gaps_and_scikit_learns_scores(n_classes, n_gro
         gap, *limits = (
             1 - np.array([found.gap, *found.interval]) if found.is_ratio else [found.gap, *found.interval]
         )
-        assert verdict.values([name]) == pytest.approx([gap])
-        assert verdict.interval(name) == pytest.approx(sorted(limits))
-    assert 1 - verdict.values(ERRORS) == pytest.approx(
+        assert scored.values([name]) == pytest.approx([gap])
+        assert scored.interval(name) == pytest.approx(sorted(limits))
+    assert 1 - scored.values(ERRORS) == pytest.approx(
         [
             metrics.recall_score(labels, guess, average=None).prod() ** (1 / n_classes),
             metrics.accuracy_score(labels, guess),
@@ -39,9 +42,9 @@ def test_objectives_are_an_audits_gaps_and_scikit_learns_scores(n_classes, n_gro
             metrics.roc_auc_score(labels, scores if n_classes > 2 else scores[:, 1], multi_class="ovr"),
         ]
     )
-    many, names = np.stack([verdict.confusion, judge.confusion(0 * guess)]), ["gmean_inv", "ppv_diff"]
-    together = Verdict(judge, many).values(names)
-    assert together[0] == pytest.approx(verdict.values(names))
+    many, names = np.stack([scored.confusion, evaluated.confusion(0 * guess)]), ["gmean_inv", "ppv_diff"]
+    together = ModelScores(evaluated, many).values(names)
+    assert together[0] == pytest.approx(scored.values(names))
     assert np.isnan(together[1, 1])
 
 

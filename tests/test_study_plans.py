@@ -14,8 +14,7 @@ from gnnfair.graph.cache import caching_in
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.report import markup
 from gnnfair.report.tables import table
-from gnnfair.sweeps.identity import run_names
-from gnnfair.sweeps.plan import plan_of
+from gnnfair.sweeps.plan import plan_of, run_names
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 
@@ -100,6 +99,20 @@ def test_runs_that_would_differ_never_share_a_name(clicks):
     twins = {str(base): {"model": type("Mine", (base,), {})} for base in (int, str)}
     with pytest.raises(InputError, match="classes of one name"):
         plan_of({"models": twins})
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("models = ['catgcn']", [True]),
+        ("models = ['catgcn', 'graphsage', 'dt']", [False, False, False]),
+        ("models = ['catgcn', 'graphsage']\nweight_balanced = true", [True, True]),
+        ("models = {catgcn = {}, graphsage.weight_balanced = true}", [True, True]),
+        ("models = {catgcn.weight_balanced = true, graphsage = {}}", [True, False]),
+    ],
+)
+def test_all_models_weigh_the_classes_alike_unless_the_config_says_otherwise(text, expected):
+    assert [one.config().settings.weight_balanced for one in rows(text).values()] == expected
 
 
 def test_yaml_as_people_write_it(tmp_path):

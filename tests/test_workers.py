@@ -1,15 +1,39 @@
 import os
 import socket
+import subprocess
+import sys
 import time
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from gnnfair import InputError
 from gnnfair.errors import warn
+from gnnfair.graph.memory import explaining_memory
+from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.workers import local
-from gnnfair.sweeps.workers.jobs import Failure
-from gnnfair.sweeps.workers.options import Placement
-from gnnfair.sweeps.workers.pool import open_pool
+from gnnfair.sweeps.workers.pool import Failure, Resources
+
+GB = 1 << 30
+
+
+def results(runner, work, jobs):
+    store = {}
+    failures = {key: failure for key, failure in runner.run(work, dict(enumerate(jobs)), store) if failure}
+    return [(store | failures)[position] for position in range(len(jobs))]
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """Stands in for a machine of 16 cores, with the free gigabytes of each GPU."""
+
+    def have(*free):
+        monkeypatch.setattr(local, "_free_gpu_memory", lambda device: [size * GB for size in free])
+        monkeypatch.setattr(local, "cpu_count", lambda: 16)
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=100 * GB))
+
+    return have
 
 
 def behaving():
@@ -28,21 +52,21 @@ def behaving():
 
 
 @pytest.fixture(params=["local", "ray"])
-def placement(request):
+def resources(request):
     is_local = request.param == "local"
-    return Placement(jobs=2) if is_local else Placement(cluster=request.getfixturevalue("cluster").address)
+    return Resources(jobs=2) if is_local else Resources(cluster=request.getfixturevalue("cluster").address)
 
 
-def test_workers_keep_their_data_and_outlive_failures(placement, notes):
+def test_workers_keep_their_data_and_outlive_failures(resources, notes):
     data = {"seen": 0}
-    with open_pool(placement, most=9, use_gpus=False) as pool:
-        found = dict(pool.map(behaving(), [(data, item) for item in range(1, 7)]))
-        mixed = dict(pool.map(behaving(), [(data, item) for item in (0, "die", "refuse", 4)]))
+    with Runner(resources, most=9) as runner:
+        found = results(runner, behaving(), [(data, item) for item in range(1, 7)])
+        mixed = results(runner, behaving(), [(data, item) for item in (0, "die", "refuse", 4)])
     assert [found[position][0] for position in range(6)] == [1 / item for item in range(1, 7)]
-    for worker in {result[1] for result in found.values()}:
-        counts = sorted(result[2] for result in found.values() if result[1] == worker)
+    for worker in {result[1] for result in found}:
+        counts = sorted(result[2] for result in found if result[1] == worker)
         assert counts == list(range(1, len(counts) + 1))
-    assert {result[3] for result in found.values()} == {"1"}
+    assert {result[3] for result in found} == {"1"}
     assert "ZeroDivisionError" in mixed[0].trace
     assert "died 3 times" in mixed[1].message
     assert mixed[2] == Failure("bad input")
@@ -56,34 +80,84 @@ def test_a_worker_that_holds_much_data_is_not_replaced():
         time.sleep(0.55)  # the executor looks at a worker's memory once a second
         return len(data)
 
-    with open_pool(Placement(), most=1, use_gpus=False) as pool:
-        assert [result for _, result in pool.map(grow, [([], None)] * 3)] == [1, 2, 3]
+    with Runner(Resources()) as runner:
+        assert results(runner, grow, [([], None)] * 3) == [1, 2, 3]
 
 
-def test_each_local_worker_sees_one_of_the_visible_gpus(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
-    monkeypatch.setattr(local, "_Process", lambda environment: environment["CUDA_VISIBLE_DEVICES"])
-    with local.workers(Placement(), use_gpus=True) as (start, room):
-        assert [start(number) for number in range(3)] == ["5", "3", "5"]
-        assert room <= 2
+def test_a_runner_does_only_what_its_store_lacks():
+    store = {"a": "kept"}
+    ended = dict(Runner().run(divmod, {"a": (1, 1), "b": (7, 2), "c": (1, 0)}, store))
+    assert store == {"a": "kept", "b": (3, 1)}
+    assert (list(ended), ended["b"]) == (["b", "c"], None)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        list(Runner().run_all(divmod, {"c": (1, 0)}, store))
+
+
+@pytest.mark.parametrize(
+    ("device", "free", "expected"),
+    [
+        ("auto", (5, 7), ["3", "5", "3", "5", "3"]),
+        ("cuda", (80, 0), ["5"] * 8),
+        ("auto", (80, 80), ["5", "3"] * 8),
+        ("auto", (0, 1), ["3"]),
+        ("cuda:1", (80, 4), [None, None]),  # they see both cards, so that the second is still number 1
+    ],
+)
+def test_workers_share_the_gpus_by_their_free_memory(device, free, expected, cards, monkeypatch):
+    cards(*free)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, 3")
+    monkeypatch.setattr(local, "_Process", lambda environment, _: environment.get("CUDA_VISIBLE_DEVICES"))
+    with local.workers(Resources(), device) as (start, room):
+        assert [start(number) for number in range(room)] == expected
+    with local.workers(Resources(threads=16), device) as (_, room):
+        assert room == 1
+
+
+def test_a_gpu_that_is_not_there_is_refused_before_any_run(cards):
+    cards(80)
+    with pytest.raises(InputError, match="no GPU 1"):
+        results(Runner(Resources(), device="cuda:1"), max, [(1, 2)])
+
+
+def test_the_gpus_are_counted_in_another_process():
+    code = "from gnnfair.sweeps.workers import local; import sys; local._free_gpu_memory('cuda')"
+    subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_a_job_that_ran_out_of_memory_beside_others_runs_again_alone(cards):
+    def allocate(parent, size):
+        others = [
+            one for one in psutil.Process(parent).children() if "LokyProcess" in " ".join(one.cmdline())
+        ]
+        with explaining_memory("Lower --batch-size."):
+            if size == "huge" or (size == "large" and len(others) > 1):
+                raise RuntimeError("CUDA out of memory.")
+        return size, len(others)
+
+    cards(4)
+    with Runner(Resources(), device="cuda", most=9) as runner:
+        large, small, huge = results(
+            runner, allocate, [(os.getpid(), size) for size in ("large", "small", "huge")]
+        )
+    assert (large, small) == (("large", 1), ("small", 2))
+    assert "The GPU ran out of memory. Lower --batch-size." in huge.message
 
 
 def test_a_cluster_with_gpus_gives_each_worker_one(cluster):
     node = cluster.add_node(num_cpus=3, num_gpus=2)  # Ray takes the count on trust
     try:
-        with open_pool(Placement(cluster=cluster.address), most=9, use_gpus=True) as pool:
-            seen = dict(pool.map(lambda *_: os.environ["CUDA_VISIBLE_DEVICES"], [(None, None)] * 4))
+        with Runner(Resources(cluster=cluster.address), most=9, device="auto") as runner:
+            seen = results(runner, lambda *_: os.environ["CUDA_VISIBLE_DEVICES"], [(None, None)] * 4)
     finally:
         cluster.remove_node(node, allow_graceful=False)
-    assert pool.size == 2
-    assert set(seen.values()) <= {"0", "1"}
+    assert runner.pool.size == 2
+    assert set(seen) <= {"0", "1"}
 
 
 def test_a_cluster_that_is_down_is_refused():
     pytest.importorskip("ray")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        placement = Placement(cluster=f"127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(InputError, match="Cannot join"), open_pool(placement, most=1, use_gpus=False):
-            pass
+        resources = Resources(cluster=f"127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(InputError, match="Cannot join"):
+            results(Runner(resources), max, [(1, 2)])

@@ -23,7 +23,10 @@ _FACTS = [
 
 
 def open_study(folder: Path) -> Study:
-    record = read_record(folder)
+    return summarise_study(read_record(folder), folder, {})
+
+
+def summarise_study(record: Record, folder: Path, own_metrics: dict[str, Any]) -> Study:
     runs = run_figures(record, folder)
     return Study(record, summarise(record, runs), compare(record, runs), runs, folder)
 

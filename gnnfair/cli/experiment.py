@@ -13,7 +13,7 @@ from gnnfair.config import RUNS
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
-    from gnnfair.sweeps.experiments import OnRun
+    from gnnfair.sweeps.experiment import OnRun
     from gnnfair.sweeps.plan import Plan
 
 SOME_FAILED = 1
@@ -48,13 +48,13 @@ def experiment(
     seeds
         Use this many seeds, from 0, in place of the config's.
     jobs
-        How many workers run at once; by default one for each GPU or, without any, for each core.
+        How many workers run at once; by default as many as the cores and the memory allow.
     threads
         Threads for each worker; by default 1.
     cluster
         Run on the Ray cluster at HOST:PORT, or at auto on one of its nodes.
     device
-        cpu keeps the runs off the GPUs.
+        cpu, or cuda:N for one card. By default the runs spread over all GPUs.
     download
         Fetch named data sets that are not in the cache.
     dry_run
@@ -66,22 +66,20 @@ def experiment(
 
     from gnnfair.report import studies
     from gnnfair.runs.record import to_json
-    from gnnfair.sweeps import experiments
+    from gnnfair.sweeps.experiment import experiment, read_study_config
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}
     options = {"seeds": seeds, "device": device, "download": download or None}
     options |= {"jobs": jobs, "threads": threads, "cluster": cluster} | _changed(tracking)
     if dry_run:
-        rows = _rows(experiments.read_study_config(config, chosen, options)[0])
+        rows = _rows(read_study_config(config, chosen, options)[0])
         lines = (
             f"{row['data']}: {row['name']}, {len(row['seeds'])} seeds\n  {row['options']}\n" for row in rows
         )
         sys.stdout.write(to_json(rows) if json else "".join(lines))
         return
     with redirect_stdout(sys.stderr), _progress() as show:
-        study = experiments.experiment(
-            config, out=out or RUNS / config.stem, data=chosen, on_run=show, **options
-        )
+        study = experiment(config, out=out or RUNS / config.stem, data=chosen, on_run=show, **options)
     if json:
         sys.stdout.write(to_json(study.to_dict()))
     else:

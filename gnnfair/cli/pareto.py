@@ -44,6 +44,7 @@ def pareto(
     jobs: int | None = None,
     threads: int | None = None,
     cluster: str | None = None,
+    device: str | None = None,
     download: Switch = False,
     json: Switch = False,
     **settings: Annotated[list[str], Parameter(show=False)],
@@ -97,11 +98,13 @@ def pareto(
     study
         A config of many searches: models on tables, over seeds. --model keeps only some of its models.
     jobs
-        How many workers run at once; by default one for each GPU or core, and none for single trees.
+        How many workers run at once; by default as many as fit, and none for single trees.
     threads
         Threads for each worker.
     cluster
         Run on the Ray cluster at HOST:PORT, or at auto on one of its nodes.
+    device
+        cpu, or cuda:N for one card. By default a network's runs spread over all GPUs.
     download
         Fetch a named data set that is not in the cache.
     json
@@ -138,8 +141,7 @@ Show = Callable[[int, int, str], None]
 def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show) -> tuple[Any, Any, Any]:
     from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
-    from gnnfair.sweeps.pareto import Request, find_front
-    from gnnfair.sweeps.search.options import DEFAULT_MODEL
+    from gnnfair.sweeps.pareto import DEFAULT_MODEL, Request, find_front
     from gnnfair.sweeps.search.space import read_value
 
     chosen = options.pop("model", DEFAULT_MODEL)
@@ -171,7 +173,7 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
 
 
 def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.report.front_studies import comparison_summary
+    from gnnfair.report.fronts import comparison_summary
     from gnnfair.sweeps.pareto_study import pareto_study
 
     folder, models, out = (
@@ -179,7 +181,7 @@ def _study(config: Path, options: dict[str, Any], show: Show) -> tuple[Any, Any,
         options.pop("model", ()),
         options.pop("out", RUNS / config.stem),
     )
-    others = [flag(name) for name in options if name not in ("jobs", "threads", "cluster")]
+    others = [flag(name) for name in options if name not in ("jobs", "threads", "cluster", "device")]
     require(not others, f"With --study, {listing(others)} belongs in the config.")
     comparison = pareto_study(
         config,

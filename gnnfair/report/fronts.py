@@ -12,7 +12,7 @@ from gnnfair.errors import listing
 from gnnfair.report import style
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
-from gnnfair.runs.fronts import NUMBER, UNBOUNDED, USUAL, VAL, StoredFront
+from gnnfair.runs.fronts import NUMBER, UNBOUNDED, USUAL, VAL, FrontStudy, StoredFront
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +28,10 @@ INDICATORS = (
     "coverage",
 )
 _ALONE = ("hypervolume", "spacing", "maximum_spread", "error_ratio", "gd")  # the rest need a second front
+_AVERAGE = (
+    "The average front pairs quantiles of all the seeds' points, so its ends are the luckiest seed's. "
+    "The mean over seeds is what one search can be expected to give."
+)
 
 
 def findings(front: StoredFront) -> Iterator[Sentence]:
@@ -177,3 +181,34 @@ def _history(history: pd.DataFrame) -> "Figure":
     axes = style.new_axes("generation", "hypervolume on validation rows", left=0.8)
     axes.plot(history["generation"], history["val_hypervolume"], color=style.COLOURS[0], marker=".")
     return style.figure_of(axes)
+
+
+def comparison_summary(comparison: FrontStudy) -> Iterator[Sentence | Table]:
+    columns = {
+        "data": "data",
+        "method": "method",
+        "average_front_hypervolume": "average front",
+        "hypervolume_mean": "mean over seeds",
+        "hypervolume_sd": "sd",
+    }
+    yield text("Hypervolume on the test rows", "bold")
+    rows = comparison.results[list(columns)].itertuples(index=False)
+    yield table(list(columns.values()), ([*row[:2], *map(precise, row[2:])] for row in rows), words=(0, 1))
+    yield text(_AVERAGE, "dim")
+    yield from rescaled(comparison.objectives)
+
+
+def comparison_page(comparison: FrontStudy) -> Page:
+    error, gap = (f"{name}, as x / (1 + x)" if name in UNBOUNDED else name for name in comparison.objectives)
+    plots = [
+        Plot(data, partial(scatter, fronts, error, gap, tuple(fronts), None), data)
+        for data, fronts in comparison.average_fronts.items()
+    ]
+    results = comparison.results[["data", "method", *(f"average_front_{name}" for name in INDICATORS)]]
+    found = table(["data", "method", *INDICATORS], map(list, results.itertuples(index=False)), words=(0, 1))
+    sections = [
+        Section("Results", comparison_summary(comparison)),
+        Section("Average fronts", plots),
+        Section("Indicators of the average fronts", [found]),
+    ]
+    return Page("Pareto fronts compared", [], sections)

@@ -100,13 +100,8 @@ class StoredFront(Reported):
         write_table(self.table, folder / TABLE)
         write_table(self.history, folder / HISTORY)
         write_table(self._split_table(), folder / SPLIT)
-        for number in range(len(self.files)):
-            self.write_model(number, folder / MODELS / str(number))
-
-    def write_model(self, number: int, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        for name, content in self.files[number].items():
-            (folder / Path(name).name).write_bytes(content)
+        for number, files in enumerate(self.files):
+            write_files(files, folder / MODELS / str(number))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -132,6 +127,12 @@ def require_bound(max_gap: object, objectives: "list[str] | tuple[str, ...]") ->
         isinstance(max_gap, Real) and float(max_gap) >= 0, f"--max-gap must be 0 or more, not {max_gap!r}."
     )
     require(set(objectives) - set(ERRORS), "--max-gap needs a gap among the objectives.")
+
+
+def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / Path(name).name).write_bytes(content)
 
 
 def strict(content: Any) -> Any:

@@ -1,7 +1,7 @@
 """The data, models, mitigations and seeds of a study, in each way that a config may list them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, get_args
 
@@ -11,6 +11,7 @@ from gnnfair.checked import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import canonical_name
+from gnnfair.runs.studies import metric_named
 from gnnfair.training.mitigation.options import Method
 
 POSTPROCESS = "postprocess"
@@ -81,6 +82,13 @@ def mitigation_axis(given: Any) -> Axis:
             f"mitigations.{name} would run {'+'.join(sorted(methods)) or 'none'}. Name it so.",
         )
     return axis
+
+
+def metrics_of(given: Any) -> tuple[list[str], dict[str, Callable[..., float]]]:
+    """Return the metrics' names, and the functions of those that are the user's own."""
+    names = list(dict.fromkeys(map(metric_named, as_list(given))))
+    require(names, "metrics is empty.")
+    return names, {}
 
 
 def seeds_of(given: Any) -> list[int]:

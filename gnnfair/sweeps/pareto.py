@@ -12,8 +12,9 @@ from typing import Any, get_type_hints
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import bounded, objective_names
 from gnnfair.analysis.pages import REPORT
-from gnnfair.checked import flag, option_name
+from gnnfair.checked import Checked, flag, option_name
 from gnnfair.config import names_of, take
 from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, listing, require, warn
@@ -24,19 +25,16 @@ from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.report import fronts as reports
 from gnnfair.runs.directory import claim, require_free, run_name
-from gnnfair.runs.fronts import FORMAT, VAL, StoredFront, require_bound, strict
+from gnnfair.runs.fronts import FORMAT, USUAL, VAL, StoredFront, require_bound, strict
 from gnnfair.runs.results import require_direction_fits, require_free_names
 from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
+from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search import indicators, tree_families
 from gnnfair.sweeps.search.families import Family
-from gnnfair.sweeps.search.memory import Memory
-from gnnfair.sweeps.search.objectives import bounded, objective_names
-from gnnfair.sweeps.search.options import DEFAULT_MODEL, SearchOptions
 from gnnfair.sweeps.search.problem import Problem
-from gnnfair.sweeps.search.searching import Outcome, Progress, search
+from gnnfair.sweeps.search.searching import Outcome, Progress, ScoreCache, search
 from gnnfair.sweeps.search.space import read_space
-from gnnfair.sweeps.workers.options import Placement
-from gnnfair.sweeps.workers.pool import Pool, open_pool
+from gnnfair.sweeps.workers.pool import Resources
 from gnnfair.training.columns import with_usual_task
 from gnnfair.training.data import graph_for, split_data
 from gnnfair.training.fronts import Front, load_front
@@ -44,6 +42,34 @@ from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
 OnProgress = Callable[[Progress], object]
+
+DEFAULT_MODEL = "fdt"
+# Population and generations, by what one model costs.
+_BUDGETS = {"dt": (150, 50), "fdt": (150, 50), "fgp": (150, 300), "flgbm": (40, 10)}
+_NETWORK_BUDGET = (12, 5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Checked):
+    objectives: tuple[str, ...] = USUAL
+    """What to minimise: gmean_inv, accuracy_inv, balanced_accuracy_inv, macro_f1_inv, auc_inv, fpr_diff,
+    or any metric of an audit."""
+    population: int | None = None
+    """Models in a generation: by default 150 trees, 40 ensembles or 12 networks."""
+    generations: int | None = None
+    """By default 50 of trees, 300 of prunings, 10 of ensembles or 5 of networks."""
+    seed: int = 42
+    """Sets the split and the search, whatever the number of workers."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("population", 2, 10_000)
+        self.require_range("generations", 1, 1_000_000)
+        self.require_range("seed", 0, 2**32 - 1)
+
+    def budget(self, model: str) -> tuple[int, int]:
+        population, generations = _BUDGETS.get(model, _NETWORK_BUDGET)
+        return self.population or population, self.generations or generations
 
 
 def pareto(
@@ -78,7 +104,7 @@ class Request:
     model: Any
     task: TaskOptions
     search: SearchOptions
-    placement: Placement
+    resources: Resources
     space: dict[str, list[Any]]
     options: dict[str, Any]
     """As they were given, less those of the search and the workers."""
@@ -90,15 +116,15 @@ class Request:
         data = options.pop("data", None) if data is None else data
         fractional = _fractional(model)
         space, id_column = read_space(options.pop("space", None) or {}, fractional), options.pop("id", None)
-        searching, placement = (
+        searching, resources = (
             SearchOptions(**take(SearchOptions, options)),
-            Placement(**take(Placement, options)),
+            Resources(**take(Resources, options)),
         )
         searching = replace(searching, objectives=objective_names(searching.objectives))
         options = {
             name: v
             for name, v in options.items()
-            if name not in names_of(SearchOptions) + names_of(Placement)
+            if name not in names_of(SearchOptions) + names_of(Resources)
         }
         both = [flag(name) for name in space if name in options]
         require(not both, f"{listing(both)} is both fixed and in --space.")
@@ -107,7 +133,7 @@ class Request:
             require(
                 "threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions."
             )
-            general = [*names_of(TaskOptions), *names_of(Source), "max_codes"]
+            general = [*names_of(TaskOptions), *names_of(Source), *names_of(Hardware), "max_codes"]
             space |= read_space(
                 {name: value for name, value in options.items() if name not in general}, fractional
             )
@@ -119,11 +145,22 @@ class Request:
         )
         # Genes are positional, so the order in which settings are named must not matter.
         space = dict(sorted(space.items()))
-        return cls(data, model, task, searching, placement, space, options, id_column)
+        return cls(data, model, task, searching, resources, space, options, id_column)
 
     @property
     def name(self) -> str:
         return canonical_name(self.model)
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.name in TREES else Hardware(**take(Hardware, self.options)).requested
+
+    def identity(self) -> dict[str, Any]:
+        """Return all that decides the search's result, but for the data and the threads."""
+        elsewhere = {*names_of(Source), "device", "gpu"}
+        options = {name: value for name, value in sorted(self.options.items()) if name not in elsewhere}
+        searched = {"model": self.name, "options": options, "space": self.space, "id": self.id}
+        return searched | asdict(self.search) | {"version": version("gnnfair")}
 
     def with_train_ratio(self, ratio: float) -> "Request":
         task = replace(self.task, train_ratio=ratio)
@@ -171,7 +208,7 @@ class Search:
         self.family = self._family()
 
     def run(
-        self, memory: Memory, pool: Pool | None, *, keep: bool, on_progress: OnProgress | None = None
+        self, cache: ScoreCache, runner: Runner, *, keep: bool, on_progress: OnProgress | None = None
     ) -> Outcome:
         return search(
             self.family,
@@ -179,8 +216,8 @@ class Search:
             population=self.population,
             generations=self.generations,
             seed=self.seed,
-            memory=memory,
-            pool=pool,
+            cache=cache,
+            runner=runner,
             keep=keep,
             on_progress=on_progress,
         )
@@ -191,7 +228,11 @@ class Search:
 
     def facts(self) -> dict[str, Any]:
         """Return the search's identity: all that a model's scores depend on."""
-        task, judge, features = self.problem.task, self.problem.judges["test"], self.problem.features
+        task, evaluated, features = (
+            self.problem.task,
+            self.problem.evaluation_sets["test"],
+            self.problem.features,
+        )
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
         given = (self._tree_options() if self.request.name in TREES else self.request.options).items()
         options = {name: value for name, value in sorted(given) if name not in names_of(Source)}
@@ -200,10 +241,10 @@ class Search:
             "model": self.request.name,
             "data": self.loaded.digest,
             "label": task.label,
-            "classes": judge.classes,
-            "positive_class": None if task.positive is None else judge.classes[1],
+            "classes": evaluated.classes,
+            "positive_class": None if task.positive is None else evaluated.classes[1],
             "sens_attr": list(task.sensitive),
-            "groups": list(map(name_of, judge.group_names)),
+            "groups": list(map(name_of, evaluated.group_names)),
             "id": self.loaded.id,
             "features": list(features),
             "categories": [name for name in features if not pd.api.types.is_numeric_dtype(features[name])],
@@ -216,7 +257,7 @@ class Search:
             "seed": self.seed,
             "options": options | asdict(self.task),
             "space": dict(getattr(self.family.variation, "values", self.request.space)),
-            "threads": self.request.placement.threads,
+            "threads": self.request.resources.threads,
             "version": version("gnnfair"),
         }
 
@@ -243,7 +284,7 @@ class Search:
                 request.space,
                 **self._tree_options(),
                 seed=self.seed,
-                threads=request.placement.threads,
+                threads=request.resources.threads,
             )
         if name in TREES:
             return tree_families.Grown(
@@ -265,14 +306,13 @@ class Search:
             in_memory=self.loaded.is_table or in_memory is not None,
         )
 
-    def workers(self) -> Any:
-        """Open the pool, unless this process does as well. Networks always get one, for its fixed threads."""
-        placement, family = self.request.placement, self.family
-        is_wanted = placement.cluster or (placement.jobs > 1 if placement.jobs else family.has_workers)
+    def runner(self) -> Runner:
+        """Use workers, unless this process does as well. Networks always do, for their fixed threads."""
+        resources, family = self.request.resources, self.family
+        is_wanted = resources.cluster or (resources.jobs > 1 if resources.jobs else family.has_workers)
         if isinstance(family, tree_families.Pruned) or not (is_wanted or family.uses_gpus):
-            return nullcontext()
-        on_cpu = Hardware(**take(Hardware, self.request.options)).requested == "cpu"
-        return open_pool(placement, most=self.population, use_gpus=family.uses_gpus and not on_cpu)
+            return Runner()
+        return Runner(resources, device=self.request.device, most=self.population)
 
 
 def find_front(
@@ -303,9 +343,9 @@ def find_front(
         require_comparable(identity, other.facts, name)
     place = out or (under and under / f"front-{run_name(identity)}")
     with claim(place, numbered=out is None) if place else nullcontext() as workspace:
-        memory = Memory(workspace.checkpoint if workspace else None, identity)
-        with job.workers() as pool:
-            outcome = job.run(memory, pool, keep=True, on_progress=on_progress)
+        cache = ScoreCache(workspace.checkpoint if workspace else None, identity)
+        with job.runner() as runner:
+            outcome = job.run(cache, runner, keep=True, on_progress=on_progress)
         facts = identity | {
             "source": job.loaded.graph.name,
             **job.budget,

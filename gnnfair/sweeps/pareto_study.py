@@ -1,10 +1,10 @@
 """Many searches from one config: models on tables, over seeds."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -14,23 +14,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import bounded
 from gnnfair.analysis.pages import REPORT
-from gnnfair.checked import option_name
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.registry import canonical_name, settings_class
-from gnnfair.report.front_studies import comparison_page
+from gnnfair.report.fronts import comparison_page
 from gnnfair.runs.directory import replace_file, replace_text, run_name
 from gnnfair.runs.fronts import FORMAT, FrontStudy, strict
 from gnnfair.runs.record import to_json
 from gnnfair.runs.table_files import write_table
+from gnnfair.sweeps.axes import Axis, model_axis, named_options, seeds_of
 from gnnfair.sweeps.pareto import Loaded, Request, Search
+from gnnfair.sweeps.runner import Runner, study_folder
 from gnnfair.sweeps.search import indicators
-from gnnfair.sweeps.search.memory import Memory
-from gnnfair.sweeps.search.objectives import bounded
-from gnnfair.sweeps.search.spreading import spread
-from gnnfair.sweeps.workers.options import Placement
-from gnnfair.sweeps.workers.pool import open_pool
+from gnnfair.sweeps.search.searching import ScoreCache
+from gnnfair.sweeps.workers.pool import Resources
+
+log = logging.getLogger(__name__)
 
 _SEARCHES = "searches"
 
@@ -41,110 +42,154 @@ def pareto_study(
     *,
     out: str | os.PathLike[str],
     models: Collection[str] = (),
+    jobs: int | None = None,
+    threads: int = 1,
+    cluster: str | None = None,
+    device: str | None = None,
     on_search: Callable[[int, int], object] | None = None,
-    **placement: Any,
 ) -> FrontStudy:
-    """Search each model of a config on each of its data, whose files are in `folder`, with each seed.
+    """Search each model of a config on each of its data sets with each seed, and compare the fronts.
 
-    `models` keeps only those. Searches that `out` already holds are not repeated.
+    Parameters
+    ----------
+    config
+        A TOML, YAML or JSON file, or its content, with `seeds`, `models` and `data`.
+    folder
+        Where the data's files are.
+    out
+        The study's folder. Searches that it already holds are not repeated.
+    models
+        Only these of the config's models.
+    jobs, threads, cluster, device
+        As in `experiment`. A worker runs one whole search at a time.
+    on_search
+        Called with how many searches have ended, and how many there are.
+
+    Returns
+    -------
+    FrontStudy
+        Its `results` have a row for each data set and model, and `points` one for each model of each
+        front. If a search fails, the others are still run and kept, and then its error is raised.
+
+    Examples
+    --------
+    >>> import tempfile, gnnfair
+    >>> config = {"seeds": 2, "population": 4, "generations": 2, "models": {"dt": {}, "fdt": {}}}
+    >>> config["data"] = {"demo": {"data": gnnfair.load("synthetic")}}
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     study = gnnfair.pareto_study(config, out=out, jobs=1)
+    >>> study.results[["data", "method", "seeds"]]
+       data method  seeds
+    0  demo     dt      2
+    1  demo    fdt      2
     """
-    place, workers = Path(out).expanduser(), Placement(**placement)
-    require(
-        not place.exists() or (place / _SEARCHES).is_dir() or (place.is_dir() and not any(place.iterdir())),
-        f"{place} holds files that are no part of a study of fronts. Choose another --out.",
-    )
+    resources = Resources(jobs=jobs, threads=threads, cluster=cluster)
     given = config if isinstance(config, Mapping) else read_options(config)
-    planned, loaded = [], {}
-    for data, request in _requests(given, Path(folder).expanduser(), list(map(canonical_name, models))):
+    planned, loaded = {}, {}
+    for data, method, request in _requests(given, Path(folder).expanduser(), models, device):
         key = data, request.task, settings_class(request.model).prefers_items
         if key not in loaded:
             loaded[key] = request.load()
-        planned.append((loaded[key], (data, request)))
+        identity = request.identity() | {"model": method, "name": data, "data": loaded[key].digest}
+        name = f"{run_name(identity | {'threads': threads}, 16)}.json"
+        planned[name] = loaded[key], (data, method, request)
 
-    searches, tell = place / _SEARCHES, on_search or (lambda *_: None)
-    searches.mkdir(parents=True, exist_ok=True)
-    work, files = partial(_search, held={file.name for file in searches.iterdir()}), {}
-    tell(0, len(planned))
-    is_here = workers.jobs == 1 and not workers.cluster
-    with nullcontext() if is_here else open_pool(workers, most=len(planned), use_gpus=False) as pool:
-        for position, (name, content) in spread(work, planned, pool):
-            files[position] = searches / name
-            if content is not None:
-                replace_text(files[position], to_json(content))
-            tell(len(files), len(planned))
+    devices = {request.device for _, (_, _, request) in planned.values()} - {"cpu"}
+    require(len(devices) < 2, f"A study has one device, and this one names {listing(sorted(devices))}.")
+    is_here, tell, failures = jobs == 1 and not cluster, on_search or (lambda *_: None), []
+    with study_folder(out, _SEARCHES) as place:
+        searches = _Searches(place / _SEARCHES)
+        held = sum(name in searches for name in planned)
+        tell(held, len(planned))
+        on, most = min(devices, default="cpu"), len(planned) - held
+        with Runner(None if is_here else resources, device=on, most=most) as runner:
+            for ended, (_, failure) in enumerate(runner.run(_search, planned, searches), held + 1):
+                if failure:
+                    failures.append(failure)
+                    log.info("%s", failure.message)
+                tell(ended, len(planned))
+        if failures:
+            raise failures[0].error()
+        study = _compared(searches[name] for name in planned)
+        for name in ("results", "points", "coverage"):
+            replace_file(place / f"{name}.csv", partial(write_table, getattr(study, name)))
+        replace_text(place / REPORT, comparison_page(study).html())
+    return study
 
-    comparison = _compared(_read_search(files[position]) for position in sorted(files))
-    for name in ("results", "points", "coverage"):
-        table: pd.DataFrame = getattr(comparison, name)
-        replace_file(place / f"{name}.csv", partial(write_table, table))
-    replace_text(place / REPORT, comparison_page(comparison).html())
-    return comparison
+
+class _Searches:
+    """A JSON file for each finished search."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._folder = folder
+
+    def __contains__(self, name: str) -> bool:
+        return (self._folder / name).exists()
+
+    def __setitem__(self, name: str, content: dict[str, Any]) -> None:
+        replace_text(self._folder / name, to_json(content))
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        file = self._folder / name
+        try:
+            content = json.loads(file.read_bytes())
+            require(content["format"] == FORMAT, f"{file} has format {content['format']}. Upgrade gnnfair.")
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged. Delete it, and that search is repeated.") from error
+        return content
 
 
-def _requests(config: Mapping[str, Any], folder: Path, only: list[str]) -> Iterator[tuple[str, Request]]:
+def _requests(
+    config: Mapping[str, Any], folder: Path, only: Collection[str] = (), device: str | None = None
+) -> Iterator[tuple[str, str, Request]]:
     """A model's options replace those at the top, a data set's replace those, and its `models` come last."""
-    common = _section(config, "The config")
-    models, tables = _by_model(common.pop("models", None), "models"), common.pop("data", None)
-    seeds = common.pop("seeds", None)
-    require(isinstance(seeds, list) and seeds, "The config needs seeds, as a list such as [0, 1, 2].")
-    require(len(set(map(str, seeds))) == len(seeds), "The config's seeds repeat.")
+    common = named_options(config, "The config") | ({"device": device} if device else {})
     require(
-        isinstance(tables, Mapping) and tables and models, "The config needs [models.NAME] and [data.NAME]."
+        {"seeds", "models", "data"} <= common.keys(), "The config needs seeds, [models.NAME] and [data.NAME]."
     )
+    seeds, models, tables = seeds_of(common.pop("seeds")), _by_model(common.pop("models")), common.pop("data")
+    require(isinstance(tables, Mapping) and tables, "Give each of data a name, as in [data.NAME].")
+    only = list(map(canonical_name, only))
     require(set(only) <= set(models), f"--model: the config has only {listing(models)}.")
     objectives = set()
     for data, section in tables.items():
-        own = _section(section, f"data.{data}")
-        source, by_model = (
-            own.pop("file", f"{data}.csv"),
-            _by_model(own.pop("models", {}), f"data.{data}.models"),
-        )
+        own = named_options(section, f"data.{data}")
+        source = own.pop("data") if "data" in own else folder / own.pop("file", f"{data}.csv")
+        by_model = {canonical_name(name): table for name, table in own.pop("models", {}).items()}
         require(set(by_model) <= set(models), f"data.{data}.models may name only {listing(models)}.")
-        for model in only or models:
-            options = common | _section(models[model], f"models.{model}") | own
-            options |= _section(by_model.get(model, {}), f"data.{data}.models.{model}")
+        for method in only or models:
+            options = common | models[method] | own
+            options |= named_options(by_model.get(method, {}), f"data.{data}.models.{method}")
+            model = options.pop("model")
             for seed in seeds:
-                request = Request.of(folder / source, model, options | {"seed": seed})
+                request = Request.of(source, model, options | {"seed": seed})
                 objectives.add(request.search.objectives)
                 require(
                     len(objectives) == 1 and len(request.search.objectives) == 2,
                     "A study compares fronts in two objectives, the same for all.",
                 )
-                yield str(data), request
+                yield str(data), method, request
 
 
-def _section(content: Any, name: str) -> dict[str, Any]:
-    require(isinstance(content, Mapping), f"{name} must be a section of the config, with names and values.")
-    return {option_name(str(key)): value for key, value in content.items()}
+def _by_model(given: Any) -> Axis:
+    axis = model_axis(given)
+    models = {canonical_name(name): options for name, options in axis.items()}
+    require(len(models) == len(axis), "models names a model twice.")
+    return models
 
 
-def _by_model(content: Any, name: str) -> dict[str, Any]:
-    sections = {canonical_name(model): section for model, section in _section(content, name).items()}
-    require(len(sections) == len(content), f"{name} names a model twice.")
-    return sections
-
-
-def _search(
-    loaded: Loaded, job: tuple[str, Request], *, held: Collection[str]
-) -> tuple[str, dict[str, Any] | None]:
-    """Return the search's file name and, unless that is `held`, its content.
-
-    The name needs the space, which takes a whole tree to know. So it is found here, on a worker.
-    """
-    data, request = job
-    start = time.process_time()
+def _search(loaded: Loaded, job: tuple[str, str, Request]) -> dict[str, Any]:
+    (data, method, request), start = job, time.process_time()
     try:
         search = Search(request, loaded)
-        name = f"{run_name(search.facts() | search.budget | {'name': data}, 16)}.json"
-        if name in held:
-            return name, None
-        outcome = search.run(Memory(), None, keep=False)
+        outcome = search.run(ScoreCache(), Runner(), keep=False)
     except InputError as error:
-        raise InputError(f"{request.name} on {data}, seed {request.search.seed}: {error}") from error
-    return name, {
+        raise type(error)(f"{method} on {data}, seed {request.search.seed}: {error}") from error
+    return {
         "format": FORMAT,
         "data": data,
-        "method": request.name,
+        "method": method,
         "seed": search.seed,
         "objectives": search.objectives,
         "features": list(search.problem.features),
@@ -152,15 +197,6 @@ def _search(
         "cpu_seconds": time.process_time() - start,
         "front": strict(outcome.table.to_dict("records")),
     }
-
-
-def _read_search(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-        require(content["format"] == FORMAT, f"{file} has format {content['format']}. Upgrade gnnfair.")
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged. Delete it, and that search is repeated.") from error
-    return content
 
 
 def _compared(searches: Iterable[dict[str, Any]]) -> FrontStudy:

@@ -2,24 +2,30 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from typing import Any
 
 from gnnfair.config import DEFAULT_MODEL, Config, names_of, option_kinds
-from gnnfair.data_process.options import PATHS, SYNTHETIC
+from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.postprocessing import goal
+from gnnfair.graph import Graph
+from gnnfair.models.registry import TREES, canonical_name
 from gnnfair.names import find_name
+from gnnfair.runs.directory import run_name
 from gnnfair.runs.studies import USUAL_METRICS, Variant, metric_named
 from gnnfair.sweeps import axes
 from gnnfair.sweeps.axes import POSTPROCESS, Options, as_list, named_options
+from gnnfair.training.columns import with_usual_task
 from gnnfair.training.mitigation.options import Mitigation
-from gnnfair.training.options import Hardware
+from gnnfair.training.options import Hardware, TaskOptions
 
 USUAL_SEEDS, MAX_VARIANTS, MAX_RUNS = 10, 5_000, 100_000
+_DIGITS = 16  # two hashes that met would silently stand for each other
+_WEIGHTING = "weight_balanced"
 _TOP = "the top level"
 _AXES = ("data", "model", "mitigation")
 # Where each of these may stand, so that a row's name always says what was run.
@@ -54,6 +60,13 @@ class Plan:
     metrics: list[str]
     seeds: list[int]
     recipes: list[Recipe]
+    own_metrics: dict[str, Callable[..., float]]
+    """The functions behind those `metrics` that are the user's own."""
+
+    @property
+    def device(self) -> str:
+        networks = (one for one in self.recipes if canonical_name(one.model) not in TREES)
+        return next((one.config().hardware.requested for one in networks), "cpu")
 
 
 @dataclass(eq=False)
@@ -94,8 +107,7 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
     """`chosen_data` keeps only the data of these names, each at its new place unless that is None."""
     top = named_options(config, "The config")
     title = str(top.pop("title", "Study"))
-    metrics = list(dict.fromkeys(map(metric_named, as_list(top.pop("metrics", USUAL_METRICS)))))
-    require(metrics, "metrics is empty.")
+    metrics, own_metrics = axes.metrics_of(top.pop("metrics", USUAL_METRICS))
     if "seed" in top:
         top["seed"] = as_list(top["seed"])
     require(
@@ -120,8 +132,7 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
     for names in product(*entries):
         stack = [shared, *(of_axis[name] for of_axis, name in zip(layers, names, strict=True))]
         stack += [layer for wanted, layer in overrides if all(map(list.__contains__, wanted, names))]
-        made = list(_recipes(names, stack, places.get(names[0])))
-        recipes += made if names[0] in places else []
+        recipes += _recipes(names, stack, places.get(names[0]))
         require(len(recipes) <= MAX_VARIANTS, f"A study may have {MAX_VARIANTS:,} rows at most.")
     for layer in [
         shared,
@@ -131,8 +142,23 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         unused = (layer.fixed.keys() | layer.swept.keys()) - layer.used
         keys = f" Beside train's options it may have: {listing(_KEYS)}." * (layer is shared)
         require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.{keys}")
+    recipes = [one for one in _weighted_alike(recipes) if one.variant.data in places]
     require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
-    return Plan(title, metrics, seeds, _published_once(recipes))
+    return Plan(title, metrics, seeds, _published_once(recipes), own_metrics)
+
+
+def _weighted_alike(recipes: list[Recipe]) -> list[Recipe]:
+    """Where the models' class weights would differ, leave them off wherever the config does not ask for them.
+
+    Class weights alone can triple a gap, which would pass for a difference between the models.
+    """
+    weighted = [getattr(one.config().settings, _WEIGHTING, None) for one in recipes]
+    if not {True, False} <= set(weighted):
+        return recipes
+    return [
+        replace(one, options={_WEIGHTING: False} | one.options) if is_weighted else one
+        for one, is_weighted in zip(recipes, weighted, strict=True)
+    ]
 
 
 def _published_once(recipes: list[Recipe]) -> list[Recipe]:
@@ -225,3 +251,25 @@ def _checked(recipe: Recipe) -> Recipe:
         )
         raise InputError(f"{recipe.variant.name} on {recipe.variant.data}: {error}{hint}") from error
     return recipe
+
+
+def run_names(recipe: Recipe, seed: int, graph: Graph, digest: str) -> tuple[str, str | None]:
+    """Return the training's name, and that of the post-processing if one follows.
+
+    A name is a hash of all that decides the result, so equal runs are one.
+    """
+    config = recipe.config(seed=seed)
+    # The digest leaves out what the data says to predict and compare.
+    config = replace(config, task=with_usual_task(config.task, graph))
+    resolved, plain_task = config.to_dict(), asdict(TaskOptions())
+    # Not every option: a later release adds some, and would then repeat every run.
+    chosen = {name for name in recipe.options if name in resolved and name not in names_of(Source)}
+    chosen -= plain_task.keys()
+    chosen |= {name for name, value in plain_task.items() if resolved[name] != value}
+    identity = {name: resolved[name] for name in sorted(chosen)}
+    identity |= {"model": resolved["model"], "seed": seed, "data": digest, "fused": config.hardware.fused}
+    if recipe.repair is None:
+        return run_name(identity, _DIGITS), None
+    return run_name(identity, _DIGITS), run_name(
+        identity | {"repair": sorted(recipe.repair.items())}, _DIGITS
+    )

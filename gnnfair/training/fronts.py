@@ -14,7 +14,7 @@ from gnnfair.errors import require
 from gnnfair.models import trees
 from gnnfair.models.registry import TREES
 from gnnfair.runs.encoding import read_encoding
-from gnnfair.runs.fronts import MODELS, SETTINGS, StoredFront
+from gnnfair.runs.fronts import MODELS, SETTINGS, StoredFront, write_files
 from gnnfair.runs.results import scored
 from gnnfair.runs.trees import read_trees
 from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
@@ -102,5 +102,5 @@ class Front(StoredFront):
             yield self.directory / MODELS / str(number)
             return
         with TemporaryDirectory() as scratch:
-            self.write_model(number, Path(scratch) / "model")
+            write_files(self.files[number], Path(scratch) / "model")
             yield Path(scratch) / "model"

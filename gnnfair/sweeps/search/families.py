@@ -1,23 +1,21 @@
 """A family is all the models that one search may choose from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import ModelScores
 from gnnfair.evolution import Variation
-from gnnfair.sweeps.search.objectives import Verdict
 
 Choices = Mapping[str, list[Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    verdicts: dict[str, Verdict]
+    scores: dict[str, ModelScores]
     """By split."""
     settings: dict[str, Any]
     """What sets this model apart from the rest of its family."""
@@ -41,12 +39,5 @@ class Family:
         scores = np.full((len(genomes), len(objectives)), np.nan)
         for row, genome in zip(scores, genomes, strict=True):
             if fitted := self.fit(genome, ("val",)):
-                row[:] = fitted.verdicts["val"].values(objectives)
+                row[:] = fitted.scores["val"].values(objectives)
         return scores
-
-
-def written(write: Callable[[Path], Any]) -> tuple[Any, dict[str, bytes]]:
-    """Return what `write` does, and the files of the folder that it makes. A worker may share no disk."""
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch) / "model"
-        return write(folder), {file.name: file.read_bytes() for file in folder.iterdir()}

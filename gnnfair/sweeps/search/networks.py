@@ -7,14 +7,15 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import ModelScores
 from gnnfair.checked import flag
 from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import settings_class
 from gnnfair.models.settings import Settings
 from gnnfair.runs.record import Run
-from gnnfair.sweeps.search.families import Choices, Family, Fitted, written
-from gnnfair.sweeps.search.objectives import Verdict
+from gnnfair.sweeps.runner import written
+from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.mitigation.options import METRICS, READERS, Mitigation
@@ -49,7 +50,7 @@ class Networks(Family):
         in_memory: bool,
     ) -> None:
         self.model, self.graph, self.in_memory = model, problem.graph, in_memory
-        self.splits, self.judges = problem.task.splits, problem.judges
+        self.splits, self.evaluation_sets = problem.task.splits, problem.evaluation_sets
         known = [*names_of(settings_class(model)), *names_of(Mitigation), "threshold"]
         unknown = [flag(name) for name in given if name not in known or name == "seed"]
         require(not unknown, f"--space: this model has no setting {listing(unknown)} to vary.")
@@ -103,13 +104,17 @@ class Networks(Family):
         shown = {
             name: "+".join(map(str, v)) if isinstance(v, list | tuple) else v for name, v in settings.items()
         }
-        return Fitted({split: self._verdict(run, split) for split in splits}, shown, files)
+        return Fitted({split: self._scored(run, split) for split in splits}, shown, files)
 
-    def _verdict(self, run: Run, split: str) -> Verdict:
-        judge, rows = self.judges[split], run.predictions.iloc[self.splits[split]]
-        columns = ["score"] if len(judge.classes) == 2 else [f"score_{name}" for name in judge.classes]
-        predictions = rows["prediction"].map({name: code for code, name in enumerate(judge.classes)})
-        return Verdict(judge, judge.confusion(predictions.to_numpy(np.intp)), rows[columns].to_numpy(float))
+    def _scored(self, run: Run, split: str) -> ModelScores:
+        evaluated, rows = self.evaluation_sets[split], run.predictions.iloc[self.splits[split]]
+        columns = (
+            ["score"] if len(evaluated.classes) == 2 else [f"score_{name}" for name in evaluated.classes]
+        )
+        predictions = rows["prediction"].map({name: code for code, name in enumerate(evaluated.classes)})
+        return ModelScores(
+            evaluated, evaluated.confusion(predictions.to_numpy(np.intp)), rows[columns].to_numpy(float)
+        )
 
     def _config(self, settings: Mapping[str, Any]) -> Config:
         """A mitigation's strength is left out of the members that lack that mitigation."""

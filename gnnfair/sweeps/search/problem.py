@@ -1,4 +1,4 @@
-"""The rows of a search: who trains, who judges the search, and who is kept for the report."""
+"""The rows of a search: who trains, who validates, and who is kept for the report."""
 
 import math
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import EvaluationSet, ModelScores
 from gnnfair.errors import require, warn
 from gnnfair.fairness.inputs import encode_groups
 from gnnfair.graph import Graph
 from gnnfair.names import SPLITS
 from gnnfair.sweeps.search.leaks import leaking
-from gnnfair.sweeps.search.objectives import Judge, Verdict
 from gnnfair.training.columns import choose_features, named_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task, define_task
@@ -26,7 +26,7 @@ class Problem:
     features: dict[str, pd.Series]
     giveaways: list[str]
     """The columns that were left out because they give the label away."""
-    judges: dict[str, Judge]
+    evaluation_sets: dict[str, EvaluationSet]
     """By split. Of two classes the positive one is the second here, whatever its name."""
 
     @classmethod
@@ -39,19 +39,19 @@ class Problem:
         for name in giveaways:
             del features[name]
             warn(f"{name} gives {task.label} away, so it is no feature. --with-feature puts it back.")
-        return cls(graph, task, features, giveaways, _judges(task, options))
+        return cls(graph, task, features, giveaways, _evaluation_sets(task, options))
 
     def require_defined(self, objectives: tuple[str, ...]) -> None:
         """Refuse an objective that no model could have a value for."""
-        judge = self.judges["val"]
-        has_rows = judge.confusion(judge.labels).any(axis=-1, keepdims=True)
-        n_classes = len(judge.classes)
-        scores = np.full((len(judge.labels), len(judge.compared)), 1 / n_classes)
-        verdict = Verdict(judge, has_rows * np.ones(n_classes, int), scores)
-        for name, value in zip(objectives, verdict.values(objectives), strict=True):
+        evaluated = self.evaluation_sets["val"]
+        has_rows = evaluated.confusion(evaluated.labels).any(axis=-1, keepdims=True)
+        n_classes = len(evaluated.classes)
+        scores = np.full((len(evaluated.labels), len(evaluated.compared)), 1 / n_classes)
+        scored = ModelScores(evaluated, has_rows * np.ones(n_classes, int), scores)
+        for name, value in zip(objectives, scored.values(objectives), strict=True):
             require(
                 not np.isnan(value),
-                f"{name} is undefined on the {len(judge.labels):,} validation rows: {verdict.lack(name)}. "
+                f"{name} is undefined on the {len(evaluated.labels):,} validation rows: {scored.lack(name)}. "
                 "Merge small groups, or choose other --objectives.",
             )
 
@@ -70,7 +70,7 @@ def quarters(rows: NDArray, *, seed: int) -> dict[str, NDArray]:
     return dict(zip(SPLITS, map(np.sort, (rows, *held[::-1])), strict=True))
 
 
-def _judges(task: Task, options: TaskOptions) -> dict[str, Judge]:
+def _evaluation_sets(task: Task, options: TaskOptions) -> dict[str, EvaluationSet]:
     labelled = np.flatnonzero(task.labels >= 0)
     codes, names = encode_groups(task.sensitive.iloc[labelled], options.missing_groups, "--sens-attr")
     groups = np.zeros(len(task.labels), np.intp)
@@ -79,6 +79,6 @@ def _judges(task: Task, options: TaskOptions) -> dict[str, Judge]:
         (1 - task.labels, task.classes[::-1]) if task.positive == 0 else (task.labels, task.classes)
     )
     return {
-        split: Judge(labels[rows], groups[rows], classes, names, options.positive_is == "bad")
+        split: EvaluationSet(labels[rows], groups[rows], classes, names, options.positive_is == "bad")
         for split, rows in task.splits.items()
     }

@@ -1,24 +1,35 @@
 """One search: evolve on the validation rows, and only then score the front on the test rows."""
 
+import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
-from gnnfair.errors import listing, require
+from gnnfair.analysis.objectives import bounded
+from gnnfair.errors import InputError, listing, require
 from gnnfair.evolution import evolve
+from gnnfair.runs.directory import replace_file
 from gnnfair.runs.fronts import ERRORS, NUMBER, USUAL, VAL
+from gnnfair.runs.record import to_json
+from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search.families import Family
 from gnnfair.sweeps.search.indicators import hypervolume
-from gnnfair.sweeps.search.memory import Memory
-from gnnfair.sweeps.search.objectives import bounded
-from gnnfair.sweeps.search.scoring import remembered_scores
 from gnnfair.sweeps.search.space import Space
-from gnnfair.sweeps.search.spreading import spread
-from gnnfair.sweeps.workers.pool import Pool
+
+_CHECKPOINT_FORMAT = 1
+_SECONDS_BETWEEN_SAVES = 1.0
+_CHEAP_BATCH = 16
+
+Genome = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,51 @@ class Outcome:
     """Of each model, if they are kept."""
 
 
+class ScoreCache:
+    """The scores of the genomes tried so far. With a `file`, they are saved about once a second.
+
+    A search depends only on its seed and its scores. So it resumes by starting again and finding them known.
+    """
+
+    def __init__(self, file: Path | None = None, identity: dict[str, Any] | None = None) -> None:
+        self.scores: dict[Genome, NDArray] = {}
+        self._file, self._identity = file, to_json({"format": _CHECKPOINT_FORMAT} | (identity or {}))
+        self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        if file and file.exists():
+            self._load(file)
+
+    def __contains__(self, genomes: tuple[Genome, ...]) -> bool:
+        return all(genome in self.scores for genome in genomes)
+
+    def __setitem__(self, genomes: tuple[Genome, ...], scores: NDArray) -> None:
+        self.scores.update(zip(genomes, scores, strict=True))
+        if (start := time.monotonic()) >= self._next_save:
+            self.save()
+            self._next_save = start + max(_SECONDS_BETWEEN_SAVES, 50 * (time.monotonic() - start))
+
+    def save(self) -> None:
+        if self._file and self.scores:
+            arrays = {"genomes": np.array(list(self.scores)), "scores": np.array(list(self.scores.values()))}
+            replace_file(self._file, lambda draft: save_file(arrays, draft, {"identity": self._identity}))
+
+    def _load(self, file: Path) -> None:
+        afresh = f"delete {file.parent} to start afresh"
+        try:
+            with safe_open(file, "np") as stored:
+                theirs, ours = json.loads(stored.metadata()["identity"]), json.loads(self._identity)
+                # As text, since the order of the space is that of the genes.
+                differing = [name for name in ours if to_json(ours[name]) != to_json(theirs.get(name))]
+                require(
+                    not differing,
+                    f"An interrupted search with another {listing(differing)} is in the way. "
+                    f"Repeat its command, choose another --out, or {afresh}.",
+                )
+                genomes, scores = stored.get_tensor("genomes"), stored.get_tensor("scores")
+        except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+            raise InputError(f"{file} is damaged ({error}): {afresh}.") from error
+        self.scores = dict(zip(map(tuple, genomes.tolist()), scores, strict=True))
+
+
 def search(
     family: Family,
     objectives: tuple[str, ...],
@@ -47,8 +103,8 @@ def search(
     population: int,
     generations: int,
     seed: int,
-    memory: Memory,
-    pool: Pool | None = None,
+    cache: ScoreCache,
+    runner: Runner,
     keep: bool = True,
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Outcome:
@@ -56,17 +112,22 @@ def search(
 
     def show() -> None:
         if on_progress:
-            on_progress(replace(history[-1], models=len(memory.scores)) if memory.scores else history[-1])
+            on_progress(replace(history[-1], models=len(cache.scores)) if cache.scores else history[-1])
 
-    tried: set[tuple[int, ...]] = set()
+    tried: set[Genome] = set()
 
     def score(genomes: NDArray) -> NDArray:
         if not isinstance(family.variation, Space):  # a pruning is scored sooner than it is looked up
             return family.scores(genomes, objectives)
-        tried.update(map(tuple, genomes.tolist()))
-        return remembered_scores(
-            genomes, family=family, objectives=objectives, memory=memory, pool=pool, on_scored=show
-        )
+        keys = list(map(tuple, genomes.tolist()))
+        tried.update(keys)
+        new = [key for key in dict.fromkeys(keys) if key not in cache.scores]
+        size = 1 if family.has_workers else _CHEAP_BATCH
+        batches = [tuple(new[start : start + size]) for start in range(0, len(new), size)]
+        work = partial(_scores, objectives=objectives)
+        for _ in runner.run_all(work, {batch: (family, batch) for batch in batches}, cache):
+            show()
+        return np.array([cache.scores[key] for key in keys])
 
     try:
         for number, survivors in enumerate(
@@ -78,13 +139,14 @@ def search(
             )
             show()
     finally:
-        memory.save()
+        cache.save()
     require(
         survivors.front_size,
         f"No model that was tried has a value for each of {listing(objectives)} on the validation rows.",
     )
-    describe = partial(_describe, objectives=objectives, keep=keep)
-    described = dict(spread(describe, [(family, genome) for genome in survivors.front()[0]], pool))
+    described: dict[int, Any] = {}
+    jobs = {number: (family, genome) for number, genome in enumerate(survivors.front()[0])}
+    list(runner.run_all(partial(_describe, objectives=objectives, keep=keep), jobs, described))
     rows, files = zip(*(described[position] for position in sorted(described)), strict=True)
     table = pd.DataFrame(rows)
     for name in table:  # a limit of None must not turn the others into floats
@@ -94,6 +156,10 @@ def search(
     return Outcome(table, pd.DataFrame(history[1:]).drop(columns="generations"), list(files))
 
 
+def _scores(family: Family, genomes: tuple[Genome, ...], *, objectives: tuple[str, ...]) -> NDArray:
+    return family.scores(np.array(genomes), objectives)
+
+
 def _describe(
     family: Family, genome: NDArray, *, objectives: tuple[str, ...], keep: bool
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -101,7 +167,7 @@ def _describe(
     fitted = family.fit(genome, ("val", "test"), keep=keep)
     require(fitted, "A model of the front diverged when it was trained again. Give a lower learning rate.")
     assert fitted is not None
-    test, val = fitted.verdicts["test"], fitted.verdicts["val"]
+    test, val = fitted.scores["test"], fitted.scores["val"]
     names = list(dict.fromkeys((*objectives, *USUAL)))
     row: dict[str, Any] = dict(zip(names, test.values(names).tolist(), strict=True))
     for name in (name for name in names if name not in ERRORS):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair.analysis.objectives import EvaluationSet, ModelScores, needs_scores
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.extras import require_extra
@@ -17,8 +18,8 @@ from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.record import to_json
 from gnnfair.runs.trees import write_trees
-from gnnfair.sweeps.search.families import Choices, Family, Fitted, written
-from gnnfair.sweeps.search.objectives import Judge, Verdict, needs_scores
+from gnnfair.sweeps.runner import written
+from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
@@ -36,7 +37,7 @@ _CRITERIA = {
 
 class TreeFamily(Family):
     def __init__(self, problem: Problem, max_codes: int, *, is_fair: bool) -> None:
-        task, self.judges = problem.task, problem.judges
+        task, self.evaluation_sets = problem.task, problem.evaluation_sets
         self.encoding = Encoding.fit(problem.graph, problem.features, task.splits["train"])
         table, self.codes = tree_table(self.encoding.apply(problem.graph, as_given=True), task, max_codes)
         self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
@@ -58,8 +59,8 @@ class TreeFamily(Family):
         return vars(self) | {"_bins": {}}
 
     def rows(self, split: str, only_grouped: bool = False) -> tuple[NDArray, NDArray, NDArray]:
-        judge, kept = self.judges[split], self.grouped[split] if only_grouped else slice(None)
-        return self.matrices[split][kept], judge.labels[kept], judge.groups[kept]
+        evaluated, kept = self.evaluation_sets[split], self.grouped[split] if only_grouped else slice(None)
+        return self.matrices[split][kept], evaluated.labels[kept], evaluated.groups[kept]
 
     def bins(self, fair_param: float = 0.0) -> Any:
         """Return the rows to fit on, binned once in each process."""
@@ -74,33 +75,35 @@ class TreeFamily(Family):
     def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
         if needs_scores(objectives):
             return super().scores(genomes, objectives)
-        return Verdict(self.judges["val"], self.confusion(genomes)).values(objectives)
+        return ModelScores(self.evaluation_sets["val"], self.confusion(genomes)).values(objectives)
 
     def confusion(self, genomes: NDArray) -> NDArray:
         fits = filter(None, (self.fit(genome, ("val",)) for genome in genomes))
-        return np.array([fitted.verdicts["val"].confusion for fitted in fits])
+        return np.array([fitted.scores["val"].confusion for fitted in fits])
 
     def weights(self) -> tuple[list[float], float]:
         """Return what a positive row may weigh, and the weight among those that balances the classes."""
-        negatives, positives = np.bincount(self.judges["train"].labels).tolist()
+        negatives, positives = np.bincount(self.evaluation_sets["train"].labels).tolist()
         even = float(f"{negatives / positives:.3g}")
         return sorted({1.0, even, *ladder(min(0.1, even / 3), max(10.0, even * 3), 40)}), even
 
     def fitted(
         self, model: Any, settings: dict[str, Any], splits: tuple[str, ...], keep: bool, **scoring: Any
     ) -> Fitted:
-        verdicts = {
-            split: _judged(self.judges[split], model.score(self.matrices[split], **scoring))
+        scores = {
+            split: _scored(self.evaluation_sets[split], model.score(self.matrices[split], **scoring))
             for split in splits
         }
 
         def write(folder: Path) -> None:
             folder.mkdir()
-            write_trees(Profiler(model, self.columns, self.codes, tuple(self.judges["val"].classes)), folder)
+            write_trees(
+                Profiler(model, self.columns, self.codes, tuple(self.evaluation_sets["val"].classes)), folder
+            )
             write_encoding(self.encoding, folder)
             (folder / SETTINGS).write_text(to_json(settings), encoding="utf-8")
 
-        return Fitted(verdicts, settings, written(write)[1] if keep else {})
+        return Fitted(scores, settings, written(write)[1] if keep else {})
 
 
 class Grown(TreeFamily):
@@ -187,12 +190,12 @@ class Pruned(TreeFamily):
     ) -> None:
         super().__init__(problem, max_codes, is_fair=False)
         _require_known(given, ["positive_weight"])
-        judge = self.judges["val"]
+        evaluated = self.evaluation_sets["val"]
         self.variation = Prunings.of(
             self.bins(),
             self.rows("val"),
-            judge.shape[0],
-            lambda scores: float(_judged(judge, scores).values(objectives[:1])[0]),
+            evaluated.shape[0],
+            lambda scores: float(_scored(evaluated, scores).values(objectives[:1])[0]),
             tuple(given.get("positive_weight", WEIGHTS)),
         )
 
@@ -204,8 +207,8 @@ class Pruned(TreeFamily):
         return self.variation.confusion(genomes)
 
 
-def _judged(judge: Judge, scores: NDArray) -> Verdict:
-    return Verdict(judge, judge.confusion(scores >= 0.5), scores)
+def _scored(evaluated: EvaluationSet, scores: NDArray) -> ModelScores:
+    return ModelScores(evaluated, evaluated.confusion(scores >= 0.5), scores)
 
 
 def _size(tree: "trees.Tree") -> dict[str, int]:

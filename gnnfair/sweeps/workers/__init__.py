@@ -1,1 +1,1 @@
-"""Spreading jobs over cores, GPUs or a Ray cluster. This package knows nothing of what the jobs do."""
+"""Spreading jobs over cores, GPUs or a Ray cluster, whatever the jobs do."""

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 
 from gnnfair.errors import InputError, require
 from gnnfair.extras import import_extra
-from gnnfair.sweeps.workers.options import Placement
-from gnnfair.sweeps.workers.pool import Worker
+from gnnfair.sweeps.workers.pool import Resources, Worker
 
 _SECONDS_TO_CONNECT = 5
 
@@ -25,6 +24,7 @@ class _Caller:
 class _Actor:
     def __init__(self, ray: Any, options: dict[str, Any]) -> None:
         self._ray, self._actor = ray, ray.remote(_Caller).options(**options).remote()
+        self.device: object = self  # Ray gives it a GPU of its own
         self.ready = self.submit(_require_version, version("gnnfair"))
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
@@ -35,25 +35,26 @@ class _Actor:
 
 
 @contextmanager
-def workers(placement: Placement, *, use_gpus: bool) -> Iterator[tuple[Callable[[int], Worker], int]]:
+def workers(resources: Resources, device: str) -> Iterator[tuple[Callable[[int], Worker], int]]:
     """Yield what starts a worker, and how many the cluster has room for."""
+    require(":" not in device, f"Ray deals a cluster's GPUs out, so --cluster takes no --device {device}.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = import_extra("ray", extra="ray", needed_by="--cluster")
-    with _connected(ray, str(placement.cluster)):
+    with _connected(ray, str(resources.cluster)):
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        on_gpus = use_gpus and any(node.get("GPU") for node in nodes)
-        cores = [int(node.get("CPU", 0)) // placement.threads for node in nodes]
+        on_gpus = device != "cpu" and any(node.get("GPU") for node in nodes)
+        cores = [int(node.get("CPU", 0)) // resources.threads for node in nodes]
         gpus = [int(node.get("GPU", 0)) for node in nodes]
         room = sum(map(min, cores, gpus) if on_gpus else cores)
         require(
-            room or placement.jobs,
-            f"No node of the cluster has {placement.threads} CPU. "
+            room or resources.jobs,
+            f"No node of the cluster has {resources.threads} CPU. "
             "Give fewer --threads, or --jobs to wait for nodes to join.",
         )
         options = {
-            "num_cpus": placement.threads,
+            "num_cpus": resources.threads,
             "num_gpus": int(on_gpus),
-            "runtime_env": {"env_vars": placement.environment()},
+            "runtime_env": {"env_vars": resources.environment()},
         }
         yield (lambda _: _Actor(ray, options)), room
 

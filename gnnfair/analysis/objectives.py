@@ -64,7 +64,7 @@ def needs_scores(names: Sequence[str]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class EvaluationSet:
     """The labels and groups of the rows that models are scored on."""
 
     labels: NDArray
@@ -92,8 +92,8 @@ class Judge:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    judge: Judge
+class ModelScores:
+    evaluated: EvaluationSet
     confusion: NDArray
     """[..., group, label, prediction], of one model or many."""
     scores: NDArray | None = None
@@ -115,21 +115,23 @@ class Verdict:
         """Say why an objective is undefined."""
         if name in ERRORS:
             return "a class has no row"
-        reasons = (measure.lack(self.judge.group_names) for measure, _ in self._metric(name).forms)
+        reasons = (measure.lack(self.evaluated.group_names) for measure, _ in self._metric(name).forms)
         return next(filter(None, reasons), "nobody gets the class that is compared")
 
     @property
     def is_collapsed(self) -> bool:
-        return Counts.of(self.confusion, self.judge.classes).is_collapsed()
+        return Counts.of(self.confusion, self.evaluated.classes).is_collapsed()
 
     def _value(self, name: str) -> NDArray:
         if name in _QUALITIES:
             return 1 - _QUALITIES[name](self.confusion.sum(-3))
         if name == _AUC:
-            pairs = zip(self.judge.compared, self._scores.T, strict=True)
-            return np.array(1 - np.mean([auc(self.judge.labels == code, scores) for code, scores in pairs]))
-        if _METRICS[name] in _AMONG_LABEL and len(self.judge.classes) == 2:
-            grouped = self.confusion[..., : len(self.judge.group_names), :, :]
+            pairs = zip(self.evaluated.compared, self._scores.T, strict=True)
+            return np.array(
+                1 - np.mean([auc(self.evaluated.labels == code, scores) for code, scores in pairs])
+            )
+        if _METRICS[name] in _AMONG_LABEL and len(self.evaluated.classes) == 2:
+            grouped = self.confusion[..., : len(self.evaluated.group_names), :, :]
             return rate_gap(grouped, _AMONG_LABEL[_METRICS[name]])
         metric = self._metric(name)
         return 1 - metric.value() if metric.is_ratio else metric.value()
@@ -137,13 +139,13 @@ class Verdict:
     def _metric(self, name: str) -> Metric:
         if _METRICS[name] not in FROM_SCORES:
             return self._metrics[_METRICS[name]]
-        judge = self.judge
-        rows, compared = judge.groups < len(judge.group_names), judge.compared
+        evaluated = self.evaluated
+        rows, compared = evaluated.groups < len(evaluated.group_names), evaluated.compared
         scored = Scored(
-            judge.labels[rows, None] == compared,
+            evaluated.labels[rows, None] == compared,
             self._scores[rows],
-            [judge.classes[code] for code in compared],
-            Column(judge.groups[rows], judge.group_names),
+            [evaluated.classes[code] for code in compared],
+            Column(evaluated.groups[rows], evaluated.group_names),
         )
         return simple(scored.auc() if name == "auc_parity" else scored.calibration(), LESS_ACCURATE)
 
@@ -154,6 +156,6 @@ class Verdict:
 
     @cached_property
     def _metrics(self) -> dict[str, Metric]:
-        judge = self.judge
-        counts = Counts.of(self.confusion[..., : len(judge.group_names), :, :], judge.classes)
-        return metrics_of(counts, judge.compared, positive_is_bad=judge.positive_is_bad)
+        evaluated = self.evaluated
+        counts = Counts.of(self.confusion[..., : len(evaluated.group_names), :, :], evaluated.classes)
+        return metrics_of(counts, evaluated.compared, positive_is_bad=evaluated.positive_is_bad)
