@@ -161,6 +161,7 @@ def test_movielens_in_its_own_layout(mirror, monkeypatch, tmp_path, release):
     graph = gnnfair.load(name, download=True)
     assert graph.users[["gender", "bin_age"]].to_numpy().tolist() == [["M", 0], ["F", 1]]
     assert graph.items.relations["click"].tolist() == [[0, 0], [1, 0], [1, 1]]
+    assert graph.users["occupation"].dtype == "category"
     assert (graph.items.values["genres"], graph.items.attributes["genres"].tolist()) == (
         ["Action|Comedy", "Comedy"],
         [0, 1],

@@ -15,7 +15,7 @@ import gnnfair
 from benchmarks.baselines import recipe
 from gnnfair import InputError
 from gnnfair.data_process import progress
-from gnnfair.data_process.recipes import alibaba
+from gnnfair.data_process.recipes import alibaba, jd
 from gnnfair.data_process.recipes.jd import sample_like_pandas
 from gnnfair.data_process.synthetic_logs import write_alibaba, write_jd
 from gnnfair.data_process.tables import blocks
@@ -430,3 +430,58 @@ def test_predict_refuses_other_vectors_of_the_same_width(tmp_path):
     assert len(gnnfair.predict(tmp_path / "r", prepared(vectors + 1e-6, slice(600))))
     with pytest.raises(InputError, match="other vectors than the run for 4 values of aisle"):
         gnnfair.predict(tmp_path / "r", prepared(vectors.set_axis(vectors.index[::-1])))
+
+
+@pytest.mark.parametrize(
+    ("in_table", "in_clicks", "message"),
+    [
+        ("{:03}".format, str, r"id '\d\d?' where .* has '0\d+'"),
+        (lambda i: f"{'U' if i > 20 else 'u'}{i}", "u{}".format, r"id 'u\d+' where .* has 'U\d+'"),
+        (lambda i: 5 * i, lambda i: f"{5 * i:,}", r"id '1,\d+' where .* has 1\d+"),
+    ],
+)
+def test_ids_spelled_in_two_ways_are_refused(in_table, in_clicks, message):
+    with pytest.raises(InputError, match=message):
+        gnnfair.prepare("tables", **shop(in_table) | {"clicks": shop(in_clicks)["clicks"]})
+
+
+def test_letter_case_may_tell_ids_apart(notes):
+    tables = shop(lambda i: f"{'aA'[i % 2]}{i // 2}")
+    steps = gnnfair.prepare("tables", **tables | {"users": tables["users"][:100]}).steps
+    unknown = (~tables["clicks"]["person"].isin(tables["users"]["person"][:100])).sum()
+    assert [step.dropped for step in steps if step.reason.startswith("user unknown")] == [unknown]
+    assert f"{unknown} of 1,200 clicks name a user" in notes.text
+
+
+def test_values_that_mean_missing(tmp_path, capsys):
+    (tmp_path / "u.csv").write_text(
+        "id,y,sex,age,debt\n1,-1,f,30,-1\n2,1,unknown,Unknown,0\n3,1,m,-1.0,2\n4,-1,m,50,0\n"
+    )
+    (tmp_path / "e.csv").write_text("uid1,uid2\n1,2\n")
+
+    def missing(*values):
+        tables = ["--users", tmp_path / "u.csv", "--edges", tmp_path / "e.csv", "--label", "y"]
+        flags = ["--bin", "age=40", "--missing-values", *values, "--overwrite", "--out", tmp_path / "g"]
+        assert run_cli("prepare", "tables", *tables, *flags) == 0
+        graph = gnnfair.load(tmp_path / "g")
+        return graph.users.join(graph.features).isna().sum().to_dict()
+
+    assert missing("Unknown", "-1") == {"y": 0, "sex": 1, "age": 2, "debt": 1}
+    assert "1 in sex, 2 in age, 1 in debt" in capsys.readouterr().err
+    assert missing("Unknown", "Age=-1") == {"y": 0, "sex": 1, "age": 2, "debt": 0}
+
+
+def test_tables_without_headers_and_with_thousands(tmp_path):
+    (tmp_path / "u").write_text('ann,f,1,"45,781",0.5\nbob,m,0,950,1.25\ncy,f,0,"1,200",2\n')
+    (tmp_path / "c").write_text("ann,tea\nbob,tea\nann,ink\n")
+    columns = {"user_id": 1, "item_id": 2, "sens_attr": 2, "label": 3, "features": [4, 5]}
+    graph = gnnfair.prepare("tables", users=tmp_path / "u", clicks=tmp_path / "c", **columns).graph
+    assert pairs_of(graph) == [("ann", "ink"), ("ann", "tea"), ("bob", "tea")]
+    assert graph.features["4"].tolist() == [45781, 950, 1200]
+
+
+def test_jds_counts_say_why_they_differ(raw, tmp_path, monkeypatch, capsys):
+    rows = {step.table: step.left for step in reversed(gnnfair.prepare("jd", raw / "jd").steps)}
+    monkeypatch.setattr(jd, "PUBLISHED_ROWS", rows)
+    assert run_cli("prepare", "jd", raw / "jd", "--preset", "study", "--out", tmp_path / "g") == 0
+    assert "a third of its clicks" in " ".join(capsys.readouterr().out.split())

@@ -38,13 +38,14 @@ def test_the_real_graphs_read_as_in_dgl(dgl, real, name):
     assert_same_as_dgl(real / name / "G.pkl")
 
 
-@pytest.mark.parametrize("form", ["coo", "csr", "int32", "subgraph", "no edges"])
+@pytest.mark.parametrize("form", ["coo", "csr", "int32", "subgraph", "no edges", "grown"])
 def test_made_graphs_read_as_in_dgl(dgl, clicks, form, tmp_path):
     graph = as_dgl(clicks)
     graph = {
         "coo": lambda: graph,
         "csr": lambda: graph.formats("csr"),
         "int32": graph.int,
+        "grown": lambda: dgl.add_edges(dgl.add_nodes(graph, 3, ntype="user"), [601], [5], etype="click"),
         "subgraph": lambda: graph.subgraph({"user": torch.arange(50, 300), "item": torch.arange(0, 200, 2)}),
         "no edges": lambda: dgl.remove_edges(graph, torch.arange(graph.num_edges("click")), "click"),
     }[form]()

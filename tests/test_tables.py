@@ -16,7 +16,7 @@ import pytest
 from gnnfair import InputError
 from gnnfair.analysis.scored import open_scored, read_scored
 from gnnfair.data_process.files import File
-from gnnfair.data_process.tables import blocks, open_table
+from gnnfair.data_process.tables import blocks, open_table, table_source
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids, as_ids
 from gnnfair.data_process.tables.values import as_values
 
@@ -203,3 +203,92 @@ def test_cells_find_the_rows_of_their_ids(far):
         -1,
         -2,
     ]
+
+
+def test_identical_copies_are_one_column(tmp_path):
+    content = "id,priors,sex,priors\n1,0,f,0\n2,,m,\n3,4,m,4\n"
+    frame = pd.DataFrame(
+        [[1, 0, "f", 0], [2, None, "m", None], [3, 4, "m", 4]], columns=content.split()[0].split(",")
+    )
+    for source in (saved(tmp_path, "t.csv", content), frame):
+        table = open_table(table_source(source), ["priors"])
+        assert table.names == ["id", "priors", "sex"]
+        assert as_values(table.read({"p": table.column("priors")})["p"]).fillna(-1).tolist() == [0, -1, 4]
+    with pytest.raises(InputError, match="'priors', and they differ"):
+        open_table(table_source(saved(tmp_path, "t.csv", content + "4,1,f,2\n"))).column("priors")
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "expected"),
+    [
+        (
+            "39, State-gov, Male, <=50K\n50, ?, Female, >50K\n38, Private, Male, >50K\n\n",
+            "1",
+            ["39", "50", "38"],
+        ),
+        ("|1x3 Cross validator\n25, Private, Male, <=50K.\n38, Private, Male, >50K.\n", "1", ["25", "38"]),
+        # The number asked for is also a value, of the first row and of a later one.
+        ("A11 4 A93 1\nA12 48 A92 2\nA14 12 A93 1\n", "4", ["1", "2", "1"]),
+        ("A11 6 A93 1\nA12 4 A92 2\nA14 12 A93 1\n", "4", ["1", "2", "1"]),
+        ("f,yes\nm,no\nf,no\n", "2", ["yes", "no", "no"]),
+        ("ann,0,1\nbob,1,1\ncy,0,0\n", "2", ["0", "1", "0"]),
+        ("ann,0.25\nbob,0.5\n", "2", ["0.25", "0.5"]),
+        ("1,0.25,0\n0,0.5,1\n", "2", ["0.25", "0.5"]),
+        # These do have a header.
+        ("name,2015,2020\nann,3,4\nbob,5,6\n", "2020", ["4", "6"]),
+        ("name,0,1\nann,0.3,0.7\nbob,0.4,0.6\n", "1", ["0.7", "0.6"]),
+        ("id,2,5\n8,3,4\n9,2,6\n", "2", ["3", "2"]),
+        ("0,1,2\n1,0.25,0\n0,1,2\n", "0", ["1", "0"]),
+        (",0,1\n0,7,8\n1,9,1\n", "1", ["8", "1"]),
+    ],
+)
+def test_without_a_header_columns_go_by_number(tmp_path, content, wanted, expected):
+    table = open_table(table_source(saved(tmp_path, "t.data", content)), [wanted, "id", "split"])
+    assert table.read({"x": table.column(wanted)})["x"].str.strip_chars().to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "message"),
+    [
+        ("39, Male, no\n50, Female, yes\n", "sex", "no header row.*from 1 to 3.*39, Male, no"),
+        ("39, Male, 0\n50, Female, 1\n", "0", "no header row.*from 1 to 3"),
+        ("age,sex,y\n39,Male,no\n", "2", "no column '2'. Choose from: age"),
+        ("sex,y\nf,no\nsex,y\nm,yes\n", "2", "no column '2'. Choose from: sex"),
+        ("0,1,2\n1,0.25,0\n", "1", "may be data or the columns' numbers"),
+        ("1,2,3\n1,0.25,0\n", "1", "may be data or the columns' numbers"),
+    ],
+)
+def test_a_header_is_never_guessed_into_data_or_out_of_it(tmp_path, content, wanted, message):
+    with pytest.raises(InputError, match=message):
+        open_table(table_source(saved(tmp_path, "t.data", content)), [wanted]).column(wanted)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('pay,rate\n"45,781",0.5\n950,1.25\n', [45781, 950]),
+        ("pay;rate\n45,781;0,5\n950;1,25\n", [45.781, 950]),
+        ("pay;rate\n45.781;0,5\n1.200;1,25\n", [45781, 1200]),
+        ("pay,rate\n1.200,0.5\n95,1.25\n", [1.2, 95]),
+        ('pay,rate\n"45,781",5\n950,1\n', ["45,781", "950"]),
+        ("pay;rate;part\n45,781;0,5;1.1\n950;1,25;1.2\n", ["45,781", "950"]),
+    ],
+)
+def test_other_columns_show_the_decimal_mark(tmp_path, content, expected):
+    table = open_table(table_source(saved(tmp_path, "t.csv", content)), ["pay"])
+    assert as_values(table.read({"pay": "pay"})["pay"], table.decimal_mark).tolist() == expected
+
+
+@pytest.mark.parametrize("ending", ["Total,,236.25\n", ",Grand total:,236.25\n,,\n\n", "SUM,60,1.2E+3"])
+def test_a_row_of_totals_is_named(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 300)
+    file = saved(tmp_path, "t.csv", text() + ending)
+    for source in (file, pd.read_csv(file).dropna(how="all")):
+        with pytest.raises(InputError, match="ends with a row of totals"):
+            open_table(table_source(source), NAMES).read({"score": "score"})
+
+
+def test_a_value_named_total_is_data(tmp_path):
+    for content in ("brand,n\nTotal,1\nShell,2\nTotal,3\n", "brand,n\nEsso,1\nShell,2\nTotal,fuel\n"):
+        for source in (file := saved(tmp_path, "t.csv", content), pl.read_csv(file)):
+            assert open_table(table_source(source), ["n"]).read({"n": "n"}).height == 3

@@ -39,6 +39,7 @@ def read_catgcn_files(
 
 def _read_users(file: File, expected: Sequence[str]) -> Users:
     table = open_table(file, (*ID_COLUMNS, *expected))
+    require(table.has_header, f"{table} needs a header row that names its columns.")
     return read_users(table, table.find(*ID_COLUMNS) or table.column(table.names[0]))
 
 

@@ -38,6 +38,7 @@ _CLASSES = {
         "dgl.frame.Frame",
         "dgl.frame.Column",
         "dgl.frame.Scheme",
+        "dgl.init.zero_initializer",  # a function that `add_nodes` and `add_edges` leave in a frame
     )
 }
 

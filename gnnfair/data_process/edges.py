@@ -26,6 +26,7 @@ def read_edges(file: Source, users: Ids, ends: Sequence[str] = ()) -> tuple[NDAr
         if rows.min(initial=0) < 0:
             require(MISSING not in rows, f"{file} has a row with only one id. Is the file cut short?")
             side, row = np.argwhere(rows == UNKNOWN)[0].tolist()
+            users.check_spelling(pl.Series([block[row, side]]), file)
             raise InputError(
                 f"{file} links the id {block[row, side]}, which is out of range: "
                 f"{users.place} has no such user."
@@ -44,9 +45,9 @@ def _settle_header(table: Delimited, users: Ids, ends: Sequence[str]) -> Delimit
         is_named = not table.header[0] or (ends and all(map(table.find, ends)))
         is_link = not is_named and (users.rows(pl.Series(table.header), table) >= 0).any()
         return table.without_header() if is_link else table
-    if not table.layout.counts_from_zero or (ends and "0" not in ends):
+    if ends or not table.layout.counts_columns or table.layout.first_row[0] != "0":
         return table
-    if ends or (users.rows(pl.Series(["0", "1"]), table) < 0).any():
+    if (users.rows(pl.Series(["0", "1"]), table) < 0).any():
         return table.with_numbered_header()
     remedy = "Start the file with the header uid1,uid2: in place of that row if it is no link, else above it."
     require(
@@ -66,10 +67,10 @@ def _end_columns(table: Table, ends: Sequence[str]) -> list[str]:
     for pair in _USUAL_ENDS:
         if all(map(table.find, pair)):
             return [table.column(name) for name in pair]
+    named = [name for name in table.header if name]
     require(
-        len(table.names) == 2,
+        len(named) == len(table.names) == 2,
         f"{table} needs the columns {listing(_USUAL_ENDS[0])}, or two columns and no more. "
-        f"Otherwise `gnnfair prepare tables --edge-columns` picks two of: {listing(table.names)}.",
+        f"Otherwise `gnnfair prepare tables --edge-columns` picks two of: {listing(named)}.",
     )
-    require(len(set(table.names)) == 2, f"{table} has two columns named {table.names[0]!r}.")
     return table.names

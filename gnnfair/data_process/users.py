@@ -1,7 +1,7 @@
 """A table of users."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import polars as pl
@@ -21,9 +21,12 @@ class Users:
     ids: Ids
     cells: pl.DataFrame
     """The other columns, a row an id."""
+    decimal_mark: Callable[[], str | None] | None = None
 
     def take(self, rows: NDArray | pl.Series) -> "Users":
-        return Users(self.ids.take(rows), self.cells[rows] if self.cells.width else self.cells)
+        return replace(
+            self, ids=self.ids.take(rows), cells=self.cells[rows] if self.cells.width else self.cells
+        )
 
     def sorted(self) -> "Users":
         return self.take(self.ids.ids.arg_sort())
@@ -32,7 +35,7 @@ class Users:
         columns = {
             cells.name: pd.Categorical(as_categories(cells, self.ids.place))
             if cells.name in categorical
-            else as_values(cells).array
+            else as_values(cells, self.decimal_mark).array
             for cells in self.cells
         }
         return pd.DataFrame(columns, index=self.ids.index)
@@ -46,7 +49,7 @@ def read_users(
         columns = {name: table.column(name) for name in table.names if name != id_column}
     if id_column is None:
         cells = table.read(columns)
-        return Users(Ids(pl.int_range(cells.height, eager=True), table), cells)
+        return Users(Ids(pl.int_range(cells.height, eager=True), table), cells, table.decimal_mark)
     cells = table.read({**columns, id_column: id_column}, whole)
     ids = as_ids(cells[id_column], table)
     if ids.dtype != pl.Int64 and len(ids) >= _FEW and as_ids(ids[1:-1], table).dtype == pl.Int64:
@@ -55,4 +58,4 @@ def read_users(
             f"{table} has a row for {odd[0]!r}, and the other ids are numbers. "
             "Remove it if it is a row of units or a footer."
         )
-    return Users(Ids.checked(ids, "user", table), cells.drop(id_column))
+    return Users(Ids.checked(ids, "user", table), cells.drop(id_column), table.decimal_mark)

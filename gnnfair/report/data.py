@@ -10,6 +10,12 @@ from gnnfair.report.tables import legend, table, text
 if TYPE_CHECKING:
     from gnnfair.data_process.prepared import Prepared
 
+_WHY_JD_DIFFERS = (
+    "The study sampled 15% of the items and clicks, as --preset study does. It read item ids partly as text "
+    "and partly as numbers, and we estimate that a third of its clicks therefore matched no item. "
+    "They are kept here.\n"
+)
+
 
 @group()
 def preparation_summary(result: "Prepared") -> Iterator[RenderableType]:
@@ -31,6 +37,8 @@ def preparation_summary(result: "Prepared") -> Iterator[RenderableType]:
                 for name, (ours, theirs) in result.published.items()
             ),
         )
+        if result.origin.get("recipe") == "jd":
+            yield text(_WHY_JD_DIFFERS)
     yield text(_counts(result.graph.counts()), style="bold")
     yield from legend(
         {name: names for name, names in result.graph.legend.items() if name in result.graph.users}

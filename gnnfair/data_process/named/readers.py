@@ -84,7 +84,9 @@ def _similar_rows(features: pd.DataFrame) -> tuple[NDArray, NDArray]:
 def read_movielens(data_set: DataSet, files: Mapping[str, File]) -> Graph:
     """A rating is a click, and a film's category is its set of genres."""
     tables = {role: _with_header(file, *_LAYOUTS[data_set.files[role]]) for role, file in files.items()}
-    options = TableOptions(user_id="user", item_id="item", category="genres", item_attr=("item",))
+    options = TableOptions(
+        user_id="user", item_id="item", category="genres", item_attr=("item",), categorical=("occupation",)
+    )
     graph = own_tables.build(tables, options).graph
     require_numbers(graph.users["age"], f"In {files['users']}")
     return replace(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gnnfair.data_process.prepared import Attrition
 from gnnfair.data_process.recipes.options import ClickOptions
 from gnnfair.data_process.tables import Table
-from gnnfair.data_process.tables.ids import MISSING, Ids, as_categories
+from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids, as_categories
 from gnnfair.data_process.users import Users
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph, Items
@@ -23,8 +23,9 @@ from gnnfair.graph.neighbours import TooManyPairsError, popularity_advice, requi
 CLICKS, ORDERS = "clicks", "orders"
 _RELATIONS = {CLICKS: "click", ORDERS: "order"}
 _PAIRS = "co-click pairs"
+_UNKNOWN_SEEN = 2000  # in each block of a log
 _NO_CLICK, _NO_ID = "not a click", "no user id or no item id"
-_NO_USER, _NO_ITEM = "user unknown or dropped", "item unknown or dropped"
+NOT_FOUND = _NO_USER, _NO_ITEM = "user unknown or dropped", "item unknown or dropped"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class _Block:
     """A user's row in the high half, an item's in the low half."""
     is_known: NDArray | None
     """For each row with both ids, whether it is among `pairs`."""
+    unknown: dict[str, pl.Series]
+    """For `user` and `item`, some of the ids in text that were not found."""
 
 
 def read_pairs(log: Log, users: Ids, items: Ids, attrition: Attrition) -> tuple[NDArray, NDArray]:
@@ -61,12 +64,20 @@ def read_pairs(log: Log, users: Ids, items: Ids, attrition: Attrition) -> tuple[
         dropped = dict(zip((_NO_CLICK, _NO_ID, _NO_USER, _NO_ITEM), -np.diff(left), strict=True))
         known = np.flatnonzero(is_known)
         pairs = user[known].astype(np.int64) << 32 | item[known]
-        return _Block(block.height, dropped, pairs, is_known[has_ids] if log.sample else None)
+        unknown = {
+            kind: clicks[kind].filter(rows == UNKNOWN).unique(maintain_order=True).head(_UNKNOWN_SEEN)
+            for kind, rows in (("user", user), ("item", item))
+            if clicks[kind].dtype == pl.String
+        }
+        return _Block(block.height, dropped, pairs, is_known[has_ids] if log.sample else None, unknown)
 
     as_text = [name for name, ids in (("user", users), ("item", items)) if not ids.are_numbers]
     blocks = list(log.table.scan(log.columns, reduce, whole=log.columns.keys() - as_text))
     attrition.read(log.name, sum(block.rows for block in blocks))
     require(attrition.left(log.name), f"{log.table} has no rows.")
+    for kind, ids in (("user", users), ("item", items)):
+        if unknown := [block.unknown[kind] for block in blocks if kind in block.unknown]:
+            ids.check_spelling(pl.concat(unknown).unique(maintain_order=True), log.table)
     for reason in (_NO_CLICK, _NO_ID, _NO_USER, _NO_ITEM):
         if reason != _NO_CLICK or log.only_clicks:
             attrition.drop(log.name, reason, sum(block.dropped[reason] for block in blocks))

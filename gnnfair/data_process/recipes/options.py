@@ -48,7 +48,8 @@ class ClickOptions(Checked):
 @dataclass(frozen=True, kw_only=True)
 class JDOptions(ClickOptions):
     preset: Literal["study"] | None = None
-    """study is the sample of the CIKM 2022 study: --sample-items 0.15 --sample-clicks 0.15."""
+    """study samples as the CIKM 2022 study did: --sample-items 0.15 --sample-clicks 0.15. It keeps the
+    clicks that the study lost in reading them, so the graph is larger than the published one."""
     sample_items: float | None = None
     """The share of the complete items to keep; by default all."""
     sample_clicks: float | None = None
@@ -87,6 +88,9 @@ class TableOptions(ClickOptions):
     """Features whose numbers are only names, such as postcodes."""
     bin: tuple[str, ...] = ()
     """COLUMN=30,50 cuts a user column at these values; COLUMN=q4, into four parts of equal size."""
+    missing_values: tuple[str, ...] = ()
+    """Values that mean missing, such as Unknown or -1, in each user column but the id and --label.
+    COLUMN=VALUE holds for that column alone."""
     label: str | None = None
     """The column that runs on this graph predict by default."""
     sens_attr: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Anyone's users, with items that they click, links between them, or both."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,18 +12,29 @@ from scipy import sparse
 from gnnfair.bins import binned, parse_bins
 from gnnfair.data_process.edges import read_edges
 from gnnfair.data_process.prepared import Attrition, Prepared
-from gnnfair.data_process.recipes.clicks import CLICKS, ORDERS, ItemTable, Log, join_clicks
+from gnnfair.data_process.recipes.clicks import CLICKS, NOT_FOUND, ORDERS, ItemTable, Log, join_clicks
 from gnnfair.data_process.recipes.options import TableOptions
 from gnnfair.data_process.tables import Source, Table, open_table
 from gnnfair.data_process.tables.ids import Ids, as_ids
-from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers
+from gnnfair.data_process.tables.values import is_mostly_numbers, require_numbers, with_missing
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
 from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph, Items, UsualTask, undirected
+from gnnfair.names import find_name
 
 # Beyond this a column of text is a name or a comment, not a category.
 _MAX_DEFAULT_CATEGORIES = 200
 _FLAG = "--click-columns"
+_USER_OPTIONS = (
+    "user_id",
+    "edge_columns",
+    "features",
+    "categorical",
+    "bin",
+    "missing_values",
+    "label",
+    "sens_attr",
+)
 
 
 def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
@@ -51,6 +63,7 @@ def build(files: Mapping[str, Source], options: TableOptions) -> Prepared:
         links = _links(files["edges"], everyone, users, options, attrition)
     if id_column is None:
         _require_row_numbers(everyone, links, table)
+    users = _with_missing_values(users, options.missing_values, headers["--label"])
     values = users.values(headers["--categorical"])
     for header, cuts in zip(headers["--bin"], bins.values(), strict=True):
         require_numbers(values[header], "For --bin")
@@ -79,9 +92,29 @@ def _require_sense(files: Mapping[str, Source], options: TableOptions) -> None:
             "--category and --item-attr need --items.",
         )
     else:
-        own = ("user_id", "edge_columns", "features", "categorical", "bin", "label", "sens_attr")
-        is_plain = options == replace(TableOptions(), **{name: getattr(options, name) for name in own})
+        is_plain = options == TableOptions(**{name: getattr(options, name) for name in _USER_OPTIONS})
         require(is_plain and files.keys() == {"users", "edges"}, "Items and their settings need --clicks.")
+
+
+def _with_missing_values(users: Users, given: Sequence[str], label: Sequence[str]) -> Users:
+    by_column: dict[str, list[str]] = defaultdict(list)
+    for text in given:
+        name, _, value = text.partition("=")
+        if value and (column := find_name(name, users.cells.columns)):
+            by_column[column].append(value)
+        else:  # -1 may well be a class of the label
+            for column in set(users.cells.columns).difference(label):
+                by_column[column].append(text)
+    emptied = [with_missing(cells, by_column[cells.name]) for cells in users.cells if cells.name in by_column]
+    counts = {cells.name: cells.null_count() - users.cells[cells.name].null_count() for cells in emptied}
+    if given:
+        found = listing(f"{count:,} in {name}" for name, count in counts.items() if count)
+        warn(
+            f"--missing-values emptied these cells: {found}."
+            if found
+            else "--missing-values matches no cell."
+        )
+    return replace(users, cells=users.cells.with_columns(emptied))
 
 
 def _usual_id(table: Table) -> str | None:
@@ -117,7 +150,13 @@ def _clicks(
     require(logs[0].columns["user"] != logs[0].columns["item"], f"Name the clicks' two columns with {_FLAG}.")
     item_table = _item_table(files["items"], options) if "items" in files else _clicked_items(logs[0])
     attrition.read("items", len(item_table.ids))
-    return join_clicks(users, item_table, logs, options, attrition)
+    joined = join_clicks(users, item_table, logs, options, attrition)
+    unknown = sum(
+        step.dropped for step in attrition.steps if step.table == CLICKS and step.reason in NOT_FOUND
+    )
+    if 2 * unknown > (read := attrition.rows_read(CLICKS)):
+        warn(f"{unknown:,} of {read:,} clicks name a user or an item that the tables lack, and are left out.")
+    return joined
 
 
 def _item_table(file: Source, options: TableOptions) -> ItemTable:

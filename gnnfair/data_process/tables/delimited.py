@@ -21,7 +21,7 @@ from gnnfair.data_process.files import File
 from gnnfair.data_process.tables.blocks import text_blocks
 from gnnfair.data_process.tables.layout import DELIMITERS, Layout, find_layout, numbered, split_rows
 from gnnfair.data_process.tables.table import Result, Table
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, listing, require
 
 _MAX_THREADS = 8
 _SAMPLE_BYTES = 1 << 16
@@ -50,6 +50,22 @@ class Delimited(Table):
         except csv.Error as error:
             raise InputError(f"{file} is not a table: {error}.") from error
 
+    def column(self, *spellings: str, flag: str = "") -> str:
+        if self.has_header:
+            return super().column(*spellings, flag=flag)
+        start = listing(self.layout.first_row, 40)
+        require(
+            not self.layout.counts_columns,
+            f"{self} starts with {start}, which may be data or the columns' numbers. Give it a header row "
+            "of names: in place of that row if it is no data, and otherwise above it.",
+        )
+        if found := self.find(*spellings):
+            return found
+        raise InputError(
+            f"{f'{flag}: ' if flag else ''}{self} has no header row, and so no column {spellings[0]!r}. "
+            f"Give a column's number, from {self.header[0]} to {self.header[-1]}. The first row is: {start}."
+        )
+
     def without_header(self) -> "Delimited":
         """Return the table with its first row as data."""
         changes = {"skipped": self.layout.skipped - self.has_header, "header": numbered(len(self.header))}
@@ -58,9 +74,8 @@ class Delimited(Table):
     def with_numbered_header(self) -> "Delimited":
         """Return the table with a first row of 0, 1, ... as the columns' names. A repeat of it is data."""
         header = [str(number) for number in range(len(self.header))]
-        return Delimited(
-            self.file, self.head, replace(self.layout, skipped=self.layout.skipped + 1, header=header)
-        )
+        layout = replace(self.layout, skipped=self.layout.skipped + 1, header=header, counts_columns=False)
+        return Delimited(self.file, self.head, layout)
 
     def scan(
         self, columns: Mapping[str, str], work: Callable[[pl.DataFrame], Result], whole: Collection[str] = ()
@@ -87,8 +102,14 @@ class Delimited(Table):
             yield from (future.result() for future in waiting)
 
     def _blocks(self, on_read: Callable[[int], object]) -> Iterator[bytes]:
-        for number, block in enumerate(text_blocks(self.file, self.head, on_read)):
-            yield block if number else b"".join(block.splitlines(keepends=True)[self.layout.skipped :])
+        block = b""
+        for number, read in enumerate(text_blocks(self.file, self.head, on_read)):
+            block = read if number else b"".join(read.splitlines(keepends=True)[self.layout.skipped :])
+            yield block
+        end = block[-_SAMPLE_BYTES:].decode(errors="replace")
+        last_line = end.rstrip(f"{self.layout.delimiter} \r\n").rpartition("\n")[2].rpartition("\r")[2]
+        last_row = next(split_rows(last_line, self.layout.delimiter), [])
+        self.require_no_totals(last_row, lambda word: block.count(word.encode()))
 
     def _cells(self, block: bytes, places: set[int], numbers: set[int]) -> pl.DataFrame:
         if _is_rectangle(block, ord(self.layout.delimiter), len(self.header)):

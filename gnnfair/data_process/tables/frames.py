@@ -13,6 +13,14 @@ class Frame(Table):
     def __init__(self, frame: pd.DataFrame | pl.DataFrame, place: str = "the table") -> None:
         super().__init__(place, [str(name).strip() for name in frame.columns])
         self.frame = frame
+        if len(frame):
+            last = frame.row(-1) if isinstance(frame, pl.DataFrame) else frame.iloc[-1].dropna()
+            self.require_no_totals([str(cell) for cell in last if cell is not None], self._occurrences)
+
+    def _occurrences(self, word: str) -> int:
+        return sum(
+            int(self.cells(name).cast(pl.String).str.strip_chars().eq(word).sum()) for name in self.header
+        )
 
     def scan(
         self, columns: Mapping[str, str], work: Callable[[pl.DataFrame], Result], whole: Collection[str] = ()

@@ -10,13 +10,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gnnfair.data_process.tables.values import EXACT_FLOATS, NO_VALUE, as_names, as_values
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.names import FLOAT_ENDING
 
 UNKNOWN, MISSING = -1, -2
 _SPREADSHEET_FLOAT = r"^\d[.,]\d{1,14}[eE]\+(1[1-9]|[2-9]\d)$"
 _UNTIDY = r"[\s.,]"  # an id without these has no space to strip, and is no float
 _SLOTS_AN_ID = 16
+_ALIKE_BY_CHANCE = 0.01
 
 
 def as_ids(cells: pl.Series, place: object) -> pl.Series:
@@ -121,6 +122,29 @@ class Ids:
         if is_missing.any():
             rows[is_missing.to_numpy()] = MISSING
         return rows
+
+    def check_spelling(self, unknown: pl.Series, place: object) -> None:
+        """Refuse ids that are unknown only for their spelling, such as u7 for U7, or 7 for 007."""
+        if self.are_numbers and unknown.dtype == pl.String:
+            unknown = unknown.filter(unknown.cast(pl.Int64, strict=False).is_null())
+        if unknown.is_empty() or unknown.dtype != pl.String:
+            return
+        known = _unspelled(self.ids)
+        if known.n_unique() < len(known):  # the spelling tells these ids apart
+            return
+        respelled = unknown.filter(_unspelled(unknown).is_in(known.implode()))
+        if len(respelled):
+            meant = self.ids.filter(known == _unspelled(respelled.head(1))[0])[0]
+            found = f"{place} has the id {respelled[0]!r} where {self.place} has {meant!r}."
+            # Among many strangers' ids, a few look alike by chance.
+            require(len(respelled) < _ALIKE_BY_CHANCE * len(unknown), f"{found} Spell the ids alike in both.")
+            warn(f"{found} They count as different ids.")
+
+
+def _unspelled(ids: pl.Series) -> pl.Series:
+    """Drop letter case, spaces, marks between thousands and leading zeros."""
+    text = ids.cast(pl.String).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s,']", "")
+    return text.str.replace_all(r"(^|\D)0+(\d)", "$1$2")
 
 
 def _rows_of_numbers(lookup: pd.Index | NDArray, numbers: NDArray) -> NDArray[np.int32]:

@@ -1,5 +1,7 @@
 """From a column's cells to the numbers or names that they mean."""
 
+from collections.abc import Callable, Collection
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +10,7 @@ from gnnfair.errors import InputError, listing, require, warn
 
 # What programs write for no value. Among numbers the rest mean that too; among names `NA` is a name.
 NO_VALUE = ["", "NULL", "null", "nan", "NaN", "#N/A", "<NA>", "\\N"]
-_NO_NUMBER = ["", "null", "nan", "#n/a", "<na>", "\\n", "na", "n/a", "none", "?", "-", "."]
+NO_NUMBER = ["", "null", "nan", "#n/a", "<na>", "\\n", "na", "n/a", "none", "?", "-", "."]
 EXACT_FLOATS = 2**53
 _SEEN = 1000
 
@@ -22,9 +24,15 @@ _GROUP_MARKS = {".": ",", ",": "."}
 _NUMBER = "|".join(_number_pattern(*marks) for marks in _GROUP_MARKS.items())
 
 
-def as_values(cells: pl.Series) -> pd.Series:
-    """Return numbers if every value is one, and categories otherwise."""
-    numbers = as_numbers(cells)
+def as_values(cells: pl.Series, decimal_mark: Callable[[], str | None] | None = None) -> pd.Series:
+    """Return numbers if every value is one, and categories otherwise.
+
+    `decimal_mark` gives the table's, and is called only for a column that reads in two ways, as 45,781 does.
+    """
+    if decimal_mark and _reads_in_two_ways(cells) and (mark := decimal_mark()):
+        numbers = _read(_plain(cells), mark)
+    else:
+        numbers = as_numbers(cells)
     if numbers is None:
         return pd.Series(as_names(cells), name=cells.name)
     if numbers.dtype == pl.Int64 and numbers.has_nulls():
@@ -119,7 +127,7 @@ def _plain(cells: pl.Series) -> pl.Series:
         .str.to_lowercase()
         .str.replace_all("−", "-", literal=True)
     )
-    return text.set(text.is_in(_NO_NUMBER).fill_null(False), None)
+    return text.set(text.is_in(NO_NUMBER).fill_null(False), None)
 
 
 def _parse(cells: pl.Series) -> pl.Series | None:
@@ -128,17 +136,46 @@ def _parse(cells: pl.Series) -> pl.Series | None:
     text = _plain(cells)
     if text.null_count() == len(text):
         return None
-    readings = []
-    for point, group in _GROUP_MARKS.items():
-        if text.str.contains(_number_pattern(point, group)).all():
-            readings.append(
-                _read(text.str.replace_all(f"[{group} ']", "").str.replace(",", ".", literal=True))
-            )
-    is_clear = len(readings) == 1 or not text.str.contains(",", literal=True).any()
-    return readings[0] if readings and is_clear else None
+    marks = _possible_marks(text)
+    is_clear = len(marks) == 1 or not text.str.contains(",", literal=True).any()
+    return _read(text, marks[0]) if marks and is_clear else None
 
 
-def _read(text: pl.Series) -> pl.Series | None:
+def _possible_marks(text: pl.Series) -> list[str]:
+    """Return the decimal marks under which every cell is a number."""
+    return [
+        mark for mark, group in _GROUP_MARKS.items() if text.str.contains(_number_pattern(mark, group)).all()
+    ]
+
+
+def _reads_in_two_ways(cells: pl.Series) -> bool:
+    return (
+        cells.dtype == pl.String
+        and len(_possible_marks(_plain(cells.head(_SEEN)))) == 2  # the start alone rules most columns out
+        and cells.str.contains(r"\d[.,]\d{3}").any()
+        and len(_possible_marks(_plain(cells))) == 2
+    )
+
+
+def decimal_mark_of(rows: pl.DataFrame) -> str | None:
+    """Return the decimal mark of the columns that show one plainly, if they agree."""
+    shown = [_possible_marks(_plain(cells.cast(pl.String))) for cells in rows]
+    marks = {possible[0] for possible in shown if len(possible) == 1}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def with_missing(cells: pl.Series, values: Collection[str]) -> pl.Series:
+    """Empty the cells that hold one of these values, in any letter case or spelling of a number."""
+    text, given = (
+        one.cast(pl.String).str.strip_chars().str.to_lowercase() for one in (cells, pl.Series([*values]))
+    )
+    numbers = given.cast(pl.Float64, strict=False).drop_nulls()
+    is_missing = text.is_in(given.implode()) | text.cast(pl.Float64, strict=False).is_in(numbers.implode())
+    return cells.set(is_missing.fill_null(False), None)
+
+
+def _read(text: pl.Series, decimal_mark: str) -> pl.Series | None:
+    text = text.str.replace_all(f"[{_GROUP_MARKS[decimal_mark]} ']", "").str.replace(",", ".", literal=True)
     bare = text.str.replace(r"\.0*$", "")
     if bare.str.contains(r"^[+-]?\d+$").all():
         return _cast(bare, pl.Int64)  # longer ones are codes, which floats would merge
