@@ -333,3 +333,19 @@ def test_a_fair_tree_is_fitted_on_the_rows_that_have_a_group():
 def test_max_codes_limits_a_graphs_features(clicks):
     front = gnnfair.pareto(clicks, model="dt", max_codes=3, population=2, generations=1)
     assert sum(name.startswith("has ") for name in front.model(0).feature_names_in_) == 3
+
+
+def test_the_plot_numbers_its_models_and_leaves_a_collapsed_one_out():
+    space = {"positive_weight": [0.001, 0.7, 1, 2], "max_depth": [1, 2, 3], "min_samples_leaf": [30]}
+    front = gnnfair.pareto(loans(), model="dt", space=space, max_gap=1, **TASK)
+    page, useful = front.report(), front.table.query("not collapsed")
+    axes = page.figures["fpr_diff"].axes[0]
+    assert front.table["val_gmean_inv"].max() == 1 > 0.6 > axes.get_ylim()[1]
+    assert axes.texts[0].get_text() == str(front.facts["pick"])
+    for number in axes.texts:
+        assert number.xy == pytest.approx(
+            useful.loc[int(number.get_text()), ["val_fpr_diff", "val_gmean_inv"]].tolist()
+        )
+    assert all(
+        words in page.html() for words in ("gmean_inv is 1 minus", "Generational distance", "--pick N")
+    )

@@ -10,23 +10,36 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import listing
 from gnnfair.report import style
+from gnnfair.report.names import metric_title
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
 from gnnfair.runs.fronts import NUMBER, UNBOUNDED, USUAL, VAL, FrontStudy, StoredFront
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-INDICATORS = (
-    "hypervolume",
-    "spacing",
-    "maximum_spread",
-    "overall_spread",
-    "error_ratio",
-    "gd",
-    "igd",
-    "coverage",
-)
+_OBJECTIVES = {
+    "gmean_inv": "1 minus the geometric mean of the classes' recalls: 0 is perfect, and 1 means that a class is never found",
+    "fpr_diff": "the gap between the groups' false positive rates",
+    "tpr_diff": "the gap between the groups' true positive rates",
+    "ppv_diff": "the gap between the groups' precisions",
+}
+_INDICATORS = {
+    "hypervolume": "The area or volume that the front beats, up to 1. Larger is better.",
+    "spacing": "How unevenly the models are spread. 0 is even.",
+    "maximum_spread": "The distance between the front's ends.",
+    "overall_spread": "The share of the best front's range that this one spans.",
+    "error_ratio": "The share of the models that another model beats.",
+    "gd": "Generational distance: how far the models are from the best front, on average.",
+    "igd": "Inverted gd: how far the best front's models are from this one.",
+    "coverage": "The share of the best front that this one equals or beats.",
+}
+_AGAINST = {
+    "covered_by_this": "The share of that front that this search's equals or beats.",
+    "covers_this": "The share of this search's front that that one equals or beats.",
+}
+_BEST_FRONT = "The best front is made of the models here that no other beats on the test rows."
 _ALONE = ("hypervolume", "spacing", "maximum_spread", "error_ratio", "gd")  # the rest need a second front
 _AVERAGE = (
     "The average front pairs quantiles of all the seeds' points, so its ends are the luckiest seed's. "
@@ -41,11 +54,11 @@ def findings(front: StoredFront) -> Iterator[Sentence]:
         f"{listing(front.objectives)}. They were found on {rows['val']:,} validation rows, and are reported "
         f"on {rows['test']:,} test rows. Smaller is better."
     )
+    yield from _meanings(front.objectives)
     yield text(
         f"The hypervolume is {facts['indicators']['this']['hypervolume']:.4f} on the test rows, and "
         f"{facts['val_hypervolume']:.4f} on the validation rows, which the search favours."
     )
-    yield from rescaled(front.objectives)
     if facts["pick"] is not None:
         row = front.table.iloc[facts["pick"]]
         values = "; ".join(f"{name} is {_shown(row, name)}" for name in front.objectives)
@@ -57,20 +70,31 @@ def findings(front: StoredFront) -> Iterator[Sentence]:
             yield text("On the test rows that model does not keep the bound.", "yellow")
     elif facts["max_gap"] is not None:
         yield text(f"No useful model keeps its validation gap within {facts['max_gap']:g}.", "bold red")
+    yield text(
+        "To use model N, run `gnnfair predict FRONT --pick N --data FILE --out FILE`. Choose it by the "
+        "validation values, or let --max-gap X choose the most accurate model whose gap is within X."
+    )
     if front.table[front.objectives].isna().any(axis=None):
         yield text(
             "Some values are undefined on the test rows. The indicators count them as the worst.", "yellow"
         )
     if front.table["collapsed"].any():
         yield text(
-            "A model marked * gives nearly everyone one answer. Its small gap does not make it fair.",
+            "A model marked * predicts one class for nearly everyone. Its small gap does not make it fair.",
             "yellow",
         )
     if facts["giveaways"]:
         yield text(f"Left out, for giving the label away: {listing(facts['giveaways'])}.", "yellow")
 
 
-def rescaled(objectives: Sequence[str]) -> Iterator[Sentence]:
+def _meanings(objectives: Sequence[str]) -> Iterator[Sentence]:
+    def meaning(name: str) -> str:
+        title = metric_title(name.removesuffix("_inv"))
+        return _OBJECTIVES.get(
+            name, f"1 minus the {title}" if name.endswith("_inv") else f"the gap in {title}"
+        )
+
+    yield text(" ".join(f"{name} is {meaning(name)}." for name in objectives))
     if names := [name for name in objectives if name in UNBOUNDED]:
         yield text(f"The indicators take {listing(names)}, which may exceed 1, as x / (1 + x).")
 
@@ -84,21 +108,20 @@ def summary(front: StoredFront) -> Iterator[Sentence | Table]:
     if len(shown) < len(front.table):
         yield text(f"These are {len(shown)} of the {len(front.table)} models. front.csv has them all.", "dim")
     yield _indicators(front)
+    yield text(_BEST_FRONT + "\n", "dim")
     yield from findings(front)
 
 
 def front_page(front: StoredFront) -> Page:
     facts, (error, *gaps) = front.facts, front.objectives
-    plots = []
-    for gap in gaps:
-        series = {"validation": front.table[[VAL + error, VAL + gap]], "test": front.table[[error, gap]]}
-        series |= {
-            f"{name}, test": pd.DataFrame(other)[[error, gap]]
-            for name, other in facts.get("against", {}).items()
-        }
-        marked = None if facts["pick"] is None else series["test"].to_numpy(float)[facts["pick"]]
-        draw = partial(scatter, series, error, gap, ("validation",) if len(gaps) == 1 else (), marked)
-        plots.append(Plot(gap, draw, "Each model on the validation and the test rows. Lower left is better."))
+    is_shown = _in_view(front.table[VAL + error].to_numpy(float), front.table["collapsed"].to_numpy(bool))
+    is_shown |= front.table[NUMBER].to_numpy() == facts["pick"]
+    caption = (
+        "Lower left is better. The numbers are those of --pick, and a line leads to each model's test value."
+    )
+    if len(hidden := front.table.loc[~is_shown, NUMBER]):
+        caption += f" Left out as collapsed or far less accurate: model {listing(hidden, 10)}."
+    plots = [Plot(gap, partial(_front, front, is_shown, gap), caption) for gap in gaps]
     plots.append(Plot("history", partial(_history, front.history), "If it still rises, search for longer."))
     measured = (NUMBER, "collapsed", VAL, *front.objectives, *USUAL)
     settings = [name for name in front.table if not name.startswith(measured)]
@@ -116,8 +139,14 @@ def front_page(front: StoredFront) -> Page:
         findings(front),
         [
             Section("The front", plots),
-            Section("Models", ["Choose by the validation columns.", _models(front, front.table, settings)]),
-            Section("Indicators", [_indicators(front)]),
+            Section(
+                "Models",
+                [
+                    "--pick takes the number in the first column. Choose by the validation columns.",
+                    _models(front, front.table, settings),
+                ],
+            ),
+            Section("Indicators", [_BEST_FRONT, _indicators(front)]),
             Section("The search", [table(["", ""], map(list, about.items()), words=(0, 1))]),
         ],
         subtitle=f"{facts['label']} by {listing(facts['sens_attr'])}, in {facts['source']}",
@@ -152,28 +181,64 @@ def precise(value: float | None) -> str:
 
 
 def _indicators(front: StoredFront) -> Table:
-    found = front.facts["indicators"]
-    names = [*INDICATORS, "covered_by_this", "covers_this"] if len(found) > 1 else _ALONE
-    rows = ([name.replace("_", " "), *(precise(values[name]) for values in found.values())] for name in names)
-    return table(["on the test rows", *found], rows)
+    found, meanings = front.facts["indicators"], _INDICATORS | _AGAINST
+    rows = (
+        [name.replace("_", " "), *(precise(values[name]) for values in found.values()), meanings[name]]
+        for name in (meanings if len(found) > 1 else _ALONE)
+    )
+    return table(["on the test rows", *found, "meaning"], rows, words=(0, len(found) + 1))
 
 
-def scatter(
-    series: Mapping[str, Any], error: str, gap: str, joined: tuple[str, ...], marked: NDArray | None
-) -> "Figure":
-    names = [*series, *["picked"] * (marked is not None)]
-    axes, handles = style.new_axes(gap, error, names=names), []
-    for position, (name, points) in enumerate(series.items()):
-        up, across = np.asarray(points, float).T
-        look: dict[str, Any] = (
-            style.look(position)
-            | {"markersize": 3.5, "linewidth": 1}
-            | ({} if name in joined else {"linestyle": ""})
-        )
-        handles += axes.plot(across, up, **look)
-    if marked is not None:
-        handles += axes.plot(marked[1], marked[0], "o", color=style.INK, markersize=11, fillstyle="none")
+def _in_view(errors: NDArray, is_collapsed: NDArray | bool = False) -> NDArray:
+    """Leave out the models that would squash the others into a corner."""
+    is_useful = ~(is_collapsed | np.isnan(errors))
+    if not is_useful.any():
+        return ~is_useful
+    best, median = np.quantile(errors[is_useful], [0, 0.5])
+    return is_useful & ~(errors > median + max(4 * (median - best), 0.1))
+
+
+def _front(front: StoredFront, is_shown: NDArray, gap: str) -> "Figure":
+    error, rows, pick = front.objectives[0], front.table[is_shown], front.facts["pick"]
+    val, test = (rows[[split + gap, split + error]].to_numpy(float) for split in (VAL, ""))
+    series = {"validation": val, "test": test}
+    for name, other in front.facts.get("against", {}).items():
+        points = np.array([other[gap], other[error]], float).T
+        series[f"{name}, test"] = points[_in_view(points[:, 1], np.array(other.get("collapsed", False)))]
+    names = [*series, *["picked"] * (pick is not None)]
+    axes = style.new_axes(gap, error, names=names, height=3.2)
+    axes.plot(*np.stack([val, test, np.full_like(val, np.nan)], 1).reshape(-1, 2).T, color=style.GREY, lw=0.4)
+    handles = [
+        axes.plot(*points.T, **style.look(position, markersize=3.5, linestyle=""))[0]
+        for position, points in enumerate(series.values())
+    ]
+    is_picked = rows[NUMBER].to_numpy() == pick
+    if pick is not None:
+        handles += axes.plot(*val[is_picked].T, "o", color=style.INK, markersize=8, fillstyle="none")
+    first = np.argsort(~is_picked, kind="stable")
+    _number(axes, val[first], rows[NUMBER].to_numpy()[first])
     style.legend(axes, handles, names)
+    return style.figure_of(axes)
+
+
+def _number(axes: "Axes", points: NDArray, numbers: NDArray) -> None:
+    """Write each number to the lower left of its point, where a front is empty, unless one stands there."""
+    axes.margins(0.08)
+    axes.autoscale_view()
+    inches, taken = axes.transData.transform(points) / axes.figure.dpi, list[NDArray]()
+    look: dict[str, Any] = {"ha": "right", "va": "top", "fontsize": 7.5, "color": style.COLOURS[0]}
+    for point, place, number in zip(points, inches, numbers, strict=True):
+        if all((abs(place - other) > (0.18, 0.1)).any() for other in taken):
+            taken.append(place)
+            axes.annotate(str(number), point, (-3, -2), textcoords="offset points", **look)
+
+
+def _average_fronts(fronts: Mapping[str, NDArray], error: str, gap: str) -> "Figure":
+    axes, handles = style.new_axes(gap, error, names=list(fronts)), []
+    for position, points in enumerate(fronts.values()):
+        up, across = points[_in_view(points[:, 0])].T
+        handles += axes.plot(across, up, **style.look(position, markersize=3.5, linewidth=1))
+    style.legend(axes, handles, list(fronts))
     return style.figure_of(axes)
 
 
@@ -195,20 +260,27 @@ def comparison_summary(comparison: FrontStudy) -> Iterator[Sentence | Table]:
     rows = comparison.results[list(columns)].itertuples(index=False)
     yield table(list(columns.values()), ([*row[:2], *map(precise, row[2:])] for row in rows), words=(0, 1))
     yield text(_AVERAGE, "dim")
-    yield from rescaled(comparison.objectives)
+    yield from _meanings(comparison.objectives)
 
 
 def comparison_page(comparison: FrontStudy) -> Page:
     error, gap = (f"{name}, as x / (1 + x)" if name in UNBOUNDED else name for name in comparison.objectives)
     plots = [
-        Plot(data, partial(scatter, fronts, error, gap, tuple(fronts), None), data)
+        Plot(
+            data,
+            partial(_average_fronts, fronts, error, gap),
+            f"{data}. Points with a far higher error than the rest are left out.",
+        )
         for data, fronts in comparison.average_fronts.items()
     ]
-    results = comparison.results[["data", "method", *(f"average_front_{name}" for name in INDICATORS)]]
-    found = table(["data", "method", *INDICATORS], map(list, results.itertuples(index=False)), words=(0, 1))
+    results = comparison.results[["data", "method", *(f"average_front_{name}" for name in _INDICATORS)]]
+    found = table(["data", "method", *_INDICATORS], map(list, results.itertuples(index=False)), words=(0, 1))
     sections = [
         Section("Results", comparison_summary(comparison)),
         Section("Average fronts", plots),
-        Section("Indicators of the average fronts", [found]),
+        Section(
+            "Indicators of the average fronts",
+            [found, table(["indicator", "meaning"], map(list, _INDICATORS.items()), words=(0, 1))],
+        ),
     ]
     return Page("Pareto fronts compared", [], sections)

@@ -351,7 +351,8 @@ def find_front(
             **job.budget,
             "own_rows": job.own_rows(),
             "against": {
-                name: strict(other.table[other.objectives].to_dict("list")) for name, other in others.items()
+                name: strict(other.table[[*other.objectives, "collapsed"]].to_dict("list"))
+                for name, other in others.items()
             },
         }
         front = Front(
