@@ -7,10 +7,13 @@ import json
 import shutil
 import threading
 from dataclasses import replace
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.io import savemat
 
 import gnnfair
 from gnnfair import InputError
@@ -45,7 +48,7 @@ def mirror(tmp_path, monkeypatch):
 def publish(name, folder, monkeypatch):
     """Make these made-up files the published ones."""
     checksums = {
-        address: hashlib.sha256((folder / address.rpartition("/")[2]).read_bytes()).hexdigest()
+        address: hashlib.sha256((folder / unquote(address.rpartition("/")[2])).read_bytes()).hexdigest()
         for address in DATA_SETS[name].downloads
     }
     monkeypatch.setitem(DATA_SETS, name, replace(DATA_SETS[name], downloads=checksums))
@@ -218,3 +221,55 @@ def test_describe_against_pandas(tmp_path, capsys):
     )
     assert run_cli("describe", tmp_path / "g") == 0
     assert "GIVES IT AWAY" in capsys.readouterr().out
+
+
+def write_college(file):
+    n = np.arange(300)
+    info = np.column_stack([n % 4, n // 4 % 3, n % 5, n % 2, n % 7, 2004 + n % 3, 60_000 * (n % 2) + n % 3])
+    friends = sparse.coo_array((np.ones(299), (n[1:], n[:-1])), shape=(300, 300))
+    savemat(file, {"A": (friends + friends.T).tocsc(), "local_info": info.astype(np.uint16)})
+    return info
+
+
+def test_in_facebook100_zero_is_unknown(mirror, monkeypatch):
+    file = mirror.folder / "Johns Hopkins55.mat"
+    info = write_college(file)
+    publish("johns-hopkins55", mirror.folder, monkeypatch)
+    graph = gnnfair.load("Johns_Hopkins55", download=True)
+    assert graph.digest() == gnnfair.load(file).digest() == gnnfair.load(mirror.folder).digest()
+    assert graph.counts() == {"users": 300, "features": 4, "fields": 1, "links": 299}
+    assert graph.users["student"][:4].tolist() == [pd.NA, 1, 0, 0]
+    assert graph.features["major"].cat.categories.tolist() == [1, 2, 3, 4]
+    assert graph.fields[:6, 0].tolist() == [0, 4, 2, 3, 1, 5]
+    run = gnnfair.train(file, model="mlp", epochs=1, missing_groups="drop")
+    assert run.predictions["label"].fillna(0).tolist() == info[:, 1].tolist()
+    assert list(run.audits["student"].groups) == [0, 1]
+
+
+def test_another_matlab_file_is_refused(tmp_path):
+    savemat(tmp_path / "other.mat", {"A": np.eye(3)})
+    write_college(tmp_path / "cut.mat")
+    (tmp_path / "cut.mat").write_bytes((tmp_path / "cut.mat").read_bytes()[:2000])
+    for name, message in (("other.mat", "not a Facebook100 file"), ("cut.mat", "not a whole MATLAB file")):
+        with pytest.raises(InputError, match=message):
+            gnnfair.load(tmp_path / name)
+
+
+def test_incomes_codes_are_categories(tmp_path):
+    codes = dict.fromkeys(DATA_SETS["income"].categorical, (2.0, 11.0, 2.0))
+    pd.DataFrame({"age": [73, 33, 40], "race": 0.0, "income": [0, 1, 0], **codes}).to_csv(
+        tmp_path / "income.csv", index=False
+    )
+    np.savetxt(tmp_path / "income_edges.txt", [[0, 2]])
+    for _ in ("built", "cached"):
+        graph = gnnfair.load(tmp_path)
+        assert list(graph.features.select_dtypes("category")) == list(codes)
+        assert (graph.features["age"].tolist(), graph.counts()["links"]) == ([73, 33, 40], 1)
+
+
+def test_the_real_cornell_and_income_files_give_the_published_counts(shared):
+    cornell = gnnfair.load(shared / "data/graphs/facebook100/Cornell5.mat")
+    assert (cornell.n_users, cornell.counts()["links"]) == (18_660, 790_777)
+    assert cornell.users["gender"].value_counts().to_dict() == {1: 8_135, 2: 8_687}
+    income = gnnfair.load(shared / "data/graphs/income")
+    assert (income.n_users, *income.users[["income", "race"]].sum()) == (14_821, 3_210, 4_685)

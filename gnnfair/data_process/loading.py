@@ -10,7 +10,13 @@ from gnnfair.data_process import prepared
 from gnnfair.data_process.arrays import TABLE_SUFFIX
 from gnnfair.data_process.files import File, Folder, existing, open_folder
 from gnnfair.data_process.named.catalogue import DATA_SETS
-from gnnfair.data_process.named.loading import data_set_in, load_data_set, published_files
+from gnnfair.data_process.named.loading import (
+    data_set_in,
+    is_matlab,
+    load_college,
+    load_data_set,
+    published_files,
+)
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.data_process.synthetic import SHAPES, click_graph
 from gnnfair.errors import InputError, listing, require
@@ -64,6 +70,8 @@ def _find(source: Source) -> Graph | Folder:
         path.exists(),
         f"--data: there is no folder {data}. The names are {listing([*DATA_SETS, *SYNTHETIC])}.",
     )
+    if is_matlab(path.name) and path.is_file():
+        return load_college(File.at(path))
     for name, data_set in DATA_SETS.items():
         if path.name == data_set.files["users"]:
             return load_data_set(name, open_folder(path.parent))

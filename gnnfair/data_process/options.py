@@ -15,8 +15,9 @@ PATHS = ("edge_path", "field_path", "target_path", "labels_path")
 @dataclass(frozen=True, kw_only=True)
 class Source(Checked):
     data: str | None = None
-    """A folder or archive of data; nba, german, bail, credit, pokec-z, pokec-n, movielens-100k or
-    movielens-1m; or synthetic (the default), synthetic-alibaba or synthetic-jd."""
+    """A folder or archive of data; a Facebook100 .mat file; nba, german, bail, credit, income, pokec-z,
+    pokec-n, movielens-100k, movielens-1m, amherst41, cornell5 or johns-hopkins55; or synthetic (the default),
+    synthetic-alibaba or synthetic-jd."""
     download: bool = False
     """Fetch a named data set that is not in the cache."""
     graph: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from urllib.parse import quote
 
 _FAIRGNN = (
     "https://raw.githubusercontent.com/EnyanDai/FairGNN/13cdca7627d7779a2396299cdc8edd3a790db7cc/dataset/"
@@ -9,6 +10,13 @@ _FAIRGNN = (
 _NIFTY = "https://raw.githubusercontent.com/chirag126/nifty/6c270c5ec736c5138d455609112cf6dfcc63dcca/dataset/"
 _FAIRVGNN = (
     "https://raw.githubusercontent.com/yuwvandy/FairVGNN/938f2e8d8da8c4bfc73b92c7953493a91f89244a/dataset/"
+)
+_GUIDE = (
+    "https://raw.githubusercontent.com/weihaosong/GUIDE/f79d3b58b8d9430ab0e11e57fc391521b9b47220/dataset/"
+)
+_FACEBOOK = (
+    "https://raw.githubusercontent.com/CUAI/Non-Homophily-Benchmarks/"
+    "af14a88470d30b1dadd3803d911dfc1064bcf172/data/facebook100/"
 )
 _GROUPLENS = "https://files.grouplens.org/datasets/movielens/"
 
@@ -28,6 +36,8 @@ class DataSet:
     """The label's mark for no label. Any label above 1 then counts as 1."""
     left_out: tuple[str, ...] = ()
     """Columns that are no features unless a run asks."""
+    categorical: tuple[str, ...] = ()
+    """Features whose numbers are only names."""
 
 
 def _pokec(stem: str, users: str, edges: str) -> DataSet:
@@ -39,6 +49,15 @@ def _pokec(stem: str, users: str, edges: str) -> DataSet:
         label="I_am_working_in_field",
         sens_attr="region",
         unlabelled=-1,
+    )
+
+
+def _facebook(file: str, checksum: str) -> DataSet:
+    return DataSet(
+        downloads={_FACEBOOK + quote(file): checksum},
+        files={"users": file},
+        label="gender",
+        sens_attr="student",
     )
 
 
@@ -87,6 +106,32 @@ DATA_SETS = {
         sens_attr="Age",
         left_out=("Single",),
     ),
+    "income": DataSet(
+        downloads={
+            f"{_GUIDE}income/income.csv": "eba651aa5919a361985a5971f59acdd95ff022254493a505f8b4fe74008deb82",
+            f"{_GUIDE}income/income_edges.txt": (
+                "4922cf9b602a0099a89dca6ad9186f39121d0d09859686900cdfaf1f6c8e1a8a"
+            ),
+        },
+        files={"users": "income.csv", "edges": "income_edges.txt"},
+        label="income",
+        sens_attr="race",
+        categorical=(
+            "workclass",
+            "education",
+            "marital-status",
+            "occupation",
+            "relationship",
+            "native-country",
+        ),
+    ),
+    "amherst41": _facebook(
+        "Amherst41.mat", "3108e4b2edb01be05c5a61147583a40e61012820fff7eebe621dd26018caaf00"
+    ),
+    "cornell5": _facebook("Cornell5.mat", "d9ff76ae34e855cb77b0779a3a320f7f73f848901cb13352e2734c17804c4aec"),
+    "johns-hopkins55": _facebook(
+        "Johns Hopkins55.mat", "fc7243bf257155df03afbc397ab34b5f8eb8e75f40cd1603398e207a033ef50f"
+    ),
     "pokec-z": _pokec(
         "region_job",
         "62f299e688cc07c29fa36f0d4c0f1c15137bd0fdced5931eec15e724e4bda3cd",
@@ -119,5 +164,5 @@ DERIVED = {"credit_edges.txt"}
 
 
 def data_set_name(data: str) -> str | None:
-    name = data.lower().replace("_", "-")
+    name = data.lower().replace("_", "-").replace(" ", "-")
     return name if name in DATA_SETS else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from platformdirs import user_cache_path
 
@@ -40,6 +41,8 @@ def load_data_set(name: str, folder: Folder) -> Graph:
         for role, file in DATA_SETS[name].files.items()
         if file not in DERIVED or folder.find(file)
     }
+    if is_matlab(files["users"].name):
+        return load_college(files["users"])
     place = cache_folder() / "graphs" / f"{name}-{fingerprint(files, {'name': name})}"
     with suppress(InputError):  # absent or damaged
         return prepared.load(open_folder(place), name).graph
@@ -47,6 +50,17 @@ def load_data_set(name: str, folder: Folder) -> Graph:
     with suppress(OSError, InputError):  # a cache that cannot be written only costs time
         prepared.save(prepared.Prepared(graph), place)
     return graph
+
+
+def is_matlab(name: str) -> bool:
+    return name.lower().endswith(".mat")
+
+
+def load_college(file: File) -> Graph:
+    """Reading it is as quick as reading a cached copy would be."""
+    from gnnfair.data_process.named.facebook import read_college  # imports scipy.io
+
+    return read_college(file)
 
 
 def _build(name: str, files: Mapping[str, File]) -> Graph:
@@ -65,7 +79,7 @@ def published_files(name: str, *, download: bool) -> Folder:
     folder = cache_folder() / "downloads" / name
     files: list[File] = []
     for address, checksum in DATA_SETS[name].downloads.items():
-        path = folder / address.rpartition("/")[2]
+        path = folder / unquote(address.rpartition("/")[2])
         if not (path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum):
             require(
                 download,
@@ -73,7 +87,7 @@ def published_files(name: str, *, download: bool) -> Folder:
                 f"(download=True) to fetch {address}, or give --data the folder that holds its files.",
             )
             mirror = os.environ.get("GNNFAIR_MIRROR")
-            _fetch(f"{mirror.rstrip('/')}/{path.name}" if mirror else address, checksum, path)
+            _fetch(f"{mirror.rstrip('/')}/{quote(path.name)}" if mirror else address, checksum, path)
         files += open_folder(path).files if path.suffix == ".zip" else [File.at(path)]
     return Folder(str(folder), files)
 

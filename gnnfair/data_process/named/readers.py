@@ -45,8 +45,10 @@ def read_linked_table(data_set: DataSet, files: Mapping[str, File]) -> Graph:
     apart = [data_set.label, data_set.sens_attr, *data_set.left_out]
     table = open_table(files["users"], apart)
     users = read_users(table, data_set.user_id and table.column(data_set.user_id)).sorted()
-    values = users.values().rename(columns={table.column(name): name for name in apart})
-    for name in values.columns.difference(apart[1:]):
+    values = users.values([table.column(name) for name in data_set.categorical]).rename(
+        columns={table.column(name): name for name in apart}
+    )
+    for name in values.columns.difference([*apart[1:], *map(table.column, data_set.categorical)]):
         require_numbers(values[name], f"In {table}")
     if data_set.unlabelled is not None:
         label = values[data_set.label].astype("Int64")
