@@ -1,4 +1,5 @@
 import os
+import shutil
 import zipfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,8 @@ from tests.helpers import write_catgcn_files
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
 os.environ.update(ray_cluster.ENVIRONMENT)
+BROWSER_FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+BROWSER_FLAGS += " --disable-component-update --disable-sync"
 
 
 def pytest_runtest_setup(item):
@@ -83,6 +86,15 @@ def notes(caplog):
 @pytest.fixture
 def dgl():
     return pytest.importorskip("dgl")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS.split())
 
 
 @pytest.fixture(autouse=True)

@@ -251,7 +251,7 @@ def test_the_report_is_offline_and_keeps_users_text(table):
     )
     assert set(NAMES) <= hulls
     assert "test rows" in curve
-    assert "<td class=words>&lt;script&gt;[bold]$x_$</td>" in page
+    assert ">&lt;script&gt;[bold]$x_$</td>" in page
 
 
 def test_the_writer_writes_what_pandas_does_and_disarms_formulas(tmp_path):

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_NAMED = len(style.COLOURS)
-_LETTER = 0.068  # inches
+_LETTER, _AXIS = 0.068, 3.75  # inches
+_SMALLEST = 0.75  # the share of their size to which crowded names shrink
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def rows(
     names: Sequence[str], series: Sequence[Series], x: str, *, stacked: bool = True, line: float | None = None
 ) -> "Figure":
     """Draw a row for each name. Series that are not `stacked` share its middle, and `line` marks an x."""
-    labels, named = list(map(style.label, names)), [one.name for one in series if one.name]
+    labels, named = style.labels(names), [one.name for one in series if one.name]
     lanes = len(series) if stacked else 1
     left = 0.2 + _LETTER * max(map(style.letters, labels))
     axes = style.new_axes(x, "", height=max(0.9, len(names) * (0.11 + 0.12 * lanes)), left=left, names=named)
@@ -70,7 +71,10 @@ def columns(names: Sequence[str], series: Sequence[Series], x: str, y: str) -> "
     """Draw each series across a few ordered `names`."""
     named = [one.name for one in series]
     axes, places = style.new_axes(x, y, height=2.1, names=named), np.arange(len(names))
-    axes.set_xticks(places, [style.label(name, 14) for name in names])
+    room = _AXIS / len(names) / _LETTER - 1  # in letters
+    labels = style.labels(names, max(6, room / _SMALLEST))
+    scale = max(_SMALLEST, min(1, room / max(1, *map(style.letters, labels))))
+    axes.set_xticks(places, labels, size=style.FONT_SIZE * scale)
     axes.set_xlim(-0.5, len(names) - 0.5)
     axes.grid(False, axis="x")
     handles = [

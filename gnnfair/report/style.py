@@ -7,8 +7,10 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
@@ -38,14 +40,43 @@ def look(position: int, **more: Any) -> dict[str, Any]:
     }
 
 
-def label(words: object, longest: int = LONGEST_NAME) -> str:
+def label(words: object, longest: float = LONGEST_NAME) -> str:
     """Return a user's text as matplotlib must be given it: on one line, short, and not as mathematics."""
-    shown = printable(str(words)).replace("\n", " ")
-    if letters(shown) > longest:
-        # Long names often differ only at their end.
-        kept = int(len(shown) * longest / letters(shown)) - 1
-        shown = f"{shown[: kept - kept // 3]}…{shown[len(shown) - kept // 3 :]}"
-    return shown.replace("$", r"\$")
+    return labels([words], longest)[0]
+
+
+def labels(names: Sequence[object], longest: float = LONGEST_NAME) -> list[str]:
+    """Return a `label` for each name, such that different names never get the same one."""
+    whole = [printable(str(name)).replace("\n", " ") for name in names]
+    shown = {name: _shortened(name, longest) for name in whole}
+    for alike in _collisions(shown):
+        start, end = _shared_start(alike), _shared_start([name[::-1] for name in alike])
+        start -= len(re.split(r"[\W_]", alike[0][:start])[-1][-3:])  # a little of the word in which they part
+        for name in alike:
+            rest = name[start : len(name) - end + 3] + "…" * (end > 3)
+            shown[name] = _shortened(f"{name[: int(longest) // 5]}…{rest}", longest)
+    for name in chain(*_collisions(shown)):
+        shown[name] = f"{_shortened(shown[name], longest - 4)} #{whole.index(name) + 1}"
+    return [shown[name].replace("$", r"\$") for name in whole]
+
+
+def _shortened(name: str, longest: float) -> str:
+    if letters(name) <= longest:
+        return name
+    # Long names often differ only at their end.
+    kept = int(len(name) * longest / letters(name)) - 1
+    return f"{name[: kept - kept // 3]}…{name[len(name) - kept // 3 :]}"
+
+
+def _shared_start(names: Sequence[str]) -> int:
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))))
+
+
+def _collisions(shown: Mapping[str, str]) -> list[list[str]]:
+    by_label = defaultdict(list)
+    for name, short in shown.items():
+        by_label[short].append(name)
+    return [names for names in by_label.values() if len(names) > 1]
 
 
 def letters(shown: str) -> float:
@@ -96,8 +127,8 @@ def legend(axes: "Axes", handles: Sequence[Any], names: Sequence[object]) -> Non
         handletextpad=0.5,
     )
     # Set afterwards, since matplotlib would hide a name that starts with _.
-    for shown, name in zip(made.get_texts(), names, strict=True):
-        shown.set_text(label(name))
+    for shown, name in zip(made.get_texts(), labels(names), strict=True):
+        shown.set_text(name)
 
 
 def figure_of(axes: "Axes") -> "Figure":
@@ -123,5 +154,5 @@ def svg(figure: "Figure") -> str:
 
 
 def _legend_columns(names: Sequence[object]) -> int:
-    longest = max((letters(label(name)) for name in names), default=0)
+    longest = max(map(letters, labels(names)), default=0)
     return max(1, min(len(names), int(WIDTH / (0.55 + 0.065 * longest))))
