@@ -18,13 +18,19 @@ ENVIRONMENT = {
 
 
 @contextmanager
-def running():
-    from ray.cluster_utils import Cluster
-
-    # pytest's folders have names too long for Ray's sockets.
+def home():
+    """Yield a home folder for Ray. pytest's folders have names too long for its sockets."""
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         # Without this file in its home, a head asks the clouds' metadata servers where it runs.
         (Path(folder) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        yield folder
+
+
+@contextmanager
+def running():
+    from ray.cluster_utils import Cluster
+
+    with home() as folder:
         head = {"include_dashboard": False}
         with patch.dict(os.environ, HOME=folder, RAY_TMPDIR=folder):
             cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=False)

@@ -1,8 +1,11 @@
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -14,6 +17,7 @@ from gnnfair.graph.memory import explaining_memory
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.workers import local
 from gnnfair.sweeps.workers.pool import Failure, Resources
+from tests import ray_cluster
 
 GB = 1 << 30
 
@@ -161,3 +165,34 @@ def test_a_cluster_that_is_down_is_refused():
         resources = Resources(cluster=f"127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(InputError, match="Cannot join"):
             results(Runner(resources), max, [(1, 2)])
+
+
+def test_the_manuals_commands_start_a_cluster_with_tokens_and_run_a_study(tmp_path):
+    pytest.importorskip("ray")
+    root = Path(__file__).parent.parent
+    (tmp_path / "study.toml").write_text("models = ['dt']\nseeds = 2")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    block = re.search(r"```sh\n(ray .*?)```", (root / "docs/studies.md").read_text(), re.DOTALL)[1]
+    for words, ours in {"HEAD": "127.0.0.1", "6379": port, "CONFIG": "study.toml", "DIR": "out"}.items():
+        block = block.replace(words, ours)
+    modules = {"ray": "ray.scripts.scripts", "gnnfair": "gnnfair"}
+    with ray_cluster.home() as home, ExitStack() as nodes:
+        environment = (
+            os.environ | ray_cluster.ENVIRONMENT | {"PYTHONPATH": str(root), "PYTHONUNBUFFERED": "1"}
+        )
+        del environment["RAY_AUTH_MODE"]
+        how = {"env": environment | {"HOME": home, "RAY_TMPDIR": home}, "cwd": tmp_path, "text": True}
+        for program, *words in (line.partition("#")[0].split() for line in block.splitlines()):
+            if "--address" in words:  # on loopback alone, Ray lets no second node join this way
+                continue
+            command = [sys.executable, "-m", modules[program], *words]
+            if words[0] != "start":
+                subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=300, **how)
+                continue
+            # A node that blocks is this test's to stop. `ray stop` would end the machine's other clusters.
+            node = subprocess.Popen([*command, "--block", "--num-cpus=1"], stdout=subprocess.PIPE, **how)
+            nodes.enter_context(node)
+            nodes.callback(node.terminate)
+            assert any("Ray runtime started" in line for line in node.stdout)
+    assert len(list(tmp_path.glob("out/runs/*/run.json"))) == 2

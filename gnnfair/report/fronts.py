@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _OBJECTIVES = {
-    "gmean_inv": "1 minus the geometric mean of the classes' recalls: 0 is perfect, and 1 means that a class is never found",
+    "gmean_inv": "1 minus the geometric mean of the classes' recalls, so 1 if a class is never found",
     "fpr_diff": "the gap between the groups' false positive rates",
     "tpr_diff": "the gap between the groups' true positive rates",
     "ppv_diff": "the gap between the groups' precisions",
