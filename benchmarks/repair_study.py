@@ -61,7 +61,7 @@ def figures(run, *, repaired):
     for split in ("val", "test"):
         rows = outcome.predictions[outcome.predictions.split == split]
         groups = rows[run.config["sens_attr"][0]]
-        audit = fairness.audit(rows.label, rows.prediction, sensitive=groups, classes=run.facts["classes"])
+        audit = fairness.audit(rows.label, rows.prediction, sensitive=groups, classes=run.metadata.classes)
         found |= {f"{split}_{name}": outcome.metrics[split][name] for name in (*SCORES, "collapsed")}
         found |= {f"{split}_{name}": audit[name].gap for name in GAPS}
     return found

@@ -14,7 +14,6 @@ from statistics import median
 
 import gnnfair
 from benchmarks.fairness_speed import header, process, row, seconds
-from gnnfair import report
 
 TURNS = 5
 # The page of a short run, and the whole run, timed in one new process.
@@ -36,7 +35,7 @@ print(spent, time.process_time())
 
 def warm(run):
     started = time.process_time()
-    report.html(run)
+    run.report().html()
     return time.process_time() - started
 
 

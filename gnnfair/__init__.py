@@ -3,15 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gnnfair.display import Reported
 from gnnfair.errors import GnnfairWarning, InputError
 
 if TYPE_CHECKING:
+    from gnnfair import fairness
     from gnnfair.analysis.applying import apply
     from gnnfair.analysis.auditing import audit
     from gnnfair.analysis.postprocessing import postprocess
     from gnnfair.analysis.reporting import make_report
     from gnnfair.analysis.scanning import scan
+    from gnnfair.graph import Graph
+    from gnnfair.models.protocol import Model
+    from gnnfair.runs.loading import load_run
+    from gnnfair.runs.repairs import Repair
+    from gnnfair.runs.run import Run
     from gnnfair.sweeps.experiment import experiment
     from gnnfair.sweeps.pareto import pareto
     from gnnfair.sweeps.pareto_study import pareto_study
@@ -23,15 +28,23 @@ if TYPE_CHECKING:
     from gnnfair.training.preparation import prepare
     from gnnfair.training.training import train
 
+    __version__: str
+
 __all__ = [
     "GnnfairWarning",
+    "Graph",
     "InputError",
+    "Model",
+    "Repair",
+    "Run",
     "apply",
     "audit",
     "describe",
     "experiment",
+    "fairness",
     "load",
     "load_front",
+    "load_run",
     "make_report",
     "pareto",
     "pareto_study",
@@ -45,12 +58,17 @@ __all__ = [
 
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
 _HOMES = {
+    "Graph": "graph",
+    "Model": "models.protocol",
+    "Repair": "runs.repairs",
+    "Run": "runs.run",
     "apply": "analysis.applying",
     "audit": "analysis.auditing",
     "describe": "training.description",
     "experiment": "sweeps.experiment",
     "load": "training.data",
     "load_front": "training.fronts",
+    "load_run": "runs.loading",
     "make_report": "analysis.reporting",
     "pareto": "sweeps.pareto",
     "pareto_study": "sweeps.pareto_study",
@@ -64,9 +82,14 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gnnfair")
+    if name == "fairness":
+        return import_module("gnnfair.fairness")
     if name not in _HOMES:
         raise AttributeError(f"module 'gnnfair' has no attribute {name!r}")
     return getattr(import_module(f"gnnfair.{_HOMES[name]}"), name)
 
 
-Reported.make_page = lambda result: import_module("gnnfair.analysis.reporting").page_of(result)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -14,7 +14,6 @@ from gnnfair import fairness
 from gnnfair.analysis import auditing, scanning
 from gnnfair.fairness.factors import as_factor
 from gnnfair.graph import UsualTask
-from gnnfair.runs.stored import RunTables
 from gnnfair.training.columns import with_usual_task
 from gnnfair.training.options import TaskOptions
 from tests.helpers import read_json, run_cli
@@ -154,8 +153,8 @@ def test_a_scan_of_a_file(table, file, printed, capsys):
         ("audit FILE --score s --sens-attr g --threshold 50", "not in percent"),
         ("audit FILE --score s --sens-attr g --bins 4", "--given"),
         ("audit RUN --label y", "leave out --label"),
-        ("audit RUN --given degree", "train it again to use the degree"),
-        ("scan RUN --features degree", "train it again to use the degree"),
+        ("audit RUN --given degree", "--graph to use the degree"),
+        ("scan RUN --features degree", "--graph to use the degree"),
         ("scan FILE --label y --score s", "--features"),
         ("scan FILE --label y --score s --features y g", "cannot be a feature"),
         ("scan FILE --label y --score s --subgroup g", "COLUMN=VALUE"),
@@ -224,6 +223,7 @@ def test_a_runs_scan_leaves_out_what_gives_the_label_away(clicks, tmp_path, prin
     run = gnnfair.train(replace(clicks, users=users), epochs=5, out=tmp_path / "run")
     found = printed("scan", run.directory)
     assert found["features"] == ["bin_age", "degree", "node_degree"]
+    scanning.scan(run, replicates=0)
     assert "giving gender away: field, salary" in notes.text
     assert printed("scan", run.directory, "--features", "field")["p_value"] <= 0.05
 
@@ -356,14 +356,14 @@ def test_a_directory_keeps_the_types_of_the_users_columns(clicks, tmp_path):
     }
     graph = replace(clicks, users=clicks.users.assign(**columns))
     run = gnnfair.train(graph, epochs=1, out=tmp_path / "run")
-    read = RunTables.of(run.directory).users
+    read = gnnfair.load_run(run.directory).users
     for name in columns:
         ours, theirs = (as_factor(table[name], name, None) for table in (run.users, read))
         assert (ours.levels, ours.codes.tolist()) == (theirs.levels, theirs.codes.tolist()), name
     stored, held = (scanning.scan(one, features=list(columns), replicates=9) for one in (run.directory, run))
     assert stored.to_dict() == held.to_dict()
     (run.directory / "users.json").unlink()
-    assert list(RunTables.of(run.directory).users) == list(read)
+    assert list(gnnfair.load_run(run.directory).users) == list(read)
 
 
 @pytest.mark.parametrize("codes", [["1.1", "1.10", "2"], ["01", "1", "2"]])
@@ -403,8 +403,7 @@ def test_numbers_never_pass_for_categories_unasked(table, tmp_path):
         tmp_path / "t.csv", index=False
     )
     options = {"label": "y", "score": "s", "features": "payé", "replicates": 0}
-    with pytest.raises(gnnfair.InputError, match="read in two ways"):
-        gnnfair.scan(tmp_path / "t.csv", **options)
+    assert gnnfair.scan(tmp_path / "t.csv", **options).bins  # beside decimal points, these are thousands
     assert gnnfair.scan(tmp_path / "t.csv", **options, categorical="payé").score > 0
 
 

@@ -88,12 +88,12 @@ def test_the_real_files_download_and_give_the_published_counts(shared, mirror, n
 
 def test_time_and_the_sensitive_column_are_features_only_on_request(shared):
     folder = shared / "data/graphs/bail"
-    plain = gnnfair.train(folder, epochs=1).facts["data"]
-    assert not {"TIME", "WHITE", "RECID"} & set(plain["features"])
-    assert (plain["determined_by_a_feature"], plain["sensitive_features"]) == ({}, [])
-    asked = gnnfair.train(folder, epochs=1, with_feature=["time", "WHITE"]).facts["data"]
-    assert (len(asked["features"]), asked["sensitive_features"]) == (18, ["WHITE"])
-    assert asked["determined_by_a_feature"] == {"RECID": "TIME"}
+    plain = gnnfair.train(folder, epochs=1).metadata.data
+    assert not {"TIME", "WHITE", "RECID"} & set(plain.features)
+    assert (plain.determined_by_a_feature, plain.sensitive_features) == ({}, [])
+    asked = gnnfair.train(folder, epochs=1, with_feature=["time", "WHITE"]).metadata.data
+    assert (len(asked.features), asked.sensitive_features) == (18, ["WHITE"])
+    assert asked.determined_by_a_feature == {"RECID": "TIME"}
     assert gnnfair.describe(folder).clues.query("gives_away")[
         ["column", "is_feature"]
     ].to_numpy().tolist() == [["TIME", False]]

@@ -76,7 +76,7 @@ def test_a_gpu_is_picked_when_there_is_one(monkeypatch):
 
 def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, notes):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert gnnfair.train(clicks, gpu=0, epochs=1).facts["device"] == "cpu"
+    assert gnnfair.train(clicks, gpu=0, epochs=1).metadata.device == "cpu"
     assert "no GPU" in notes.text
 
 
@@ -150,7 +150,7 @@ def test_a_gpu_run_repeats_and_reloads_on_the_cpu(clicks, name, options, tmp_pat
     first, again = (
         gnnfair.train(clicks, model=name, epochs=3, out=tmp_path / out, **options) for out in "ab"
     )
-    assert first.facts["device"].startswith("cuda")
+    assert first.metadata.device.startswith("cuda")
     assert first.predictions.equals(again.predictions)
     np.testing.assert_allclose(
         gnnfair.predict(tmp_path / "a", clicks, device="cpu").score, first.predictions.score, atol=1e-4

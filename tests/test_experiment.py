@@ -16,7 +16,7 @@ from scipy import stats
 
 import gnnfair
 from gnnfair import InputError
-from gnnfair.analysis.reopening import reopen
+from gnnfair.analysis.studies import open_study
 from gnnfair.sweeps.experiment import _Jobs, read_study_config
 from tests.helpers import write_catgcn_files
 
@@ -212,7 +212,7 @@ def test_interruptions_lose_and_repeat_nothing(files):
     assert "Resuming after epoch" in said
     assert first.items() <= stamps(out).items()
     unbroken = gnnfair.train(files / "data", model="mlp", seed=1, epochs=6)
-    assert reopen(out).runs.auc[1] == pytest.approx(unbroken.metrics["test"]["auc"])
+    assert open_study(out).runs.auc[1] == pytest.approx(unbroken.metrics["test"]["auc"])
 
 
 def test_the_synthetic_twin_of_the_cikm_study(tmp_path):
@@ -248,7 +248,7 @@ def test_a_cluster_gives_the_same_results_though_a_node_is_killed(
 
 
 def test_a_stored_study_opens():
-    stored = reopen(ROOT / "tests/stored/study-format-1")
+    stored = open_study(ROOT / "tests/stored/study-format-1")
     assert stored.failures.empty
     assert list(stored.table.seeds) == [2, 2]
     assert len(stored.comparisons) > 0

@@ -37,7 +37,7 @@ def graph():
 def test_every_model_learns_from_numbers(graph, options):
     run = gnnfair.train(graph, **TASK, **options, epochs=25)
     assert (run.predictions.label == run.predictions.prediction).mean() > 0.9
-    assert run.facts["data"]["features"] == ["age", "spend", "town", "same"]
+    assert run.metadata.data.features == ["age", "spend", "town", "same"]
 
 
 def test_test_users_do_not_reach_the_scaling(graph):
@@ -59,7 +59,7 @@ def test_a_copy_of_a_hidden_column_is_no_feature_unless_asked():
     data = Data(x=x, y=torch.tensor(y), sex=torch.tensor(sex), edge_index=torch.tensor([[0], [1]]))
     for asked, expected in (([], ["x0"]), (["x1"], ["x0", "x1"])):
         run = gnnfair.train(data, label="y", sens_attr="sex", with_feature=asked, epochs=1)
-        assert run.facts["data"]["features"] == expected
+        assert run.metadata.data.features == expected
     with pytest.raises(InputError, match="is the label"):
         gnnfair.train(data, label="y", sens_attr="sex", with_feature="y")
 

@@ -157,9 +157,9 @@ def test_select_keeps_the_best_trade_and_no_collapsed_epoch(biased):
     options = {**TASK, "model": Linear, "epochs": 60, "patience": 0, "learning_rate": 0.05}
     run = gnnfair.train(biased, **options, mitigation="select", select_weight=0.5)
     history, rows = run.history.set_index("epoch"), run.predictions.query("split == 'val'")
-    assert run.facts["best_epoch"] == (history.val_accuracy - 0.5 * history.val_gap).idxmax()
+    assert run.metadata.best_epoch == (history.val_accuracy - 0.5 * history.val_gap).idxmax()
     gap = fairness.audit(rows.label, rows.prediction, sensitive=rows.g)["equalized_odds"].gap
-    assert history.val_gap[run.facts["best_epoch"]] == pytest.approx(gap)
+    assert history.val_gap[run.metadata.best_epoch] == pytest.approx(gap)
     rare = replace(biased, users=biased.users.assign(y=biased.users.y * (biased.features.merit > 1.3)))
     run = gnnfair.train(rare, **options | {"model": "mlp"}, mitigation="select", select_weight=100)
     assert not run.metrics["val"]["collapsed"]
@@ -173,7 +173,7 @@ def test_select_never_settles_for_an_untrained_model(biased):
 
 def test_validation_accuracy_is_at_the_threshold(biased):
     run = gnnfair.train(biased, **TASK, model=Linear, threshold=0.75, epochs=30, learning_rate=0.1)
-    assert run.history.val_accuracy[run.facts["best_epoch"] - 1] == run.metrics["val"]["accuracy"]
+    assert run.history.val_accuracy[run.metadata.best_epoch - 1] == run.metrics["val"]["accuracy"]
 
 
 def test_fairgnn_estimates_the_missing_groups(biased, notes):
@@ -291,7 +291,7 @@ def test_a_faded_penalty_is_reported_and_can_be_kept_whole(notes):
         "epochs": 60,
     }
     weak, whole = (gnnfair.train(graph, seed=0, fade=fade, **options) for fade in (True, False))
-    assert weak.facts["mitigation_strength"] < 0.5 < whole.facts["mitigation_strength"]
+    assert weak.metadata.mitigation_strength < 0.5 < whole.metadata.mitigation_strength
     assert notes.text.count("mitigation faded") == weak.report().html().count("mitigation faded") == 1
     gaps = [np.ptp(run.predictions.groupby("bin_age").score.mean()) for run in (weak, whole)]
     assert gaps[1] < gaps[0] / 2

@@ -13,8 +13,7 @@ import pytest
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.analysis import auditing
-from gnnfair.report.repairs import repair_html
-from gnnfair.runs.table_files import write_table
+from gnnfair.runs.csv_files import write_table
 from tests.helpers import read_json, run_cli
 from tests.test_postprocessor import several_classes
 
@@ -131,7 +130,7 @@ def test_test_rows_have_no_say_in_the_rule(table):
     second = gnnfair.postprocess(changed, **COLUMNS, bins=8)
     assert second.rule.to_json() == first.rule.to_json()
     assert second.metrics["repair"]["figures"]["equalized_odds"]["after"] is None
-    assert "gap is undefined" in repair_html(second)
+    assert "gap is undefined" in second.report().html()
 
 
 def test_a_run_in_memory_and_on_disk_give_one_repair(run, tmp_path, capsys):
@@ -244,7 +243,7 @@ def test_a_batch_of_codes_that_look_like_numbers_keeps_its_groups(table, tmp_pat
 
 
 def test_the_report_is_offline_and_keeps_users_text(table):
-    page = repair_html(gnnfair.postprocess(table, **COLUMNS))
+    page = gnnfair.postprocess(table, **COLUMNS).report().html()
     assert not re.search(r"<script|<link|(src|href)=\"[^#]", page)
     _, _, curve, hulls, *_ = (
         set(ElementTree.fromstring(one).itertext()) for one in re.findall("<svg.*?</svg>", page, re.DOTALL)
@@ -275,7 +274,7 @@ def test_the_writer_writes_what_pandas_does_and_disarms_formulas(tmp_path):
         ({"s": lambda table: 100 * table.s}, (), "Give a --threshold"),
         ({"y": lambda table: table.y.mask(table.g == "_under", "yes")}, (), "_under has no negatives"),
         (
-            {"split": ["val", "test"] * 750, "g": lambda table: table.g.mask(table.index == 3, "c")},
+            {"split": ["val", "test"] * 750, "g": lambda table: table.g.mask(table.index % 100 == 3, "c")},
             (),
             "never saw the group c",
         ),

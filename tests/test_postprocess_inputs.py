@@ -12,7 +12,6 @@ from gnnfair import InputError
 from gnnfair.analysis import auditing
 from gnnfair.data_process.tables.ids import as_ids
 from gnnfair.fairness import RandomizedPostProcessor
-from gnnfair.report.repairs import repair_html
 from tests.test_postprocessor import STORED
 
 ROWS = np.arange(2000)
@@ -186,7 +185,7 @@ def test_rows_of_one_id_share_a_draw_in_the_spread(table, notes):
 def test_rows_that_leave_the_fit_are_counted(table, notes):
     repair = repaired(table.assign(split=in_turn("val", "test", None, "")))
     assert repair.metrics["repair"]["rows_without_split"] == 1000
-    assert "no split: 1,000" in repair_html(repair)
+    assert "no split: 1,000" in repair.report().html()
 
     table["split"] = in_turn("train", "val", "test", "test")
     assert "train rows" not in notes.text
@@ -203,7 +202,7 @@ def test_a_group_without_test_rows_is_named_and_left_out(table):
     assert repair.figures.after.equalized_odds == pytest.approx(repair.audits["sex"]["equalized_odds"].gap)
     assert repair.figures.loc["equalized_odds"].notna().all()
     assert repair.evaluation.curve.notna().all(axis=None)
-    assert "in no test figure: -5" in repair_html(repair)
+    assert "in no test figure: -5" in repair.report().html()
 
 
 @pytest.mark.parametrize("columns", [["id", "p", "sex"], ["p", "sex"]])
@@ -219,7 +218,7 @@ def test_bins_do_not_mind_single_precision(table, tmp_path, columns):
 @pytest.mark.parametrize("bins", [None, 10])
 def test_a_score_that_runs_the_wrong_way_is_named(table, notes, bins):
     assert repaired(table, bins=bins).metrics["repair"]["caution"] is None
-    assert "wrong way in every group" in repair_html(repaired(table, bins=bins, positive_class=0))
+    assert "wrong way in every group" in repaired(table, bins=bins, positive_class=0).report().html()
     RandomizedPostProcessor(bins=bins).fit(
         table.p.where(table.sex == 1, 1 - table.p), table.y, sensitive=table.sex
     )

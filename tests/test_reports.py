@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import gnnfair
 from gnnfair import InputError, fairness
-from gnnfair.report import charts, degrees, style
-from gnnfair.runs.stored import RunTables
+from gnnfair.report import charts, style
+from gnnfair.runs import graph_views
 from tests.helpers import run_cli
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -137,7 +137,7 @@ def test_the_rates_figure_shows_the_audits_rates(run):
 
 
 def test_gaps_by_degree_are_those_of_each_range(run):
-    found = degrees.by_degree(RunTables.of(run))
+    found = graph_views.by_degree(run.test)
     test = run.predictions.assign(degree=run.users.degree).query("split == 'test'")
     for band in found.bands["bin_age"]:
         ends = list(map(int, band.name.split(" to ")))
@@ -238,7 +238,7 @@ def test_a_report_replaces_only_an_earlier_report(run, repair, table, tmp_path, 
         ([STORED / "absent"], {}, "no run directory"),
         ([STORED], {}, "not a finished run"),
         ([STORED / "rhgn"] * 2, {}, "named twice"),
-        ([STORED / "rhgn", STORED / "catgcn"], {"metric": "luck"}, "no metric luck"),
+        ([STORED / "rhgn", STORED / "catgcn"], {"metric": "luck"}, "no metric 'luck'"),
         ([3], {}, "not of this int"),
     ],
 )

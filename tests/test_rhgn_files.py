@@ -113,7 +113,7 @@ def test_features_that_give_a_column_away_are_named(real, notes):
     run = gnnfair.train(
         real / "pokec_rhgn", label="bin_work_field", item_attr=["work_field", "hobby"], epochs=1
     )
-    assert run.facts["data"]["determined_by_a_feature"] == {"bin_work_field": "work_field"}
+    assert run.metadata.data.determined_by_a_feature == {"bin_work_field": "work_field"}
     assert "work_field determines it" in notes.text
     run = gnnfair.train(real / "pokec_catgcn", label="bin_work_field", epochs=1)
-    assert run.facts["data"]["determined_by_a_feature"] == {"bin_age": "field 0"}
+    assert run.metadata.data.determined_by_a_feature == {"bin_age": "field 0"}

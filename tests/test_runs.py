@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import gnnfair
-from gnnfair import InputError, report
+from gnnfair import InputError
 from gnnfair.graph import Graph, undirected
 from gnnfair.runs import checkpoint
 from tests.helpers import read_json, stored_graph
@@ -84,7 +84,7 @@ def test_a_failed_write_leaves_no_run_and_loses_no_training(
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(report, "html", full_disk)
+        patch.setattr("gnnfair.report.page.Page.html", full_disk)
         with pytest.raises(OSError, match="No space"):
             gnnfair.train(clicks, epochs=2, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
@@ -137,8 +137,8 @@ def test_predict_refuses_changed_data_and_a_newer_format(catgcn_files, tmp_path)
     np.save(catgcn_files / "user_field.npy", np.zeros((600, 10), int))
     with pytest.raises(InputError, match="has changed"):
         gnnfair.predict(out)
-    (out / "run.json").write_text((out / "run.json").read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(InputError, match="format 2"):
+    (out / "run.json").write_text((out / "run.json").read_text().replace('"format": 2', '"format": 3'))
+    with pytest.raises(InputError, match="format 3"):
         gnnfair.predict(out)
 
 

@@ -14,11 +14,11 @@ import polars as pl
 import pytest
 
 from gnnfair import InputError
-from gnnfair.analysis.scored import open_scored, read_scored
 from gnnfair.data_process.files import File
 from gnnfair.data_process.tables import blocks, open_table, table_source
 from gnnfair.data_process.tables.ids import MISSING, UNKNOWN, Ids, as_ids
 from gnnfair.data_process.tables.values import as_values
+from gnnfair.runs.columns import open_scored, read_scored
 
 NAMES = ["id", "home town", "score"]
 ROWS = [[i, ["Zürich", "NA", "Rio, Sul", 'the "Bay"'][i % 4], i / 8 + 0.0625] for i in range(60)]

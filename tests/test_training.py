@@ -88,7 +88,7 @@ def test_test_labels_change_no_score(clicks, model):
 def test_the_best_epoch_is_the_one_reported(clicks):
     run = gnnfair.train(clicks, patience=5, weight_balanced=False)
     best = run.history.loc[run.history.val_loss.idxmin()]
-    assert run.facts["best_epoch"] == best.epoch == len(run.history) - 5
+    assert run.metadata.best_epoch == best.epoch == len(run.history) - 5
     val = run.predictions.query("split == 'val'")
     loss = F.binary_cross_entropy(torch.tensor(val.score.to_numpy()), torch.tensor(val.label.to_numpy(float)))
     assert loss.item() == pytest.approx(best.val_loss, abs=1e-5)
@@ -187,4 +187,4 @@ def test_a_collapsed_epoch_yields_to_a_more_accurate_one(clicks, monkeypatch, la
     epochs = [(0.7, 0.3, False), (0.42, 0.75, True), (0.45, later_accuracy, False), (0.43, 0.75, True)]
     verdicts = (Verdict(loss, accuracy, loss, collapsed=flag) for loss, accuracy, flag in epochs)
     monkeypatch.setattr(Objective, "validate", lambda _: next(verdicts))
-    assert gnnfair.train(clicks, model="mlp", epochs=4).facts["best_epoch"] == best
+    assert gnnfair.train(clicks, model="mlp", epochs=4).metadata.best_epoch == best

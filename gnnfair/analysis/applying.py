@@ -1,14 +1,20 @@
 """A stored rule's decisions on new rows."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from gnnfair.analysis.decisions import decide_rows, has_group, id_columns, require_free_names
-from gnnfair.analysis.scored import (
-    ID,
-    ORIGINAL,
+from gnnfair.errors import listing, require, warn
+from gnnfair.fairness import RandomizedPostProcessor
+from gnnfair.fairness.columns import MISSING
+from gnnfair.fairness.inputs import require_choice
+from gnnfair.fairness.postprocessing.processor import COLLAPSED
+from gnnfair.fairness.postprocessing.rule import Rule
+from gnnfair.fairness.postprocessing.storage import from_json
+from gnnfair.runs.columns import (
     ColumnName,
     ColumnNames,
     TableSource,
@@ -17,16 +23,11 @@ from gnnfair.analysis.scored import (
     open_scored,
     read_scored,
 )
-from gnnfair.errors import listing, require, warn
-from gnnfair.fairness import RandomizedPostProcessor
-from gnnfair.fairness.columns import MISSING
-from gnnfair.fairness.inputs import require_choice
-from gnnfair.fairness.postprocessing.processor import COLLAPSED
-from gnnfair.fairness.postprocessing.rule import Rule
-from gnnfair.fairness.postprocessing.storage import from_json
-from gnnfair.runs.directory import replace_file
+from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import FRONT
+from gnnfair.runs.predictions import ID, ORIGINAL, class_columns, leading_ids, require_free_names
 from gnnfair.runs.repairs import RULE, Repair
+from gnnfair.runs.store import claim_file
 
 RuleSource = str | os.PathLike[str] | Repair | RandomizedPostProcessor
 _MAX_RULE_BYTES = 50_000_000
@@ -42,22 +43,64 @@ def apply(
     sens_attr: ColumnNames = (),
     id: ColumnName | None = None,
     seed: int | None = None,
-    missing_groups: str = "error",
+    missing_groups: Literal["error", "drop"] = "error",
 ) -> pd.DataFrame:
-    """Return a decision for each row of a file or data frame, in its order, and write them to `out`.
+    """Decide new rows with a rule from postprocess.
 
-    `rule` is a rule.json, its directory, what `postprocess` returned, or a fitted post-processor. The
-    columns and the seed are by default those that it was fitted with.
+    Parameters
+    ----------
+    rule
+        A rule.json or its directory. In Python also a repair, or a fitted post-processor.
+    table
+        A file or data frame with the same model's scores, and the groups.
+    out
+        The CSV file to write. It must not exist.
+    score
+        The columns of scores, if they have other names than in fitting.
+    sens_attr
+        The columns of the groups, likewise. Names that are not the rule's are paired by position.
+    id
+        The column that each person's draw is tied to, likewise.
+    seed
+        By default the rule's own, so that people keep the decisions that they had.
+    missing_groups
+        Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
+
+    Returns
+    -------
+    DataFrame
+        Each row's id, decision, probability, score and groups, in the table's order.
+
+    Examples
+    --------
+    >>> import pandas as pd, gnnfair
+    >>> rule = gnnfair.fairness.RandomizedPostProcessor(tolerance=1, deterministic=True)
+    >>> rule = rule.fit([0.9, 0.7, 0.4, 0.2], [1, 0, 1, 0], sensitive=pd.Series(list("aabb"), name="g"))
+    >>> gnnfair.apply(rule, pd.DataFrame({"score": [0.5, 0.5], "g": ["a", "b"]}))["prediction"].tolist()
+    [0, 1]
     """
     require_choice("--missing-groups", missing_groups, ("error", "drop"))
-    file = None if out is None else Path(out).expanduser()
-    require(not (file and file.exists()), f"{file} already exists. Choose another --out.")
     require(
-        not file or file.suffix.lower() in _CSV_ENDINGS,
-        f"The decisions are written as plain CSV, so give --out a name that ends in .csv, not {file}.",
+        out is None or Path(out).suffix.lower() in _CSV_ENDINGS,
+        f"The decisions are written as plain CSV, so give --out a name that ends in .csv, not {out}.",
     )
-    fitted = _open_rule(rule)
-    usual = ["score"] if len(fitted.classes) == 2 else [f"score_{name}" for name in fitted.classes]
+    with nullcontext() if out is None else claim_file(Path(out)) as place:
+        result = _decided(_open_rule(rule), table, score, sens_attr, id, seed, missing_groups)
+        if place:
+            place.publish(lambda file: write_table(result, file))
+    return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
+
+
+def _decided(
+    fitted: Rule,
+    table: TableSource,
+    score: ColumnNames,
+    sens_attr: ColumnNames,
+    id: ColumnName | None,
+    seed: int | None,
+    missing_groups: str,
+) -> pd.DataFrame:
+    usual = class_columns("score", fitted.classes)
     given, sensitive = column_names(score), _sensitive_columns(fitted, sens_attr)
     scores = given or list(fitted.score_columns) or usual
     id_column, label = column_name(id) or fitted.id_column or ID, fitted.label_column
@@ -74,16 +117,16 @@ def apply(
     )
     require(len(rows), "There are no rows.")
 
+    has_group = rows[sensitive].notna().all(axis=1).to_numpy()
     groups = fitted.group_codes(
-        rows[sensitive].set_axis(fitted.attributes, axis=1),
-        missing_groups == "error" or has_group(rows[sensitive]),
+        rows[sensitive].set_axis(fitted.attributes, axis=1), missing_groups == "error" or has_group
     )
-    _, columns = decide_rows(
-        fitted, fitted.scores(rows[scores]), groups, ids, fitted.seed if seed is None else seed
-    )
-    if label in rows and label not in sensitive:
-        columns = {"label": rows[label]} | columns
-    columns = id_columns(ids, id_column, columns) | columns
+    numbers = fitted.scores(rows[scores])
+    codes, chances = fitted.decide(numbers, groups, ids=ids, seed=seed)
+    columns = {"label": rows[label]} if label in rows and label not in sensitive else {}
+    columns["prediction"] = pd.Categorical.from_codes(codes, fitted.classes)
+    columns |= dict(zip(class_columns("probability", fitted.classes), chances.T, strict=True))
+    columns = leading_ids(ids, id_column, columns | dict(zip(usual, numbers.T, strict=True)))
     require_free_names(sensitive, columns)
     result = pd.DataFrame(columns | dict(rows[sensitive].items()), copy=False)
 
@@ -95,12 +138,7 @@ def apply(
         warn(f"There is no column {id_column!r} (--id), so a person may get another draw in another batch.")
     if ids is not None and not fitted.settings.deterministic and not ids.is_unique:
         warn(f"Rows that repeat an id, and so share its draw: {ids.duplicated().sum():,}.")
-    if file:
-        from gnnfair.runs.table_files import write_table
-
-        file.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(file, lambda draft: write_table(result, draft))
-    return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
+    return result
 
 
 def _open_rule(source: RuleSource) -> Rule:

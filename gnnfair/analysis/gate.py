@@ -1,16 +1,18 @@
 """Limits on an audit's gaps, for use in CI."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from gnnfair.analysis.auditing import CONDITIONAL, Audits
 from gnnfair.errors import InputError, require
-from gnnfair.fairness import ConditionalParity
+from gnnfair.fairness import Audit, ConditionalParity
 from gnnfair.fairness.inputs import require_choice
 from gnnfair.fairness.metrics import RATIO, WITHOUT_LABELS, metric_names
 from gnnfair.fairness.spellings import evident_positive
+from gnnfair.runs.columns import column_names
 
+CONDITIONAL = "conditional_demographic_parity"
 _ROUNDING = 1e-12  # 0.8 − 0.7 is not above 0.1
 
 
@@ -39,21 +41,23 @@ class Limit:
         )
         return cls(metric, bound)
 
-    def failures(self, audits: Audits) -> list[str]:
+    def failures(
+        self,
+        audits: Mapping[str, Audit],
+        conditional: Mapping[str, ConditionalParity],
+        has_predictions: bool,
+        is_positive_named: bool,
+    ) -> list[str]:
         """An undefined gap fails, and so does a collapsed model: neither shows that it is fair."""
         require(
-            audits.has_predictions or self.metric in (*WITHOUT_LABELS, CONDITIONAL),
+            has_predictions or self.metric in (*WITHOUT_LABELS, CONDITIONAL),
             f"A limit on {self.metric} needs the model's output: --prediction or --score.",
         )
-        if self.metric == RATIO:
+        if self.metric == RATIO and not is_positive_named:
             _require_direction(audits)
         found = []
-        for attribute, result in audits.by_attribute.items():
-            gap = (
-                audits.conditional.get(attribute)
-                if self.metric == CONDITIONAL
-                else result.gaps.get(self.metric)
-            )
+        for attribute, result in audits.items():
+            gap = conditional.get(attribute) if self.metric == CONDITIONAL else result.gaps.get(self.metric)
             if gap is None:
                 needs = "--given" if self.metric == CONDITIONAL else "--label and --score"
                 raise InputError(f"A limit on {self.metric} needs {needs}.")
@@ -62,7 +66,7 @@ class Limit:
                 found.append(f"{self.metric} of {attribute} is undefined: {gap.reason}")
             elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
                 found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")
-            elif audits.has_predictions and result.collapsed:
+            elif has_predictions and result.collapsed:
                 found.append(
                     f"{self.metric} of {attribute} says nothing, since nearly everyone gets one answer. "
                     "A model passes that way only if the labels (--label) are about as one-sided."
@@ -70,10 +74,10 @@ class Limit:
         return found
 
 
-def _require_direction(audits: Audits) -> None:
+def _require_direction(audits: Mapping[str, Audit]) -> None:
     """The ratio of the unfavourable outcome can pass where that of the favourable one fails."""
-    result = next(iter(audits.by_attribute.values()))
-    if len(result.classes) > 2 or audits.is_positive_named or not result.direction.is_assumed:
+    result = next(iter(audits.values()))
+    if len(result.classes) > 2 or not result.direction.is_assumed:
         return
     require(
         evident_positive(result.classes) == result.classes.index(result.positive_class),
@@ -83,5 +87,11 @@ def _require_direction(audits: Audits) -> None:
     )
 
 
-def limits(above: Sequence[str], below: Sequence[str]) -> list[Limit]:
-    return [*(Limit.parse(text, "above") for text in above), *(Limit.parse(text, "below") for text in below)]
+def limits(above: Any, below: Any) -> list[Limit]:
+    """Each side is METRIC=X, several of those, or a dict."""
+    found = []
+    for side, given in (("above", above), ("below", below)):
+        if isinstance(given, Mapping):
+            given = [f"{metric}={bound}" for metric, bound in given.items()]
+        found += [Limit.parse(str(text), side) for text in column_names(given)]
+    return found

@@ -2,54 +2,78 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gnnfair.analysis import scanning
-from gnnfair.analysis.pages import REPORT, Out, page_file, save_page
-from gnnfair.analysis.reopening import reopen
-from gnnfair.analysis.samples import Names
-from gnnfair.analysis.scored import column_names
-from gnnfair.checked import option_name
+from gnnfair.analysis.pages import REPORT, page_place
 from gnnfair.display import Reported
-from gnnfair.errors import InputError, listing, require, warn
+from gnnfair.errors import InputError, require, warn
 from gnnfair.fairness import Audit, ConditionalParity, Scan
-from gnnfair.fairness.metrics import metric_names
+from gnnfair.fairness.metrics import parse_metric
 from gnnfair.report.audits import audit_page
 from gnnfair.report.comparisons import MAX_RUNS, comparison_page
 from gnnfair.report.fronts import front_page
 from gnnfair.report.page import Page
 from gnnfair.report.repairs import repair_page
-from gnnfair.report.runs import Results, run_page
+from gnnfair.report.runs import run_page
 from gnnfair.report.scans import scan_page
 from gnnfair.report.strata import conditional_page
 from gnnfair.report.studies import study_page
-from gnnfair.runs.fronts import StoredFront
-from gnnfair.runs.record import Run
+from gnnfair.runs.columns import column_names
+from gnnfair.runs.fronts import FRONT, StoredFront
+from gnnfair.runs.graph_views import by_degree
+from gnnfair.runs.loading import load_run
 from gnnfair.runs.repairs import Repair
-from gnnfair.runs.studies import Study
+from gnnfair.runs.run import Run
+from gnnfair.runs.studies import STUDY, Study
 
 _SUBGROUPS = 2
 
 
-def make_report(*sources: Any, out: Out = None, scan: bool = True, metric: Names = ()) -> Page:
-    """Return the report of one result or run directory, or the comparison of several runs.
+def make_report(
+    *sources: Any,
+    out: str | os.PathLike[str] | None = None,
+    scan: bool = True,
+    metric: str | Sequence[str] = (),
+) -> Page:
+    """Make a run's report with a bias scan, or compare several runs.
 
-    The options are the flags of `gnnfair report`. Without `out` nothing is written.
+    Parameters
+    ----------
+    sources
+        Any one result or its directory; or several runs and repairs.
+    out
+        An .html file, or a folder for report.html. Only an earlier report is ever replaced.
+    scan
+        Scan one run's test users for the most mispredicted subgroups.
+    metric
+        The gaps that several runs are compared on. By default statistical parity, equal opportunity, and
+        what any of them was post-processed for.
+
+    Returns
+    -------
+    Page
+        Its `findings`, its matplotlib `figures` by name, and its `html()`.
+
+    Examples
+    --------
+    >>> import gnnfair
+    >>> run = gnnfair.train("synthetic", model="dt")
+    >>> gnnfair.make_report(run, gnnfair.postprocess(run)).title
+    'A comparison of 2 runs'
     """
     require(sources, "Name a run, or several to compare.")
     require(len(sources) <= MAX_RUNS, f"One page compares up to {MAX_RUNS} runs. For more, run a study.")
-    metrics = [option_name(name) for name in column_names(metric)]
-    unknown = [name for name in metrics if name not in metric_names()]
-    require(not unknown, f"There is no metric {listing(unknown)}. Choose from: {listing(metric_names())}.")
+    metrics = list(map(parse_metric, column_names(metric)))
     require(len(sources) > 1 or not metrics, "--metric is for comparing runs. A run's page has every metric.")
     places = [Path(one).expanduser() if isinstance(one, str | os.PathLike) else one for one in sources]
     for place in places:
         require(not isinstance(place, Path) or place.is_dir(), f"There is no run directory {place}.")
-    file = page_file(out, of_run=_directory(places[0]) if len(places) == 1 else None)
-    page = _of_one(places[0], scan) if len(places) == 1 else _of_several(places, metrics)
-    if file:
-        save_page(page, file)
+    with page_place(out, of_run=_directory(places[0]) if len(places) == 1 else None) as save:
+        page = _of_one(_opened(places[0]), scan) if len(places) == 1 else _of_several(places, metrics)
+        save(lambda: page)
     return page
 
 
@@ -64,16 +88,16 @@ def default_file(runs: list[Path]) -> Path:
 def page_of(result: Any) -> Page:
     """Return the page that a result shows in a notebook, which for a run is its own report.html."""
     match result:
-        case Run():
-            return run_page(Results.of(result))
         case Repair():
             return repair_page(result)
+        case Run():
+            return run_page(result, by_degree(result.test))
         case Audit():
             return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
-        case StoredFront():
-            return front_page(result)
         case Study():
             return study_page(result)
+        case StoredFront():
+            return front_page(result)
         case ConditionalParity():
             return conditional_page(result)
         case Scan():
@@ -83,19 +107,22 @@ def page_of(result: Any) -> Page:
     )
 
 
-def _of_one(source: Any, with_scan: bool) -> Page:
-    opened = _opened(source)
-    if not isinstance(opened, Results):
-        return opened.report() if isinstance(opened, Reported) else page_of(opened)
-    return run_page(opened, _scan(source) if with_scan else None)
+def write_page(run: Run, folder: Path) -> None:
+    (folder / REPORT).write_text(page_of(run).html(), encoding="utf-8")
 
 
-def _scan(run: Run | Path) -> Scan | str:
+def _of_one(result: Any, with_scan: bool) -> Page:
+    if with_scan and type(result) is Run:
+        return run_page(result, by_degree(result.test), _scan(result))
+    return result.report() if isinstance(result, Reported) else page_of(result)
+
+
+def _scan(run: Run) -> Scan | str:
     try:
         return scanning.scan(run, direction="both", top=_SUBGROUPS)
     except InputError as error:
-        warn(f"This run cannot be scanned. {error}")
-        return f"This run cannot be scanned. {error}"
+        warn(words := f"This run cannot be scanned. {error}")
+        return words
 
 
 def _of_several(sources: list[Any], metrics: list[str]) -> Page:
@@ -106,20 +133,19 @@ def _of_several(sources: list[Any], metrics: list[str]) -> Page:
     runs = {}
     for source, folder, name in zip(sources, folders, short, strict=True):
         opened = _opened(source)
-        require(isinstance(opened, Results | Repair), "Only runs and post-processed runs can be compared.")
-        results = Results.of(opened) if isinstance(opened, Repair) else opened
-        runs[name if short.count(name) == 1 or not folder else str(folder)] = results
+        require(isinstance(opened, Run), "Only runs and post-processed runs can be compared.")
+        runs[name if short.count(name) == 1 or not folder else str(folder)] = opened
     return comparison_page(runs, metrics)
 
 
 def _opened(source: Any) -> Any:
-    return (
-        reopen(source)
-        if isinstance(source, Path)
-        else Results.of(source)
-        if isinstance(source, Run)
-        else source
-    )
+    if not isinstance(source, Path):
+        return source
+    if (source / STUDY).is_file():
+        from gnnfair.analysis.studies import open_study  # loads scipy
+
+        return open_study(source)
+    return StoredFront.read(source) if (source / FRONT).is_file() else load_run(source)
 
 
 def _directory(source: Any) -> Path | None:

@@ -1,6 +1,6 @@
-"""The bias scan of a run or of a file."""
+"""The bias scan of a run or of a table."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,123 +8,169 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair import fairness
-from gnnfair.analysis.pages import Out, page_file, save_page
-from gnnfair.analysis.samples import Names, Sample, Source, note_reversed_scores, open_sample
-from gnnfair.analysis.scored import column_names
+from gnnfair.analysis.auditing import note_reversed_scores, require_in_use
+from gnnfair.analysis.options import ScanOptions, with_keywords
+from gnnfair.analysis.pages import page_place
 from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
-from gnnfair.fairness.classes import Classes
-from gnnfair.fairness.columns import Column, as_column
+from gnnfair.fairness.columns import MISSING, Column
 from gnnfair.fairness.factors import as_factor, fine_bins
-from gnnfair.fairness.inputs import EVERY_ROW, MissingGroups, Rows, settle_missing
+from gnnfair.fairness.inputs import EVERY_ROW, Rows, settle_missing
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
-from gnnfair.runs.record import DEGREE, NODE_DEGREE
-from gnnfair.runs.stored import RunTables
+from gnnfair.runs.columns import column_names
+from gnnfair.runs.opening import Reading, Source, as_run, open_held_out
+from gnnfair.runs.predictions import Predictions
+from gnnfair.runs.run import Run
 
-_GIVEAWAY = 0.7  # Cramér's V at which a column accounts for half of a label's variance
+_DETERMINES = 0.95  # Cramér's V from which a column is the label in another form
 _MAX_BINS = 200
 _ROWS_RANKED = 100_000
+_PASSED_ON = ("direction", "penalty", "restarts", "replicates", "seed", "top", "scoring", "alpha", "bins")
 
 
-def scan(
-    source: Source,
-    *,
-    label: str | None = None,
-    score: Names = (),
-    features: Names = (),
-    categorical: Names = (),
-    subgroup: Mapping[Any, Any] | None = None,
-    recalibrate: bool | None = None,
-    positive_class: Hashable = None,
-    missing_groups: MissingGroups | None = None,
-    unlabelled: str | None = None,
-    split: str | None = None,
-    out: Out = None,
-    **options: Any,
-) -> Scan:
-    """Scan a run's test users, or the rows of a file. The options are the flags of `gnnfair scan`."""
-    names, file = column_names([*column_names(features), *(subgroup or ())]), page_file(out)
-    others = {"--features": names, "--categorical": column_names(categorical)}
-    sample = open_sample(source, others, label=label, score=score, unlabelled=unlabelled, split=split)
-    run, rows = sample.run, EVERY_ROW
-    if run is None:
-        require(label and score and names, "A scan of a file needs --label, --score and --features.")
-        require(not recalibrate, "--recalibrate needs a run, which has validation users.")
-        require(folded(label) not in map(folded, names), f"The label {label} cannot be a feature too.")
-    else:
-        require(
-            options.get("scoring", "bernoulli") == "bernoulli", "A run's scores take the Bernoulli score."
-        )
-        names = names or _default_features(run)
-        if recalibrate is not False:
-            options["calibration"] = (run.split("val")["label"], run.scores("val"))
-    table = sample.columns(names, categorical)
-    if run is not None and missing_groups is None:
-        # The run's policy is for its sensitive columns. It took users with blanks in the others.
-        missing_groups = "keep"
-        rows = Rows.of(table[table.columns.intersection(run.sensitive)].notna().all(axis=1).to_numpy())
-    positive_class = sample.positive_class if positive_class is None else positive_class
-    has_classes = options.get("scoring", "bernoulli") == "bernoulli"
-    if has_classes:
-        sample = replace(sample, scores=sample.paired_scores(positive_class))
-    found = fairness.bias_scan(
-        rows(table),
-        rows(sample.labels),
-        {name: rows(column) for name, column in sample.scores.items()} if run else sample.scores,
-        subgroup=subgroup,
-        positive_class=positive_class,
-        classes=sample.classes,
-        missing_groups=missing_groups or "error",
-        **options,
-    )
-    if has_classes:
-        _check_ranking(sample, positive_class)
+@with_keywords(ScanOptions)
+def scan(source: Source, options: ScanOptions) -> Scan:
+    """Find the subgroup that a model over- or under-predicts most.
 
-    def in_source(members: NDArray) -> NDArray:
-        return sample.rows.restored(rows.restored(members, False), False)
+    Parameters
+    ----------
+    source
+        A run, a repair or the directory of either, whose test users are scanned; or a file or data frame.
 
-    further = tuple(replace(one, members=in_source(one.members)) for one in found.further)
-    members, dropped = in_source(found.members), found.dropped_rows + rows.dropped
-    found = replace(found, members=members, further=further, dropped_rows=dropped)
-    if file:
-        from gnnfair.report.scans import scan_page
+    Returns
+    -------
+    fairness.Scan
+        The `subgroup`, its `score` and `p_value`, and its `members` among a table's
+        rows or a run's test users.
 
-        save_page(scan_page(found, f"{sample.title}."), file)
+    Examples
+    --------
+    >>> import pandas as pd, gnnfair
+    >>> table = pd.DataFrame({"city": ["a", "b"] * 50, "y": [0, 0, 0, 1] * 25, "p": 0.5})
+    >>> found = gnnfair.scan(table, label="y", score="p", features="city")
+    >>> found.subgroup, found.p_value
+    ({'city': ['a']}, 0.001)
+    """
+    with page_place(options.out) as save:
+        found = _scan(source, options)
+        save(found.report)
     return found
 
 
-def _check_ranking(sample: Sample, positive_class: Hashable) -> None:
-    coded = Classes.of(sample.labels, None, positive_class, sample.classes)
-    scores = coded.compared_scores(coded.scores(sample.scores))
-    some = slice(None, None, 1 + len(scores) // _ROWS_RANKED)
-    is_positive = np.asarray(coded.labels)[some, None] == coded.compared
-    everyone = Column(np.zeros(len(is_positive), np.int8), [None])
-    names = [coded.names[code] for code in coded.compared]
-    note_reversed_scores(Scored(is_positive, scores[some], names, everyone).auc())
+def _scan(source: Source, options: ScanOptions) -> Scan:
+    subgroup, categorical = _values_by_column(options.subgroup), column_names(options.categorical)
+    names, run = column_names([*column_names(options.features), *subgroup]), as_run(source)
+    has_classes = options.scoring == "bernoulli"
+    others = {"--features": names, "--categorical": categorical}
+    reading = Reading.of(options, others=others, has_classes=has_classes, decides=False, reads_ids=False)
+    if run is None:
+        require(
+            reading.label and reading.score and names,
+            "A scan of a file needs --label, --score and --features.",
+        )
+        require(not options.recalibrate, "--recalibrate needs a run, which has validation users.")
+        require(
+            folded(reading.label) not in map(folded, names),
+            f"The label {reading.label} cannot be a feature too.",
+        )
+    else:
+        require(has_classes, "A run's scores take the Bernoulli score.")
+        names = names or _default_features(run)
+    held_out = open_held_out(run or source, reading, options.split)
+    table, rows, missing_groups = held_out.table, EVERY_ROW, options.missing_groups
+    features = table.columns(names, categorical)
+    require_in_use(table.columns(categorical), features)
+    if run is not None and missing_groups is None:
+        # The run's policy is for its sensitive columns. It took users with blanks in the others.
+        missing_groups = "keep"
+        rows = Rows.of(
+            features[features.columns.intersection(table.sensitive)].notna().all(axis=1).to_numpy()
+        )
+    found = fairness.bias_scan(
+        rows(features),
+        rows(table.y_true),
+        rows(table.y_score),
+        subgroup=subgroup or None,
+        positive_class=table.positive_class if has_classes else options.positive_class,
+        classes=table.classes,
+        calibration=_calibration(run, table, options.recalibrate) if run else None,
+        missing_groups=missing_groups or "error",
+        **{name: getattr(options, name) for name in _PASSED_ON},
+    )
+    if has_classes:
+        _check_ranking(table)
+
+    def in_source(members: NDArray) -> NDArray:
+        own = rows.restored(members, False)
+        return own if run else held_out.rows.restored(own, False)
+
+    return replace(
+        found,
+        members=in_source(found.members),
+        further=tuple(replace(one, members=in_source(one.members)) for one in found.further),
+        dropped_rows=found.dropped_rows + rows.dropped,
+        source=f"{held_out.title}. {table.description}",
+    )
 
 
-def _default_features(run: RunTables) -> list[str]:
+def _values_by_column(subgroup: Any) -> dict[Any, Any]:
+    if isinstance(subgroup, Mapping):
+        return dict(subgroup)
+    values: dict[str, list[str]] = {}
+    for term in column_names(subgroup):
+        name, equals, value = term.partition("=")
+        require(equals, f"--subgroup takes COLUMN=VALUE, not {term!r}.")
+        values.setdefault(name, []).append(value)
+    return values
+
+
+def _calibration(run: Run, test: Predictions, is_wanted: bool | None) -> tuple[Any, Any] | None:
+    """Return the rows to recalibrate on: the validation users or, in a run over folds, everyone."""
+    if is_wanted is False:
+        return None
+    if not run.table.in_split("val").any():
+        return test.y_true, test.y_score
+    rows = run.table.split("val")
+    rows = rows if test.positive is None else rows.with_positive(test.positive_class)
+    return rows.y_true, rows.y_score
+
+
+def _check_ranking(table: Predictions) -> None:
+    assert table.labels is not None
+    assert table.scores is not None
+    some = slice(None, None, 1 + len(table) // _ROWS_RANKED)
+    compared = list(range(len(table.classes))) if table.positive is None else [table.positive]
+    scores = table.scores[some] if table.scores.shape[1] == len(compared) else table.scores[some][:, compared]
+    everyone = Column(np.zeros(len(scores), np.int8), [None])
+    names = [table.classes[code] for code in compared]
+    note_reversed_scores(Scored(table.labels[some, None] == compared, scores, names, everyone).auc())
+
+
+def _default_features(run: Run) -> list[str]:
     """Return the attributes and the degree, less what no model could be blamed for missing.
 
-    A column that the label was made from splits the users by their label, which any imperfect model
-    then over- and under-predicts. The training users alone decide which columns those are.
+    A column that the label was made from splits the users by their label, which any imperfect model then
+    over- and under-predicts. One that the model reads is always kept, however well it predicts.
     """
-    train = run.split("train")
-    table, labels = run.attributes().loc[train.index], as_column(train["label"], "The label")
-    bins = fine_bins(len(train), _MAX_BINS)
-    giveaways, ids = [], []
-    for name in table.columns.difference([*run.sensitive, DEGREE, NODE_DEGREE], sort=False):
-        (column,), _ = settle_missing([(name, as_factor(table[name], name, bins))], "keep")
-        if len(column.levels) > max(len(train) / 2, bins + 1):
+    whole = run.table
+    assert whole.labels is not None
+    rows = whole.take(whole.in_split("train") if whole.in_split("train").any() else whole.labels != MISSING)
+    labels, bins = Column(np.asarray(rows.labels), rows.classes), fine_bins(len(rows), _MAX_BINS)
+    leaks, ids = [], []
+    for name in rows.attributes.columns.difference([*rows.sensitive, rows.degree], sort=False):
+        (column,), _ = settle_missing([(name, as_factor(rows.attributes[name], name, bins))], "keep")
+        if len(column.levels) > max(len(rows) / 2, bins + 1):
             ids.append(name)
-        elif cramers_v(column, labels) >= _GIVEAWAY:
-            giveaways.append(name)
-    if giveaways:
-        warn(f"Left out, for giving {run.label} away: {listing(giveaways)}.")
+        elif name not in run.metadata.data.features and (
+            name in run.metadata.leaks_dropped or cramers_v(column, labels) >= _DETERMINES
+        ):
+            leaks.append(name)
+    if leaks:
+        warn(f"Left out, for giving {rows.label} away: {listing(leaks)}.")
     if ids:
         warn(f"Left out, for having a value for nearly every user: {listing(ids)}.")
     if run.users is None:
-        warn("This run did not store its users' degrees, so only its sensitive columns are scanned.")
-    return [name for name in table if name not in (*giveaways, *ids)]
+        warn("This run stored no other columns, so only its sensitive ones are scanned.")
+    return [name for name in rows.attributes if name not in (*leaks, *ids)]

@@ -11,8 +11,8 @@ import pandas as pd
 from gnnfair.analysis.study_statistics import compare, summarise
 from gnnfair.errors import InputError
 from gnnfair.fairness.metrics import RATIO
-from gnnfair.runs.record import faded, read_run
-from gnnfair.runs.repairs import REPAIR, is_collapsed
+from gnnfair.runs.metadata import REPAIR, Metadata, read_metadata
+from gnnfair.runs.run import is_collapsed
 from gnnfair.runs.studies import METRICS, NAMES, PENDING, PERFORMANCE, RUNS, Entry, Record, Study, read_record
 
 GAPS = [name for name in METRICS if name not in PERFORMANCE]
@@ -60,28 +60,31 @@ def _figures(entry: Entry, folder: Path) -> list[dict[str, Any]]:
     if not run.exists():
         return [{"error": PENDING}]
     try:
-        return list(_of_attributes(read_run(run)[1], json.loads((run / "metrics.json").read_bytes())))
+        return list(_of_attributes(read_metadata(run)[1], json.loads((run / "metrics.json").read_bytes())))
     except (InputError, OSError, ValueError, KeyError, TypeError) as error:
         return [{"error": f"{run} is damaged, so delete it to have it run again: {error}"}]
 
 
-def _of_attributes(facts: dict[str, Any], metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _of_attributes(metadata: Metadata, metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
     test = metrics["test"] | {"val_accuracy": metrics["val"]["accuracy"]}
-    repair, clues = metrics.get(REPAIR, {}), facts["data"]["determined_by_a_feature"]
-    notes = [*(f"The model can read {name} off {clue}." for name, clue in clues.items()), faded(facts)]
+    repair, clues = metrics.get(REPAIR, {}), metadata.data.determined_by_a_feature
+    notes = [
+        *(f"The model can read {name} off {clue}." for name, clue in clues.items()),
+        metadata.fading_note,
+    ]
     shared = {name: test[name] for name in PERFORMANCE} | {
         "collapsed": is_collapsed(metrics),
         "postprocessed": bool(repair),
         "caution": repair.get("caution"),
         "notes": " ".join(filter(None, notes)) or None,
-        "gnnfair": facts["versions"]["gnnfair"],
+        "gnnfair": metadata.versions["gnnfair"],
         "label": metrics["label"],
         "positive_class": metrics["positive_class"],
-        "test_users": facts["data"]["test_users"],
+        "test_users": metadata.data.test_users,
         "test_size": test["size"],
-        "graph": facts["data"]["name"],
-        "device": facts.get("device"),
-        "versions": ", ".join(f"{name} {number}" for name, number in facts["versions"].items()),
+        "graph": metadata.data.name,
+        "device": metadata.device,
+        "versions": ", ".join(f"{name} {number}" for name, number in metadata.versions.items()),
     }
     for attribute, gaps in metrics["fairness"].items():
         row = shared | {"attribute": attribute}

@@ -1,11 +1,11 @@
 """`gnnfair apply`."""
 
-import sys
 from pathlib import Path
 from typing import Literal
 
 from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain
+from gnnfair.cli.results import print_json
 
 
 def apply(
@@ -46,10 +46,9 @@ def apply(
     """
     options = dict(locals())
     from gnnfair.analysis import applying
-    from gnnfair.runs.record import to_json
 
     del options["json"]
     decided = applying.apply(**options)
     if json:
-        sys.stdout.write(to_json({"out": str(out), "rows": len(decided)}))
+        print_json({"out": str(out), "rows": len(decided)})
     complain(f"Wrote {len(decided):,} rows to {out}")

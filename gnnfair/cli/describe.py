@@ -45,8 +45,8 @@ def describe(
     from rich.console import Console
 
     from gnnfair import report
+    from gnnfair.runs.store import to_json
     from gnnfair.training import description
-    from gnnfair.runs.record import to_json
 
     with file_progress():
         found = description.describe(

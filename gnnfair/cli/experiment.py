@@ -65,7 +65,7 @@ def experiment(
     from rich.console import Console
 
     from gnnfair.report import studies
-    from gnnfair.runs.record import to_json
+    from gnnfair.runs.store import to_json
     from gnnfair.sweeps.experiment import experiment, read_study_config
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}

@@ -117,7 +117,7 @@ def pareto(
         options.pop(name, None)
     from rich.console import Console
 
-    from gnnfair.runs.record import to_json
+    from gnnfair.runs.store import to_json
 
     with redirect_stdout(sys.stderr), _progress() as show:
         if study:

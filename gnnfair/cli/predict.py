@@ -11,7 +11,6 @@ from cyclopts import Parameter
 from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain
 from gnnfair.data_process.options import Source
-from gnnfair.errors import require
 from gnnfair.training.options import Hardware
 
 
@@ -44,20 +43,17 @@ def predict(
     json
         Print the file's name and number of rows as JSON.
     """
+    from gnnfair.runs.csv_files import write_table
+    from gnnfair.runs.store import claim_file, to_json
     from gnnfair.training import prediction
-    from gnnfair.runs.directory import replace_file
-    from gnnfair.runs.record import to_json
-    from gnnfair.runs.table_files import write_table
 
     out = out.expanduser()
-    require(not out.exists(), f"{out} already exists. Choose another --out.")
     parts = [asdict(part) for part in (source, hardware) if part is not None]
     parts.append({"pick": pick, "max_gap": max_gap})
     options = {name: value for part in parts for name, value in part.items() if value not in (None, ())}
-    with redirect_stdout(sys.stderr):
+    with claim_file(out) as place, redirect_stdout(sys.stderr):
         table = prediction.predict(run, model=model, **options)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(out, lambda draft: write_table(table, draft))
+        place.publish(lambda file: write_table(table, file))
     if json:
         sys.stdout.write(to_json({"out": str(out), "rows": len(table)}))
     complain(f"Wrote {len(table):,} predictions to {out}")

@@ -118,7 +118,7 @@ def _run(recipe: str, raw: Path | None, output: Output, *parts: Any) -> None:
     from rich.console import Console
 
     from gnnfair import report
-    from gnnfair.runs.record import to_json
+    from gnnfair.runs.store import to_json
 
     if output.json:
         sys.stdout.write(to_json(result.summary()))

@@ -1,10 +1,11 @@
 """`gnnfair report`."""
 
-import sys
 from pathlib import Path
 
+from gnnfair.analysis.pages import file_named
 from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain
+from gnnfair.cli.results import print_json, print_summary, waiting
 
 
 def report(
@@ -32,20 +33,17 @@ def report(
         Print the file's name and the findings as JSON.
     """
     from gnnfair.analysis import reporting
-    from gnnfair.analysis.pages import file_named
-    from gnnfair.cli.results import waiting
-    from gnnfair.runs.record import to_json
 
     file = file_named(out or reporting.default_file(list(runs)))
     with waiting("writing the report"):
         page = reporting.make_report(*runs, out=out or file, scan=scan, metric=metric)
     if json:
         found = [sentence.plain.strip() for sentence in page.findings]
-        sys.stdout.write(to_json({"file": str(file), "title": page.title, "findings": found}))
+        print_json({"file": str(file), "title": page.title, "findings": found})
     else:
-        from rich.console import Console, Group
+        from rich.console import Group
 
         from gnnfair.report.tables import text
 
-        Console().print(Group(text(page.title, "bold"), *page.findings))
+        print_summary(Group(text(page.title, "bold"), *page.findings))
     complain(f"Saved the report in {file}")

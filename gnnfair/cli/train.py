@@ -77,8 +77,8 @@ def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool)
     from rich.console import Console
 
     from gnnfair import report
+    from gnnfair.runs.store import to_json
     from gnnfair.training.training import execute
-    from gnnfair.runs.record import to_json
 
     with mirroring(tracking) as mirror:
         with redirect_stdout(sys.stderr), epoch_progress() as show:

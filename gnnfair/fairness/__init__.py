@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from gnnfair.fairness.auditing import Audit, audit
 from gnnfair.fairness.conditional import ConditionalParity, conditional_demographic_parity
 from gnnfair.fairness.gaps import Gap
-from gnnfair.fairness.scan.findings import Finding, Scan
+from gnnfair.fairness.scan.findings import Scan, Subgroup
 from gnnfair.fairness.scan.scanning import bias_scan
 from gnnfair.fairness.scorers import scorer
 
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "ConditionalParity",
-    "Finding",
     "Gap",
     "RandomizedPostProcessor",
     "Scan",
+    "Subgroup",
     "audit",
     "bias_scan",
     "conditional_demographic_parity",

@@ -2,7 +2,7 @@
 
 from gnnfair.report.audits import audit_summary
 from gnnfair.report.data import data_summary, preparation_summary
-from gnnfair.report.runs import html, summary
+from gnnfair.report.runs import summary
 from gnnfair.report.scans import scan_summary
 
-__all__ = ["audit_summary", "data_summary", "html", "preparation_summary", "scan_summary", "summary"]
+__all__ = ["audit_summary", "data_summary", "preparation_summary", "scan_summary", "summary"]

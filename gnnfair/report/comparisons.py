@@ -16,16 +16,16 @@ from gnnfair.report.charts import Series
 from gnnfair.report.group_plots import Z
 from gnnfair.report.names import metric_title
 from gnnfair.report.page import Block, Page, Plot, Section
-from gnnfair.report.runs import Results
 from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
 from gnnfair.report.tradeoffs import Point, accuracy_against_gap
-from gnnfair.runs.repairs import REPAIR, is_collapsed
+from gnnfair.runs.metadata import REPAIR
+from gnnfair.runs.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_RUNS = 40
-Runs = Mapping[str, Results]
+Runs = Mapping[str, Run]
 _METRICS = ("statistical_parity", "equal_opportunity")
 _SHOWN_ELSEWHERE = ("model", "data", "seed", REPAIR)
 
@@ -53,26 +53,26 @@ def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
     )
 
 
-def _partition(runs: Runs, key: Callable[[Results], Hashable]) -> dict[Hashable, list[str]]:
+def _partition(runs: Runs, key: Callable[[Run], Hashable]) -> dict[Hashable, list[str]]:
     parts: dict[Hashable, list[str]] = {}
     for name, run in runs.items():
         parts.setdefault(key(run), []).append(name)
     return parts
 
 
-def _data(run: Results) -> Hashable:
+def _data(run: Run) -> Hashable:
     """A post-processed table has no hash of its own, so its column of labels stands for it."""
-    return run.facts["data"].get("sha256") or hash_pandas_object(run.tables.predictions["label"]).sum()
+    return run.metadata.data.sha256 or hash_pandas_object(run.predictions["label"]).sum()
 
 
-def _test_rows(run: Results) -> Hashable:
-    return run.tables.split("test").index.to_numpy().tobytes()
+def _test_rows(run: Run) -> Hashable:
+    return run.table.in_split("test").tobytes()
 
 
-_TASK: dict[str, Callable[[Results], Hashable]] = {
+_TASK: dict[str, Callable[[Run], Hashable]] = {
     "predict different labels": lambda run: run.metrics["label"],
     "take different classes as positive": lambda run: str(run.metrics["positive_class"]),
-    "differ on whether a positive is bad": lambda run: run.tables.config.get("positive_is") == "bad",
+    "differ on whether a positive is bad": lambda run: run.config.get("positive_is") == "bad",
 }
 
 
@@ -91,7 +91,7 @@ def _differences(runs: Runs) -> Iterator[Sentence]:
 
 def _rankings(runs: Runs, attributes: Sequence[str], metrics: Sequence[str]) -> Iterator[Sentence]:
     # Two models may read different files about the same test users.
-    users = _partition(runs, lambda run: run.facts["data"].get("test_users", id(run)))
+    users = _partition(runs, lambda run: run.metadata.data.test_users or id(run))
     is_one_task = all(len(_partition(runs, key)) == 1 for key in _TASK.values())
     if not is_one_task or min(len(users), len(_partition(runs, _data))) > 1:
         yield finding("The runs are not ranked,", "since their figures mean different things.")
@@ -107,11 +107,11 @@ def _rankings(runs: Runs, attributes: Sequence[str], metrics: Sequence[str]) -> 
 
 def _collapsed(runs: Runs) -> Iterator[Sentence]:
     for name, run in runs.items():
-        for warning in findings.collapse_warning(is_collapsed(run.metrics)):
+        for warning in findings.collapse_warning(run.collapsed):
             yield text(f"{name}: {warning.plain}", warning.style)
 
 
-def _accuracy(run: Results) -> tuple[float, tuple[float, float]]:
+def _accuracy(run: Run) -> tuple[float, tuple[float, float]]:
     test = run.metrics["test"]
     found = proportion(np.array(test["accuracy"]), np.array(test["size"]), Z)
     return test["accuracy"], (float(found.low), float(found.high))
@@ -146,9 +146,7 @@ def _gaps(runs: Runs, attribute: str, metric: str) -> dict[str, Gap]:
 def _fairest(runs: Runs, attribute: str, metric: str) -> Sentence | None:
     """A collapsed model has no gap, and wins nothing by that."""
     gaps = _gaps(runs, attribute, metric)
-    ranked = {
-        name: gap for name, gap in gaps.items() if not gap.reason and not is_collapsed(runs[name].metrics)
-    }
+    ranked = {name: gap for name, gap in gaps.items() if not gap.reason and not runs[name].collapsed}
     what = f"{metric_title(metric)} by {attribute}"
     if len(ranked) < 2:
         return None
@@ -186,13 +184,13 @@ def _caveats(runs: Runs) -> Iterator[Sentence]:
 def _overview(runs: Runs) -> Table:
     rows = []
     for name, run in runs.items():
-        config, test, (accuracy, limits) = run.tables.config, run.metrics["test"], _accuracy(run)
+        config, test, (accuracy, limits) = run.config, run.metrics["test"], _accuracy(run)
         methods = list(config.get("mitigation", ()))
         if REPAIR in run.metrics:
             methods.append(f"post-processed for {metric_title(run.metrics[REPAIR]['constraint'])}")
         what = ", ".join([config["model"] or "a table", *methods])
         figures = [test["size"], accuracy, interval(limits), test["macro_f1"], test["auc"]]
-        rows.append([name, what, run.facts["data"]["name"], str(config.get("seed", "")), *figures])
+        rows.append([name, what, run.metadata.data.name, str(config.get("seed", "")), *figures])
     headers = ["run", "model", "data", "seed", "test rows", "accuracy", "95% interval", "macro F1", "AUC"]
     return table(headers, rows, words=(0, 1, 2))
 
@@ -232,7 +230,7 @@ def _settings(runs: Runs) -> Iterator[Table]:
     """A setting counts if it differs among the runs that have it."""
     configs, values = {}, defaultdict(set)
     for run, results in runs.items():
-        config = results.tables.config
+        config = results.config
         config = config | {f"rule's {name}": value for name, value in config.get(REPAIR, {}).items()}
         configs[run] = {
             name: _spelled(value) for name, value in config.items() if name not in _SHOWN_ELSEWHERE

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rich.console import Group
 
@@ -26,10 +25,8 @@ from gnnfair.report.tables import (
     table,
     text,
 )
-from gnnfair.runs.repairs import REPAIR, Repair
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gnnfair.runs.metadata import REPAIR
+from gnnfair.runs.repairs import Repair
 
 _GROUP_RATES = {"selection_rate": "selected", "tpr": "TPR", "fpr": "FPR", "accuracy": "accuracy"}
 _MAX_STEPS_SHOWN = 4
@@ -52,15 +49,6 @@ def repair_summary(repair: Repair) -> Group:
     return Group(text(_heading(repair), "bold"), text(_setting(repair)), *parts)
 
 
-def repair_html(repair: Repair) -> str:
-    return repair_page(repair).html()
-
-
-def repair_figures(repair: Repair) -> "dict[str, Figure]":
-    """Return the page's matplotlib figures, among them `tradeoff` and, for two classes, `roc`."""
-    return repair_page(repair).figures
-
-
 def repair_page(repair: Repair) -> Page:
     after = "After the repair" + ", and without the weights" * bool(repair.metrics[REPAIR]["weight"])
     found = [
@@ -80,7 +68,7 @@ def repair_page(repair: Repair) -> Page:
 
 def _heading(repair: Repair) -> str:
     rule = repair.rule.rule
-    source = repair.facts[REPAIR]["source"]
+    source = repair.metadata.repaired_from
     constraint = metric_title(rule.settings.constraint)
     return f"Post-processing {source} for {constraint} by {' & '.join(rule.attributes)}"
 
@@ -137,7 +125,7 @@ def _findings(repair: Repair) -> Iterator[Sentence]:
 
 def _before_and_after(repair: Repair) -> Iterator[Printed]:
     found, settings = repair.evaluation, repair.rule.rule.settings
-    yield from legend(repair.facts["data"].get("legend", {}))
+    yield from legend(repair.metadata.data.legend)
     yield text("Test rows", "bold")
     worse = found.worse
     yield table(

@@ -1,22 +1,19 @@
 """A run's result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pandas as pd
 from rich.console import Group
 
 from gnnfair.errors import listing
-from gnnfair.fairness import Audit, Scan
+from gnnfair.fairness import Scan
 from gnnfair.report import audits, charts, degrees, findings, scans, strata
 from gnnfair.report.charts import Curve
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Printed, Sentence, Table, finding, legend, table, text
-from gnnfair.runs.record import Run, faded
-from gnnfair.runs.repairs import Repair
-from gnnfair.runs.stored import RunTables
+from gnnfair.runs.graph_views import ByDegree
+from gnnfair.runs.run import Run
 
 _PERFORMANCE = {
     "size": "users",
@@ -28,28 +25,12 @@ _PERFORMANCE = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
-    """What a report needs of a run, in memory or stored."""
-
-    facts: dict[str, Any]
-    metrics: dict[str, Any]
-    audits: dict[str, Audit]
-    tables: RunTables
-    history: pd.DataFrame | None
-
-    @classmethod
-    def of(cls, run: Run | Repair) -> "Results":
-        return cls(run.facts, run.metrics, run.audits, RunTables.of(run), run.history)
-
-
 def summary(run: Run) -> Group:
-    results = Results.of(run)
     parts: list[Printed] = [
-        text(_title(results), "bold"),
-        text(_setting(results)),
-        *_notes(results),
-        _performance(results),
+        text(_title(run), "bold"),
+        text(_setting(run)),
+        *_notes(run),
+        _performance(run),
     ]
     parts += findings.collapse_warning(run.metrics["test"]["collapsed"])
     parts += map(findings.direction, list(run.audits.values())[:1])
@@ -58,13 +39,8 @@ def summary(run: Run) -> Group:
     return Group(*parts)
 
 
-def html(run: Run) -> str:
-    return run_page(Results.of(run)).html()
-
-
-def run_page(run: Results, scan: Scan | str | None = None) -> Page:
+def run_page(run: Run, by_degree: ByDegree | None, scan: Scan | str | None = None) -> Page:
     """`scan` is the result of one, or why there is none."""
-    by_degree = degrees.by_degree(run.tables)
     conditional = by_degree.conditional if by_degree else {}
     found = [
         *findings.collapse_warning(run.metrics["test"]["collapsed"]),
@@ -80,7 +56,7 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
     )
     sections = [
         *audits.group_sections(run.audits),
-        Section("Training", [*_curves(run.history, run.facts["best_epoch"]), _performance(run)]),
+        Section("Training", [*_curves(run.history, run.metadata.best_epoch), _performance(run)]),
         audits.score_section(run.audits),
         *([degrees.section(by_degree)] if run.audits else ()),
         strata.section(conditional, with_plots=scan is not None),
@@ -92,8 +68,8 @@ def run_page(run: Results, scan: Scan | str | None = None) -> Page:
     return Page(_title(run), found, sections, subtitle=_setting(run))
 
 
-def _curves(history: pd.DataFrame | None, best: int) -> Iterator[Plot]:
-    if history is None or history.empty:
+def _curves(history: pd.DataFrame | None, best: int | None) -> Iterator[Plot]:
+    if history is None or history.empty or best is None:
         return
     plots = {
         "loss": {"train_loss": "training", "val_loss": "validation"},
@@ -110,32 +86,32 @@ def _curves(history: pd.DataFrame | None, best: int) -> Iterator[Plot]:
         yield Plot(name, partial(charts.over_epochs, curves, measure, best), caption)
 
 
-def _title(run: Results) -> str:
-    return f"{run.tables.config['model']} predicts {run.metrics['label']} on {run.facts['data']['name']}"
+def _title(run: Run) -> str:
+    return f"{run.config['model']} predicts {run.metrics['label']} on {run.metadata.data.name}"
 
 
-def _setting(run: Results) -> str:
+def _setting(run: Run) -> str:
     epochs = 0 if run.history is None else len(run.history)
-    best = run.facts.get("choice") or f"Epoch {run.facts['best_epoch']} of {epochs} was the best."
-    return f"Seed {run.tables.config['seed']}. {best}{audits.positive_class(run.metrics['positive_class'])}"
+    best = run.metadata.choice or f"Epoch {run.metadata.best_epoch} of {epochs} was the best."
+    return f"Seed {run.config['seed']}. {best}{audits.positive_class(run.metrics['positive_class'])}"
 
 
-def _notes(run: Results) -> Iterator[Sentence]:
-    data = run.facts["data"]
-    if methods := run.tables.config.get("mitigation"):
+def _notes(run: Run) -> Iterator[Sentence]:
+    data = run.metadata.data
+    if methods := run.config.get("mitigation"):
         yield text(f"Mitigation: {listing(methods)}.")
-    if words := faded(run.facts):
+    if words := run.metadata.fading_note:
         yield text(words, "yellow")
-    if run.tables.config.get("weight_balanced"):
+    if run.config.get("weight_balanced"):
         yield text(
             "Classes weigh equally in training, which costs plain accuracy and raises a rare class's scores."
         )
-    yield from legend(data.get("legend", {}))
-    if read := data.get("sensitive_features"):
+    yield from legend(data.legend)
+    if read := data.sensitive_features:
         yield text(f"The model reads the sensitive column {listing(read)} as a feature.")
 
 
-def _accuracy(run: Results) -> Sentence:
+def _accuracy(run: Run) -> Sentence:
     test = run.metrics["test"]
     beaten = test["accuracy"] <= test["majority_accuracy"]
     return finding(
@@ -145,17 +121,21 @@ def _accuracy(run: Results) -> Sentence:
     )
 
 
-def _performance(run: Results) -> Printed:
-    rows = ([split, *(run.metrics[split][name] for name in _PERFORMANCE)] for split in ("val", "test"))
+def _performance(run: Run) -> Printed:
+    rows = (
+        [split, *(run.metrics[split][name] for name in _PERFORMANCE)]
+        for split in ("val", "test")
+        if split in run.metrics
+    )
     return table(["", *_PERFORMANCE.values()], rows)
 
 
-def _record(run: Results) -> Table:
-    data = run.facts["data"]
-    facts = {
-        "data": f"{data['name']}, {data['users']:,} users",
-        "hash of the data": data["sha256"][:16],
-        "device": run.facts["device"],
-        "versions": ", ".join(f"{name} {version}" for name, version in run.facts["versions"].items()),
+def _record(run: Run) -> Table:
+    data = run.metadata.data
+    entries = {
+        "data": f"{data.name}, {data.users:,} users",
+        "hash of the data": (data.sha256 or "")[:16],
+        "device": run.metadata.device,
+        "versions": ", ".join(f"{name} {version}" for name, version in run.metadata.versions.items()),
     }
-    return table(["", ""], map(list, facts.items()), words=(0, 1))
+    return table(["", ""], map(list, entries.items()), words=(0, 1))

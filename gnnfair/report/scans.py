@@ -7,7 +7,7 @@ from functools import partial
 from rich.console import Group
 
 from gnnfair.errors import listing
-from gnnfair.fairness import Finding, Scan
+from gnnfair.fairness import Scan, Subgroup
 from gnnfair.fairness.estimates import RISK
 from gnnfair.report import charts
 from gnnfair.report.page import Page, Plot, Section
@@ -15,11 +15,11 @@ from gnnfair.report.tables import Printed, Sentence, amount, finding, table, tex
 
 
 def scan_summary(found: Scan) -> Group:
-    return Group(*_tables(found))
+    return Group(*[text(found.source)] * bool(found.source), *_tables(found))
 
 
-def scan_page(found: Scan, subtitle: str = "") -> Page:
-    return Page("Bias scan", scan_findings(found), [scan_section(found)], subtitle=subtitle)
+def scan_page(found: Scan) -> Page:
+    return Page("Bias scan", scan_findings(found), [scan_section(found)], subtitle=found.source)
 
 
 def scan_section(found: Scan) -> Section:
@@ -39,7 +39,9 @@ def scan_findings(found: Scan) -> Iterator[Sentence]:
     """Of the further subgroups, only those that chance does not explain are findings."""
     searched = found.settings["searched"]
     for one in (found, *(one for one in found.further if not one.p_value > RISK)):
-        kind, where = _kind(one), f"whose {one.description}" if one.subgroup else "as a whole"
+        kind, where = _kind(one), f"whose {one.description}{',' * bool(one.overlap)}"
+        if not one.subgroup:
+            where = "outside the earlier subgroups" if one.overlap else "as a whole"
         counts = (
             f"{one.rows:,} rows, with {amount(one.observed)} observed and {amount(one.expected)} expected"
         )
@@ -55,14 +57,15 @@ def scan_findings(found: Scan) -> Iterator[Sentence]:
         elif searched:
             yield finding(
                 "The scan finds no clearly mispredicted subgroup.",
-                f"The most {kind} are people {where}: {counts}. This may well be chance ({chance}).",
+                f"The most {kind} are people {where.rstrip(',')}: {counts}. "
+                f"This may well be chance ({chance}).",
             )
         else:
             lead = f"People {where} are not clearly {kind}."
             yield finding(lead, f"They are {counts} ({chance}).")
 
 
-def _kind(one: Finding) -> str:
+def _kind(one: Subgroup) -> str:
     return f"{one.direction}-predicted" + ("" if one.of_class is None else f" for class {one.of_class}")
 
 
@@ -79,7 +82,7 @@ def _tables(found: Scan) -> Iterator[Printed]:
         yield from _finding(one, rank, settings["replicates"], settings["searched"])
 
 
-def _finding(one: Finding, rank: int, replicates: int, searched: bool) -> Iterator[Printed]:
+def _finding(one: Subgroup, rank: int, replicates: int, searched: bool) -> Iterator[Printed]:
     kind = _kind(one)
     if not searched:
         yield text(f"Tested as {kind}: {one.description}", "bold")

@@ -12,8 +12,9 @@ from safetensors.torch import save
 
 from gnnfair.checked import flag
 from gnnfair.errors import InputError, listing, require
-from gnnfair.runs.directory import replace_file
-from gnnfair.runs.record import FORMAT, to_json, unshared
+from gnnfair.runs.metadata import FORMAT
+from gnnfair.runs.store import replace_file, to_json
+from gnnfair.runs.weights import unshared
 from gnnfair.training.epoch import Epoch
 from gnnfair.training.loop import Trainer
 

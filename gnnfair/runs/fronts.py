@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
-from gnnfair.runs.record import read_written, to_json
-from gnnfair.runs.table_files import write_table
+from gnnfair.runs.csv_files import read_written, write_table
+from gnnfair.runs.store import to_json
 
 FORMAT = 1
 FRONT = "front.json"

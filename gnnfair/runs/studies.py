@@ -11,7 +11,7 @@ from gnnfair.display import Reported
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.names import folded
-from gnnfair.runs.record import to_json
+from gnnfair.runs.store import to_json
 
 FORMAT = 1
 STUDY, RUNS = "study.json", "runs"

@@ -1,37 +1,67 @@
-"""users.csv, with the types that CSV does not keep."""
+"""users.csv: the users' columns that an audit can use, with the types that CSV does not keep."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gnnfair.errors import InputError
-from gnnfair.runs.record import USERS, read_written, to_json
+from gnnfair.names import folded
+from gnnfair.runs.csv_files import read_written, write_table
+from gnnfair.runs.predictions import ID
+from gnnfair.runs.store import to_json
 
-TYPES = "users.json"
+USERS, TYPES = "users.csv", "users.json"
+RARE = "(rare)"
 _TEXT = "text"
+_FEW_VALUES, _FEWEST_SHARING, _LONG_NUMBER = 20, 5, 10**8
+_PERSONAL = re.compile(
+    r"((first|middle|last|full|given|family|user|nick|sur|fore)[_-]?)?name"
+    r"|(.*[_-])?(e-?mail|(tele)?phone|mobile|address|ssn|passport|iban)([_-]?(address|number|no))?"
+)
 
 
-def storable(users: pd.DataFrame) -> pd.DataFrame:
-    """Spell out what would be read back as text, so that a run in memory equals its directory."""
-    odd = [name for name, column in users.items() if _type_of(column) == _TEXT]
-    return users.assign(
-        **{
-            name: users[name].astype(object).map(str, na_action="ignore")
-            for name in odd
-            if not _is_text(users[name])
-        }
+def auditable(users: pd.DataFrame) -> pd.DataFrame:
+    """Keep what sorts users into groups, and leave out what singles them out.
+
+    Names, addresses and account numbers go. In other text of many values, the rare ones become one.
+    """
+    kept = {}
+    for name, column in users.items():
+        if name == ID:
+            continue
+        is_text = _type_of(column) == _TEXT
+        if is_text and not _is_text(column):  # so that a run in memory equals its directory
+            column = column.astype(object).map(str, na_action="ignore")
+        is_personal = _PERSONAL.fullmatch(folded(name)) or _holds_long_numbers(column)
+        if (is_text or is_personal) and len(sizes := column.value_counts()) > _FEW_VALUES:
+            common = sizes.index[sizes >= _FEWEST_SHARING]
+            if is_personal or len(common) < 2:
+                continue
+            if len(common) < len(sizes):
+                column = column.astype(object).where(column.isin(common) | column.isna(), RARE)
+        kept[name] = column
+    return pd.DataFrame(kept, index=users.index, copy=False)
+
+
+def _holds_long_numbers(column: pd.Series) -> bool:
+    """Whole numbers of nine digits or more that never repeat are telephone or account numbers."""
+    if column.dtype.kind not in "iuf" or not column.count() or column.min() < _LONG_NUMBER / 10:
+        return False
+    known = column.dropna()
+    return bool(
+        known.median() >= _LONG_NUMBER and (known % 1 == 0).all() and known.nunique() > 0.9 * len(known)
     )
 
 
-def write_users(users: pd.DataFrame, folder: Path) -> None:
-    from gnnfair.runs.table_files import write_table
-
-    write_table(users, folder / USERS)
+def write_users(ids: pd.Series, users: pd.DataFrame, folder: Path) -> None:
+    table = pd.DataFrame({ID: ids, **users}, copy=False)
+    write_table(table, folder / USERS)
     types = {
         name: {"type": _type_of(column), "categorical": isinstance(column.dtype, pd.CategoricalDtype)}
-        for name, column in users.items()
+        for name, column in table.items()
     }
     (folder / TYPES).write_text(to_json(types), encoding="utf-8")
 
@@ -43,7 +73,7 @@ def read_users(folder: Path) -> pd.DataFrame | None:
     try:
         types = json.loads((folder / TYPES).read_bytes()) if (folder / TYPES).is_file() else {}
         as_text = [name for name, kind in types.items() if not _is_plain_number(kind["type"])]
-        users = read_written(folder / USERS, as_text, skip_blank_lines=False)
+        users = read_written(folder / USERS, as_text if types else [ID], skip_blank_lines=False)
         typed = {name: _typed(users[name], kind["type"], kind["categorical"]) for name, kind in types.items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{USERS} or {TYPES} in {folder} is damaged: {error}") from error

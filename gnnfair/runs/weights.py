@@ -1,12 +1,24 @@
 """Putting stored weights into a model that was built on the same graph or on another."""
 
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load
+from safetensors.torch import load, save
 from torch import nn
 
 from gnnfair.errors import InputError, listing, require
+
+WEIGHTS = "weights.safetensors"
+
+
+def save_weights(model: nn.Module, folder: Path) -> None:
+    (folder / WEIGHTS).write_bytes(save(unshared(model.state_dict())))
+
+
+def unshared(tensors: dict[str, Any]) -> dict[str, Any]:
+    """safetensors refuses views and tied weights, which a plug-in may have."""
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
 
 
 def load_weights(model: nn.Module, path: Path, *, allow_new_codes: bool = False) -> None:

@@ -21,10 +21,10 @@ from gnnfair.extras import require_extra
 from gnnfair.graph import Graph
 from gnnfair.graph.cache import caching_in
 from gnnfair.report import markup, studies
-from gnnfair.runs.directory import claim, replace_file, replace_text
+from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import write_files
+from gnnfair.runs.store import claim, replace_file, replace_text
 from gnnfair.runs.studies import RUNS, STUDY, Entry, Record, Study, read_record
-from gnnfair.runs.table_files import write_table
 from gnnfair.sweeps.axes import named_options
 from gnnfair.sweeps.plan import Plan, Recipe, plan_of, run_names
 from gnnfair.sweeps.runner import Runner, study_folder, written

@@ -24,9 +24,8 @@ from gnnfair.models.registry import TREES, canonical_name, settings_class
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.report import fronts as reports
-from gnnfair.runs.directory import claim, require_free, run_name
 from gnnfair.runs.fronts import FORMAT, USUAL, VAL, StoredFront, require_bound, strict
-from gnnfair.runs.results import require_direction_fits, require_free_names
+from gnnfair.runs.store import claim, require_free, run_name
 from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search import indicators, tree_families
@@ -40,6 +39,7 @@ from gnnfair.training.data import graph_for, split_data
 from gnnfair.training.fronts import Front, load_front
 from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
+from gnnfair.training.results import require_direction_fits, require_free_names
 
 OnProgress = Callable[[Progress], object]
 
@@ -342,7 +342,7 @@ def find_front(
     for name, other in others.items():
         require_comparable(identity, other.facts, name)
     place = out or (under and under / f"front-{run_name(identity)}")
-    with claim(place, numbered=out is None) if place else nullcontext() as workspace:
+    with claim(place, numbered=out is None, resumes=True) if place else nullcontext() as workspace:
         cache = ScoreCache(workspace.checkpoint if workspace else None, identity)
         with job.runner() as runner:
             outcome = job.run(cache, runner, keep=True, on_progress=on_progress)

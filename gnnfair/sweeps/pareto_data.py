@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from gnnfair.analysis.scored import ID, open_scored, read_scored
 from gnnfair.data_process.tables.values import NO_VALUE, is_mostly_numbers, require_numbers
 from gnnfair.data_process.users import ID_COLUMNS
 from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph
 from gnnfair.names import find_name, places_among, value_key
-from gnnfair.runs.table_files import unescaped
+from gnnfair.runs.columns import open_scored, read_scored
+from gnnfair.runs.csv_files import unescaped
+from gnnfair.runs.predictions import ID
 from gnnfair.training.columns import every_column
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.options import TaskOptions

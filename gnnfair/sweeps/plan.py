@@ -15,7 +15,7 @@ from gnnfair.fairness.postprocessing import goal
 from gnnfair.graph import Graph
 from gnnfair.models.registry import TREES, canonical_name
 from gnnfair.names import find_name
-from gnnfair.runs.directory import run_name
+from gnnfair.runs.store import run_name
 from gnnfair.runs.studies import USUAL_METRICS, Variant, metric_named
 from gnnfair.sweeps import axes
 from gnnfair.sweeps.axes import POSTPROCESS, Options, as_list, named_options

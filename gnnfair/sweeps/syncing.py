@@ -12,8 +12,8 @@ from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
 
 if TYPE_CHECKING:
-    from gnnfair.runs.record import Run
     from gnnfair.runs.repairs import Repair
+    from gnnfair.runs.run import Run
 
 
 def sync(*runs: "str | os.PathLike[str] | Run | Repair", **options: Any) -> list[Delivery]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
-from gnnfair.runs.directory import replace_file
+from gnnfair.runs.store import replace_file
 from gnnfair.tracking.options import Tracking
 from gnnfair.tracking.protocol import Outcome
 from gnnfair.tracking.secrets import without_credentials

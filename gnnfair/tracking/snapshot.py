@@ -13,8 +13,8 @@ from typing import Any
 
 from gnnfair.errors import InputError
 from gnnfair.fairness.columns import name_of
-from gnnfair.runs.record import read_run
-from gnnfair.runs.stored import RunTables
+from gnnfair.runs.loading import load_run
+from gnnfair.runs.predictions import Predictions
 
 Value = str | float  # or an int, or a bool
 
@@ -53,9 +53,8 @@ class Snapshot:
 
     @classmethod
     def of(cls, folder: Path) -> "Snapshot":
-        config, facts = read_run(folder)
-        tables = RunTables.of(folder)
-        metrics = json.loads((folder / "metrics.json").read_bytes())
+        run = load_run(folder)
+        metrics = run.metrics
         metrics["groups"] = {
             attribute: {_group_name(row["group"]): row for row in rows}
             for attribute, rows in metrics["groups"].items()
@@ -64,8 +63,8 @@ class Snapshot:
         return cls(
             id=digest.hexdigest()[:32],
             name=folder.resolve().name,
-            settings=dict(_settings({"config": config, "run": facts}, "")),
-            results=dict(_results(metrics, "")) | _confusion(tables),
+            settings=dict(_settings({"config": run.config, "run": run.metadata.to_dict()}, "")),
+            results=dict(_results(metrics, "")) | _confusion(run.test),
             curves=_curves(folder / "history.csv") if (folder / "history.csv").is_file() else {},
             files=_present(folder, _ATTACHED),
         )
@@ -128,15 +127,14 @@ def _results(content: dict[str, Any], prefix: str, *, by_name: bool = False) -> 
             yield key, _plain(value)
 
 
-def _confusion(tables: RunTables) -> dict[str, Value]:
-    if len(tables.classes) > MAX_ENTRIES:
-        return {"test/confusion": f"{len(tables.classes)} classes: see predictions.csv"}
-    test = tables.split("test")
-    counts = Counter(zip(test["label"], test["prediction"], strict=True))
+def _confusion(test: Predictions) -> dict[str, Value]:
+    if len(test.classes) > MAX_ENTRIES:
+        return {"test/confusion": f"{len(test.classes)} classes: see predictions.csv"}
+    counts = Counter(zip(test.y_true, test.y_pred, strict=True))
     return {
         f"test/confusion/{key_part(f'label_{label}')}/{key_part(f'predicted_{given}')}": counts[label, given]
-        for label in tables.classes
-        for given in tables.classes
+        for label in test.classes
+        for given in test.classes
     }
 
 

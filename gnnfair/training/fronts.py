@@ -15,12 +15,12 @@ from gnnfair.models import trees
 from gnnfair.models.registry import TREES
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.fronts import MODELS, SETTINGS, StoredFront, write_files
-from gnnfair.runs.results import scored
 from gnnfair.runs.trees import read_trees
 from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
 from gnnfair.training.columns import every_column
 from gnnfair.training.data import load
 from gnnfair.training.prediction import predict, require_structure
+from gnnfair.training.results import scored
 from gnnfair.training.trees import tree_scores
 
 _ESTIMATORS = {

@@ -12,11 +12,11 @@ from gnnfair.errors import require, warn
 from gnnfair.graph import Graph
 from gnnfair.models.registry import canonical_name, model_class
 from gnnfair.models.trees.options import TreeOptions
-from gnnfair.runs import results
 from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.fronts import FRONT
-from gnnfair.runs.record import WEIGHTS, read_run
-from gnnfair.runs.repairs import REPAIR, RULE
+from gnnfair.runs.metadata import Metadata, read_metadata
+from gnnfair.runs.repairs import RULE
+from gnnfair.training import results
 from gnnfair.training.data import graph_for, model_graph, split_data
 from gnnfair.training.options import Hardware
 from gnnfair.training.task import define_task
@@ -40,9 +40,9 @@ def predict(
 
         data = options.pop("data", None) if data is None else data
         return load_front(run).predict(data, model=model, **options)
-    stored, facts = read_run(run)
+    stored, metadata = read_metadata(run)
     require(
-        REPAIR not in facts,
+        metadata.repaired_from is None,
         f"{run} is post-processed, and holds a rule but no model. Its own users' decisions are in its "
         f"predictions.csv. For others, get the model's scores and run `gnnfair apply {run / RULE} FILE`.",
     )
@@ -50,28 +50,28 @@ def predict(
     require_known("predict", options, names_of(Source) + names_of(Hardware))
     is_elsewhere = in_memory is not None or any(options.get(name) for name in ("data", *PATHS))
     require(
-        is_elsewhere or not facts["data"]["in_memory"],
+        is_elsewhere or not metadata.data.in_memory,
         "This run was trained on a graph in memory. Give the data.",
     )
     if is_elsewhere:
         stored |= dict.fromkeys(("data", "graph", *PATHS))
     config = Config.of(_trusted(stored.pop("model"), model), stored | options)
     graph = graph_for(config.source, config.task, in_memory, prefers_items=config.settings.prefers_items)
-    is_same = graph.digest() == facts["data"]["sha256"]
+    is_same = graph.digest() == metadata.data.sha256
     require(
         is_same or is_elsewhere,
         f"The data in {graph.name} has changed since the run was trained. To use it anyway, give --data.",
     )
-    require_structure(graph, facts["data"]["structure"])
-    encoding = read_encoding(run, needed=bool(facts["data"].get("features")))
-    scores = _scores(run, config, model_graph(graph, config, encoding), facts)
+    require_structure(graph, metadata.data.structure)
+    encoding = read_encoding(run, needed=bool(metadata.data.features))
+    scores = _scores(run, config, model_graph(graph, config, encoding), metadata)
     if is_same:
         task = define_task(graph, config.task, config.settings.seed)
-        return results.predictions_table(graph.users.index, scores, task, config.task)
+        return results.predictions_of(graph, task, scores, config.task).to_frame()
     if graph.fields is not None or (graph.items and not graph.items.values):
         warn("This is not the data that the run was trained on. Its category codes must mean the same.")
     return results.scored(
-        graph.users.index, scores, facts["classes"], facts["positive"], config.task.threshold
+        graph.users.index, scores, metadata.classes, metadata.positive, config.task.threshold
     )
 
 
@@ -93,18 +93,18 @@ def _trusted(stored: str, given: "str | type[Model] | None") -> "str | type[Mode
     return given or stored
 
 
-def _scores(run: Path, config: Config, graph: Graph, facts: dict[str, Any]) -> Any:
+def _scores(run: Path, config: Config, graph: Graph, metadata: Metadata) -> Any:
     if isinstance(config.settings, TreeOptions):
         from gnnfair.runs.trees import read_trees
         from gnnfair.training.trees import tree_scores
 
-        return tree_scores(read_trees(run), graph, facts["positive"])
+        return tree_scores(read_trees(run), graph, metadata.positive)
 
-    from gnnfair.runs.weights import load_weights
+    from gnnfair.runs.weights import WEIGHTS, load_weights
     from gnnfair.training.hardware import running_on
     from gnnfair.training.loop import build_model, probabilities
 
     with running_on(config.hardware) as device:
-        model = build_model(model_class(config.model), graph, len(facts["classes"]), config.settings, device)
+        model = build_model(model_class(config.model), graph, len(metadata.classes), config.settings, device)
         load_weights(model, run / WEIGHTS, allow_new_codes=bool(graph.items and graph.items.values))
         return probabilities(model.to(device), graph.n_users, device)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gnnfair import report
+from gnnfair.analysis.reporting import write_page
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import warn
@@ -19,12 +19,13 @@ from gnnfair.graph import Graph, keyed
 from gnnfair.models.registry import model_class
 from gnnfair.models.settings import Settings
 from gnnfair.models.trees.options import TreeOptions
-from gnnfair.runs import results
-from gnnfair.runs.directory import Workspace, claim, require_free, run_name
 from gnnfair.runs.encoding import write_encoding
-from gnnfair.runs.record import FORMAT, STRENGTH, Run, faded, write_run
+from gnnfair.runs.metadata import DataInfo, Metadata
+from gnnfair.runs.run import Run
+from gnnfair.runs.store import Workspace, claim, require_free, run_name
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
+from gnnfair.training import results
 from gnnfair.training.columns import choose_features, with_usual_task
 from gnnfair.training.data import graph_for, model_graph, require_edges_matter, split_data
 from gnnfair.training.encoding import Encoding
@@ -103,24 +104,22 @@ def train_on(
     require_edges_matter(graph, config)
     features = choose_features(graph, config.task, task.splits["train"])
     encoding = Encoding.fit(graph, features, task.splits["train"])
-    data = {
-        "name": graph.name,
-        "sha256": graph.digest(),
-        "users": graph.n_users,
-        "structure": graph.structure(),
-        "features": list(features),
-        "sensitive_features": [name for name in task.sensitive if name in features],
-        "legend": {
-            name: graph.legend[name] for name in (task.label, *task.sensitive) if name in graph.legend
-        },
-        "determined_by_a_feature": find_giveaways(graph, features, task),
-        "test_users": _split_key(graph, task),
-        "in_memory": in_memory,
-    }
+    data = DataInfo(
+        name=graph.name,
+        sha256=graph.digest(),
+        users=graph.n_users,
+        structure=graph.structure(),
+        features=list(features),
+        sensitive_features=[name for name in task.sensitive if name in features],
+        legend={name: graph.legend[name] for name in (task.label, *task.sensitive) if name in graph.legend},
+        determined_by_a_feature=find_giveaways(graph, features, task),
+        test_users=_split_key(graph, task),
+        in_memory=in_memory,
+    )
     # The same data may have moved.
-    identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data["sha256"]}
+    identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data.sha256}
     place = out or (under and under / run_name(identity))
-    with claim(place, numbered=out is None) if place else nullcontext() as workspace:
+    with claim(place, numbered=out is None, resumes=True) if place else nullcontext() as workspace:
         run = _fit(config, graph, encoding, task, data, workspace, identity, on_epoch)
         if workspace is not None:
             workspace.publish(lambda folder: _write(run, encoding, folder))
@@ -132,7 +131,7 @@ def _fit(
     graph: Graph,
     encoding: Encoding,
     task: Task,
-    data: dict[str, Any],
+    data: DataInfo,
     workspace: Workspace | None,
     identity: dict[str, Any],
     on_epoch: OnEpoch | None,
@@ -145,31 +144,22 @@ def _fit(
     else:
         fitted = _fit_network(config, config.settings, encoded, task, workspace, identity, on_epoch)
     model, scores, epochs, outcome = fitted
-    facts = {
-        "format": FORMAT,
-        "classes": task.classes,
-        "positive": task.positive,
-        "data": data,
-        **outcome,
-        "versions": {"python": platform.python_version()}
-        | {
-            name: version(name)
-            for name in ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
-        },
-    }
-    metrics, audits = results.evaluate(scores, task, config.task)
-    predictions = results.predictions_table(graph.users.index, scores, task, config.task)
-    history = pd.DataFrame(map(asdict, epochs)).drop(columns=["cost", "collapsed"]).dropna(axis=1, how="all")
-    return Run(
-        config.to_dict(),
-        facts,
-        metrics,
-        audits,
-        predictions,
-        results.users_table(graph, task),
-        history,
-        model,
-        workspace.out if workspace else None,
+    libraries = ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
+    versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
+    if "lightgbm" in outcome:
+        versions["lightgbm"] = outcome.pop("lightgbm")
+    metadata = Metadata(classes=task.classes, positive=task.positive, data=data, versions=versions, **outcome)
+    if metadata.fading_note:
+        warn(metadata.fading_note)
+    return Run.of(
+        results.predictions_of(graph, task, scores, config.task),
+        config=config.to_dict(),
+        metadata=metadata,
+        history=pd.DataFrame(map(asdict, epochs))
+        .drop(columns=["cost", "collapsed"])
+        .dropna(axis=1, how="all"),
+        model=model,
+        directory=workspace.out if workspace else None,
     )
 
 
@@ -215,16 +205,22 @@ def _fit_network(
         "fused": path["fused"],
     }
     if trainer.best.mitigation_strength is not None:
-        outcome[STRENGTH] = trainer.best.mitigation_strength
-    if words := faded(outcome):
-        warn(words)
+        outcome["mitigation_strength"] = trainer.best.mitigation_strength
     return Fitted(model, scores, trainer.history, outcome)
 
 
 def _write(run: Run, encoding: Encoding, folder: Path) -> None:
     write_encoding(encoding, folder)
-    write_run(run, folder)
-    (folder / "report.html").write_text(report.html(run), encoding="utf-8")
+    run.write(folder)
+    if not hasattr(run.model, "state_dict"):  # asking for its type would import torch
+        from gnnfair.runs.trees import write_trees
+
+        write_trees(run.model, folder)
+    else:
+        from gnnfair.runs.weights import save_weights
+
+        save_weights(run.model, folder)
+    write_page(run, folder)
 
 
 def _split_key(graph: Graph, task: Task) -> str:

@@ -1,5 +1,6 @@
 """From chances to decisions: the one place where chance enters."""
 
+import hashlib
 import re
 from decimal import Decimal
 from typing import Any
@@ -33,6 +34,14 @@ def decide(chances: Floats, numbers: Floats) -> NDArray:
     if chances.ndim == 1:
         return (numbers < chances).view(np.int8)
     return (numbers[:, None] >= chances.cumsum(axis=1)[:, :-1]).sum(axis=1, dtype=np.int8)
+
+
+def key_of(scores: Floats, sizes: NDArray) -> int:
+    """Return a seed that the same fitting rows give again in any order, and that nobody without them can."""
+    with np.errstate(over="ignore"):
+        bits = np.ascontiguousarray(scores, np.float32).view(np.uint32).ravel().astype(np.uint64)
+    sums = [int(bits.sum()), int(bits @ bits), *sizes.ravel().tolist()]
+    return int.from_bytes(hashlib.sha256(str(sums).encode()).digest()[:8]) & MAX_SEED
 
 
 def draw(chances: Floats, scores: Floats, *, seed: int, ids: Any = None) -> NDArray:

@@ -10,6 +10,7 @@ from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.bins import BinSearch
+from gnnfair.fairness.postprocessing.draws import key_of
 from gnnfair.fairness.postprocessing.goal import Goal, Settings
 from gnnfair.fairness.postprocessing.offsets import OffsetSearch
 from gnnfair.fairness.postprocessing.roc import Roc
@@ -50,6 +51,10 @@ class Fitter:
         return Scale.of(self.rows.scores)
 
     @cached_property
+    def _key(self) -> int:
+        return key_of(self.rows.scores, self.rows.sizes)
+
+    @cached_property
     def cautions(self) -> list[str]:
         """What makes any rule on these rows doubtful."""
         return [words for words in (self._wrong_way(), self.rows.caution()) if words]
@@ -84,6 +89,7 @@ class Fitter:
             decider,
             takes_probabilities=self._scale.share_from_0_to_1 == 1,
             collapsed=Counts.of(tables, rows.classes).is_collapsed(),
+            seed=self._key,
             scale=self._scale,
             fit=Fit(float(np.einsum("gll->", tables) / tables.sum()), self.goal.gap(tables), rows.dropped),
         )

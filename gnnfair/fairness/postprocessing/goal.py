@@ -1,12 +1,14 @@
 """What a rule must keep equal, and what it makes the most of. Both are linear in a group's table."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gnnfair.checked import Checked
 from gnnfair.errors import InputError, require
+from gnnfair.fairness.classes import THRESHOLD, are_probabilities
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
@@ -17,6 +19,7 @@ Constraint = Literal[
 Objective = Literal["accuracy", "balanced_accuracy"]
 MAX_BINS, MAX_TOLERANCE = 1000, 1
 _MAX_COST_RATIO = 1e6
+_STANDARD_ERRORS, _OVER_PREDICTED = 3, 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +80,57 @@ class Goal:
         return float(np.ptp(self.by_group(tables), axis=0).max())
 
 
+def implied_objective(
+    rows: Labelled, decisions: NDArray, threshold: float | None, *, is_balanced: bool
+) -> dict[str, Any]:
+    """Return the objective and costs under which the model's own `decisions` are the best ones.
+
+    A threshold t on probabilities is best if a false negative costs (1 − t) / t false positives, and
+    training with balanced classes adds their weights. Where the rows beside the threshold contradict that,
+    the scores are no such probabilities, and the share of positives among those rows takes the place of t.
+    """
+    shares = rows.totals.sum(axis=0) / rows.totals.sum()
+    if len(rows.classes) > 2:
+        predicted = np.bincount(decisions.clip(0), rows.weights, len(shares)) / rows.totals.sum()
+        favours_rare = predicted[shares.argmin()] > _OVER_PREDICTED * shares.min() > 0
+        return {"objective": "balanced_accuracy" if is_balanced or favours_rare else "accuracy"}
+    is_a_chance = threshold is not None and 0 < threshold < 1 and are_probabilities(rows.scores)
+    stated = threshold if threshold is not None and is_a_chance else THRESHOLD
+    odds = stated / (1 - stated) * (shares[1] / shares[0] if is_balanced and shares.all() else 1)
+    found = _share_at_the_cut(rows, int(np.count_nonzero(decisions == 1)), odds / (1 + odds))
+    share = stated if found is None else found
+    return {
+        "objective": "balanced_accuracy" if is_balanced and found is None else "accuracy",
+        "false_negative_cost": float(np.clip((1 - share) / share, 1 / _MAX_COST_RATIO, _MAX_COST_RATIO)),
+    }
+
+
+def _share_at_the_cut(rows: Labelled, n_selected: int, expected: float) -> float | None:
+    """Return the share of positives among the rows beside the cut, or None if `expected` could be that."""
+    n_rows = len(rows.labels)
+    cut, width = n_rows - n_selected, min(n_selected, n_rows - n_selected, round(n_rows**0.8 / 4))
+    if width == 0:
+        return None
+    scores = rows.scores[:, 0]
+    low, below, above, high = np.partition(scores, ends := [cut - width, cut - 1, cut, cut + width - 1])[ends]
+    weights = np.ones(n_rows) if rows.weights is None else rows.weights
+    means, sizes = [], []
+    for side in ((scores >= low) & (scores <= below), (scores >= above) & (scores <= high)):  # ties count too
+        means.append(np.average(rows.labels[side], weights=weights[side]))
+        sizes.append(weights[side].sum() ** 2 / np.square(weights[side]).sum())
+    margins = _STANDARD_ERRORS * np.sqrt(expected * (1 - expected) / np.array(sizes))
+    if means[0] - margins[0] <= expected <= means[1] + margins[1]:
+        return None
+    return float(np.clip(np.mean(means), 1 / (2 + sum(sizes)), 1 - 1 / (2 + sum(sizes))))
+
+
+def operating_score(rows: Labelled, decisions: NDArray) -> float:
+    """Return the threshold that selects as many of these rows as the `decisions` do."""
+    scores = np.sort(rows.scores[:, 0])
+    cut = len(scores) - np.count_nonzero(decisions == 1)
+    return float(scores[cut] if cut < len(scores) else np.nextafter(scores[-1], np.inf))
+
+
 def _rates(constraint: Constraint, totals: Floats) -> Floats:
     each = np.eye(totals.shape[1])
     compared = each[1:] if len(each) == 2 else each
@@ -110,5 +164,6 @@ def _require_classes(settings: Settings, rows: Labelled) -> None:
         what = f"{('negatives', 'positives')[label]} ({rows_of_class})" if is_binary else rows_of_class
         raise InputError(
             f"Group {name_of(rows.groups.levels[group])} has no {what} to fit a rule on. "
-            "Get more of its rows, or merge it with another group."
+            "Get more of its rows, merge it with another group, or leave it out with "
+            f"--min-group-size {rows.sizes[group].sum() + 1}."
         )

@@ -112,9 +112,10 @@ class RandomizedPostProcessor:
         return self._chances(y_score, sensitive, None)[0]
 
     def predict(self, y_score: Any, *, sensitive: Any, seed: int | None = None, ids: Any = None) -> NDArray:
-        """Draw the decisions. The same input and seed, by default the rule's own or 0, give the same ones.
+        """Draw the decisions. The same input and seed give the same ones.
 
-        With `ids`, a person's draw depends on that id and the seed alone, in any order or batch.
+        The default seed is a key made from the fitting rows, which is stored with the rule. With `ids`,
+        a person's draw depends on that id and the seed alone, in any order or batch.
         """
         chances, scores = self._chances(y_score, sensitive, ids)
         return self.classes_.take(

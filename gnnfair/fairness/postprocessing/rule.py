@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from gnnfair.fairness.classes import are_probabilities
 from gnnfair.fairness.columns import MISSING, as_column, columns_of, intersection, name_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, settle_missing
+from gnnfair.fairness.postprocessing.draws import draw
 from gnnfair.fairness.postprocessing.goal import Settings
 from gnnfair.fairness.postprocessing.rows import class_scores
 from gnnfair.fairness.postprocessing.scale import Scale
@@ -114,6 +115,7 @@ class Rule:
     collapsed: bool
     """Nearly everyone among the rows that it was fitted on gets one answer."""
     seed: int = 0
+    """The key of the draws. Whoever knows it can work out each id's number."""
     score_columns: tuple[str, ...] = ()
     id_column: str | None = None
     label_column: str | None = None
@@ -132,6 +134,24 @@ class Rule:
         if self.scale and not self.takes_probabilities:
             self.scale.check(scores)
         return scores
+
+    def decide(
+        self, scores: Floats, groups: NDArray, *, ids: Any = None, seed: int | None = None
+    ) -> tuple[NDArray, Floats]:
+        """Return the decisions' codes, and their chances shaped as the scores. Group -1 gets neither."""
+        chances = self.decider.chances(scores, groups.clip(0))
+        codes = draw(chances, scores, seed=self.seed if seed is None else seed, ids=ids)
+        codes[groups == MISSING], chances[groups == MISSING] = MISSING, np.nan
+        return codes, chances.reshape(len(codes), -1)
+
+    def with_unchanged(self, groups: list[Any], threshold: float) -> "Rule":
+        """Add groups that are decided as the model does: by its threshold, or by the highest score."""
+        if isinstance(self.decider, Steps):
+            own = np.array([threshold], float), np.array([0.0, 1.0])
+        else:
+            own = np.zeros((1, len(self.classes))), np.ones(1)
+        decider = replace(self.decider, by_group=[*self.decider.by_group, *[own] * len(groups)])
+        return replace(self, groups=[*self.groups, *groups], decider=decider)
 
     def group_codes(self, sensitive: Any, needed: NDArray | bool = True) -> NDArray:
         """Return each row's group. One that the rule lacks is an error, or -1 in rows that are not `needed`.

@@ -15,7 +15,7 @@ from gnnfair.fairness.gaps import json_name, json_values
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class Subgroup:
     subgroup: dict[Hashable, list[Any]]
     """The values kept of each restricted feature. Empty for everyone."""
     score: float
@@ -33,6 +33,8 @@ class Finding:
     """Whether each row of the input is counted in this finding."""
     bins: dict[Hashable, list[str]] = field(repr=False)
     """All the bins of each feature that was cut into some."""
+    overlap: int
+    """The rows that have these values too, and are not counted here since an earlier finding holds them."""
 
     @property
     def description(self) -> str:
@@ -40,7 +42,8 @@ class Finding:
         for name, values in self.subgroup.items():
             names = merged_bins(values, self.bins[name]) if name in self.bins else map(name_of, values)
             parts.append(f"{name} is {' or '.join(names)}")
-        return ", and ".join(parts) or "everyone"
+        words = ", and ".join(parts) or "everyone"
+        return f"{words}, outside the earlier subgroups" if self.overlap else words
 
     def to_dict(self) -> dict[str, Any]:
         numbers = ("score", "p_value", "rows", "observed", "expected", "odds_factor")
@@ -53,6 +56,7 @@ class Finding:
         return {
             "subgroup": {str(name): list(map(json_name, values)) for name, values in self.subgroup.items()},
             **json_values({name: getattr(self, name) for name in numbers}),
+            "overlap": self.overlap,
             "direction": self.direction,
             "class": json_name(self.of_class),
             **({"reason": reason} if reason else {}),
@@ -68,18 +72,20 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan(Finding, Reported):
+class Scan(Subgroup, Reported):
     """The best finding, with the next ones and what was searched."""
 
-    further: tuple[Finding, ...]
+    further: tuple[Subgroup, ...]
     """Each is the best among the rows that no earlier finding holds."""
     features: list[Hashable]
     settings: dict[str, Any]
     scanned_rows: int
     dropped_rows: int
+    source: str = ""
+    """What was scanned, in words."""
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
+    def findings(self) -> tuple[Subgroup, ...]:
         return (self, *self.further)
 
     def to_dict(self) -> dict[str, Any]:

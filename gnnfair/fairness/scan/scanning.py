@@ -23,7 +23,7 @@ from gnnfair.fairness.inputs import (
     settle_missing,
 )
 from gnnfair.fairness.scan import outcomes
-from gnnfair.fairness.scan.findings import Finding, Scan
+from gnnfair.fairness.scan.findings import Scan, Subgroup
 from gnnfair.fairness.scan.likelihoods import Likelihood
 from gnnfair.fairness.scan.search import Fit, Search
 from gnnfair.fairness.scan.significance import p_value, redraws
@@ -252,9 +252,12 @@ def _codes(values: list[Any], levels: list[Any], feature: str) -> list[int]:
     return [code for code in codes if code is not None]
 
 
-def _finding(search: Search, fit: Fit, chance: float, rows: Rows, bins: dict[Hashable, list[str]]) -> Finding:
+def _finding(
+    search: Search, fit: Fit, chance: float, rows: Rows, bins: dict[Hashable, list[str]]
+) -> Subgroup:
     likelihood, kept = search.likelihood, fit.cells[search.space.cell_of_row]
-    return Finding(
+    described = search.fit(fit.subgroup, np.ones(search.space.n_cells, bool)).cells[search.space.cell_of_row]
+    return Subgroup(
         subgroup=search.space.described(fit.subgroup),
         score=float(fit.score),
         p_value=chance,
@@ -266,4 +269,5 @@ def _finding(search: Search, fit: Fit, chance: float, rows: Rows, bins: dict[Has
         odds_factor=math.exp(fit.shift) if likelihood.has_odds else math.nan,
         members=rows.restored(kept, False),
         bins=bins,
+        overlap=int(described.sum() - kept.sum()),
     )

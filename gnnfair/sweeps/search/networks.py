@@ -13,7 +13,7 @@ from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
 from gnnfair.models.registry import settings_class
 from gnnfair.models.settings import Settings
-from gnnfair.runs.record import Run
+from gnnfair.runs.run import Run
 from gnnfair.sweeps.runner import written
 from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.problem import Problem

@@ -17,9 +17,8 @@ from safetensors.numpy import save_file
 from gnnfair.analysis.objectives import bounded
 from gnnfair.errors import InputError, listing, require
 from gnnfair.evolution import evolve
-from gnnfair.runs.directory import replace_file
 from gnnfair.runs.fronts import ERRORS, NUMBER, USUAL, VAL
-from gnnfair.runs.record import to_json
+from gnnfair.runs.store import replace_file, to_json
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search.families import Family
 from gnnfair.sweeps.search.indicators import hypervolume

@@ -16,7 +16,7 @@ from gnnfair.models.trees.profiler import Profiler
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings
 from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.fronts import ERRORS, SETTINGS
-from gnnfair.runs.record import to_json
+from gnnfair.runs.store import to_json
 from gnnfair.runs.trees import write_trees
 from gnnfair.sweeps.runner import written
 from gnnfair.sweeps.search.families import Choices, Family, Fitted

@@ -1,8 +1,10 @@
-"""Reading the named columns of a table of scores or predictions, from a file or a data frame."""
+"""Reading the named columns of a table of scores or predictions, from a file or a data frame.
+
+The readers are imported where they are used, since they load polars, which a run does without.
+"""
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
@@ -12,7 +14,7 @@ from gnnfair.fairness.columns import MISSING
 from gnnfair.fairness.factors import MAX_UNBINNED
 from gnnfair.fairness.inputs import MISSING_LEVEL
 from gnnfair.names import folded
-from gnnfair.runs.record import Run
+from gnnfair.runs.csv_files import unescaped
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
 TableSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pl.DataFrame"
 ColumnName: TypeAlias = str | int
 ColumnNames: TypeAlias = ColumnName | Iterable[ColumnName]
-ID, ORIGINAL = "id", "original_prediction"
 _SEEN, _FEW_CODES = 1000, 200
 
 
@@ -36,15 +37,6 @@ def column_names(names: ColumnNames | None) -> list[str]:
         return []
     several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     return list(dict.fromkeys(map(str, several)))
-
-
-def run_in(source: "Run | TableSource") -> Run | Path | None:
-    """Return the run or its directory, and None for a table."""
-    if not isinstance(source, str | os.PathLike):
-        return source if isinstance(source, Run) else None
-    path = Path(source).expanduser()
-    require(path.exists() or "#" in path.name, f"There is no run or file {path}.")
-    return path if path.is_dir() else None
 
 
 def open_scored(source: TableSource, expected: Collection[str]) -> "Table":
@@ -69,7 +61,6 @@ def read_scored(
     from gnnfair.data_process.tables.frames import Frame
     from gnnfair.data_process.tables.ids import as_ids
     from gnnfair.data_process.tables.values import as_values, require_numbers
-    from gnnfair.runs.table_files import unescaped
 
     flags = {name: flag for flag, names in wanted.items() for name in names}
     headers = {name: table.column(name, flag=flag) for name, flag in flags.items()}
@@ -84,7 +75,7 @@ def read_scored(
         ids = table.values(headers[id_column]) if id_column and id_column in headers else None
     else:
         cells = {one.name: unescaped(one) for one in table.read(headers)}
-        columns = {name: as_values(cells[name]) for name in others}
+        columns = {name: as_values(cells[name], table.decimal_mark) for name in others}
         ids = (
             pd.Series(as_ids(cells[id_column], table).to_numpy())
             if id_column and id_column in cells

@@ -1,0 +1,275 @@
+"""Each analysis's options. One class gives a command its flags, and its function its keywords and help."""
+
+import inspect
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar
+
+if TYPE_CHECKING:  # Python takes more forms than can be typed after a flag
+    Name: TypeAlias = str | int | None
+    Names: TypeAlias = str | int | Iterable[str | int]
+    Value: TypeAlias = Hashable
+    Values: TypeAlias = Hashable | Iterable[Hashable]
+    Pairs: TypeAlias = str | Iterable[Any] | Mapping[Any, Any]
+    Out: TypeAlias = str | os.PathLike[str] | None
+    Data: TypeAlias = Any
+else:
+    Name = Value = Data = str | None
+    Names = Values = Pairs = tuple[str, ...]
+    Out = Path | None
+
+_Keywords = ParamSpec("_Keywords")
+_Source, _Options, _Result = TypeVar("_Source"), TypeVar("_Options"), TypeVar("_Result")
+_PARAMETERS = "Parameters\n----------\n"
+
+
+def with_keywords(
+    kind: Callable[_Keywords, _Options],
+) -> Callable[[Callable[[_Source, _Options], _Result]], Callable[Concatenate[_Source, _Keywords], _Result]]:
+    """Turn `function(source, options)` into one whose keywords, and their help, are the fields of `kind`."""
+
+    def decorate(function: Callable[[_Source, _Options], _Result]) -> Any:
+        own = inspect.signature(function)
+        source = next(iter(own.parameters.values()))
+        signature = own.replace(parameters=[source, *inspect.signature(kind).parameters.values()])
+
+        @wraps(function)
+        def call(*positional: Any, **keywords: Any) -> _Result:
+            given = signature.bind(*positional, **keywords).arguments
+            return function(given.pop(source.name), kind(**given))  # type: ignore[call-arg]
+
+        keywords = (inspect.getdoc(kind) or "").partition(_PARAMETERS)[2]
+        call.__doc__ = (inspect.getdoc(function) or "").replace("\n\nReturns\n", f"\n{keywords}\n\nReturns\n")
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions:
+    """What to audit.
+
+    Parameters
+    ----------
+    label
+        The table's column of true classes. Parity needs none.
+    prediction
+        The table's column of predicted classes.
+    score
+        The table's column of scores for the positive class, or a column for each class.
+    sens_attr
+        The columns whose groups are compared, each on its own. By default a run's own.
+    intersect
+        Also compare the intersections of those columns.
+    reference
+        For each of those columns, a group to set every other against.
+    given
+        Factors for conditional demographic parity. On a run, or with a graph, degree is one.
+    categorical
+        Columns whose numbers are codes, and so are not put in bins.
+    bins
+        The bins of a numeric factor; 0 for none. By default 10, if it has over 20 values.
+    min_size
+        Skip a stratum with fewer rows of any group.
+    min_group_size
+        Leave out a group with fewer rows.
+    threshold
+        A score of this or more is a positive prediction; by default 0.5, or a run's own.
+    positive_class
+        By default 1, yes or True, or else the later of two classes in sorted order. A run has its own.
+    positive_is
+        Whether the positive class is good or bad to get; by default a run's own. Without it nobody is
+        called worse off.
+    weight
+        A column of sampling weights.
+    weights_are_counts
+        Each weight is the number of people that its row stands for.
+    missing_groups
+        Refuse rows without a group or factor (the default, or a run's own), drop them, or keep them as one.
+    unlabelled
+        Leave out rows with this label or a blank one. Give blank for only those, or none if -1 is a class.
+    split
+        Which rows of a table with a split column to take, or all. By default the last of train, val and test.
+    fail_above
+        METRIC=X. The audit fails, and the command exits with 1, if that gap is above X or cannot be told.
+    fail_below
+        disparate_impact=X. Likewise, if that ratio is below X.
+    out
+        Also write a report: this .html file, or report.html in this folder.
+    """
+
+    label: Name = None
+    prediction: Name = None
+    score: Names = ()
+    sens_attr: Names = ()
+    intersect: bool = False
+    reference: Values = ()
+    given: Names = ()
+    categorical: Names = ()
+    bins: int | None = None
+    min_size: int = 30
+    min_group_size: int | None = None
+    threshold: float | None = None
+    positive_class: Value = None
+    positive_is: Literal["good", "bad"] | None = None
+    weight: Name = None
+    weights_are_counts: bool = False
+    missing_groups: Literal["error", "drop", "keep"] | None = None
+    unlabelled: Value = None
+    split: str | None = None
+    fail_above: Pairs = ()
+    fail_below: Pairs = ()
+    out: Out = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions:
+    """What to scan.
+
+    Parameters
+    ----------
+    label
+        The table's column of outcomes.
+    score
+        The table's column of probabilities for the positive class, or a column for each class.
+    features
+        The columns that describe subgroups. By default a run's attributes and degree.
+    direction
+        over finds scores above the outcomes, and under scores below them.
+    penalty
+        Taken off the score for each value listed; by default 0.5, and 0 for a given subgroup.
+    restarts
+        More of them search more widely.
+    replicates
+        The redraws behind the p-value; 0 skips it.
+    seed
+        Of the restarts and redraws.
+    top
+        Report up to this many subgroups, each among the rows that the earlier ones leave.
+    subgroup
+        COLUMN=VALUE, once for each value; in Python also a dict. Score this subgroup, and do not search.
+    scoring
+        bernoulli for classes, poisson for counts, gaussian for amounts, or berk-jones.
+    alpha
+        For berk-jones, the share of hits that is expected.
+    categorical
+        Features whose numbers are codes, and so are not put in bins.
+    bins
+        The bins of a numeric feature; 0 for none. By default 10, if it has over 20 values.
+    recalibrate
+        Recalibrate a run's scores on its validation users first, as is the default.
+    positive_class
+        By default 1, yes or True, or else the later of two classes in sorted order. A run has its own.
+    missing_groups
+        Refuse rows with a blank feature (the default for a table), drop them, or keep the blank as a value.
+    unlabelled
+        Leave out the rows with this label or a blank one. Give blank for only those.
+    split
+        Which rows of a table with a split column to take, or all. By default the last of train, val and test.
+    out
+        Also write a report: this .html file, or report.html in this folder.
+    """
+
+    label: Name = None
+    score: Names = ()
+    features: Names = ()
+    direction: Literal["over", "under", "both"] = "over"
+    penalty: float | None = None
+    restarts: int = 10
+    replicates: int = 999
+    seed: int = 0
+    top: int = 1
+    subgroup: Pairs = ()
+    scoring: Literal["bernoulli", "poisson", "gaussian", "berk-jones"] = "bernoulli"
+    alpha: float | None = None
+    categorical: Names = ()
+    bins: int | None = None
+    recalibrate: bool | None = None
+    positive_class: Value = None
+    missing_groups: Literal["error", "drop", "keep"] | None = None
+    unlabelled: Value = None
+    split: str | None = None
+    out: Out = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PostprocessOptions:
+    """What to repair.
+
+    Parameters
+    ----------
+    out
+        The run directory to write, with rule.json and report.html. It must not exist. The command needs it.
+    constraint
+        equalized-odds, equal-opportunity, statistical-parity, fpr-parity or overall-accuracy-equality.
+    tolerance
+        The gap that may remain on the fitting rows, from 0 to 1.
+    bins
+        Choose a probability for each quantile bin of the score, in place of mixing thresholds.
+    deterministic
+        One threshold a group, and no chance. If none that are useful meet the tolerance, it is exceeded.
+    objective
+        accuracy or balanced-accuracy. Without it or a cost, errors weigh as they do in the model's own
+        decisions.
+    false_positive_cost
+        What a false positive costs.
+    false_negative_cost
+        What a false negative costs.
+    sens_attr
+        The columns whose intersections are the groups. By default a run's own.
+    weight
+        A column of sampling weights.
+    missing_groups
+        Refuse rows without a group (the default, or a run's own), drop them, or keep them as one.
+    min_group_size
+        A group with fewer fitting rows is left out of the fit, and keeps the model's decisions. By default
+        10, if two larger groups remain.
+    seed
+        Of the draws, and of a table's random split. By default the draws use a key made from the fitting
+        rows, which nobody can guess.
+    label
+        The table's column of true classes.
+    score
+        The table's column of scores for the positive class, or a column for each class.
+    prediction
+        The table's column of the model's own decisions. By default they come from the threshold.
+    threshold
+        Before the repair, a score of this or more is positive; by default 0.5.
+    positive_class
+        By default 1, yes or True, or else the later of two classes in sorted order.
+    positive_is
+        Whether the positive class is good or bad to get; by default a run's own.
+    unlabelled
+        Only decide the rows with this label or a blank one. Give blank for only those.
+    id
+        The table's column that each person's draw is tied to; by default id, if there is one.
+    test_share
+        The share of a table's rows to hold out at random. By default its split column decides, or else 0.3.
+    """
+
+    out: Out = None
+    constraint: str = "equalized-odds"
+    tolerance: float = 0.0
+    bins: int | None = None
+    deterministic: bool = False
+    objective: str | None = None
+    false_positive_cost: float | None = None
+    false_negative_cost: float | None = None
+    sens_attr: Names = ()
+    weight: Name = None
+    missing_groups: Literal["error", "drop", "keep"] | None = None
+    min_group_size: int | None = None
+    seed: int | None = None
+    label: Name = None
+    score: Names = ()
+    prediction: Name = None
+    threshold: float | None = None
+    positive_class: Value = None
+    positive_is: Literal["good", "bad"] | None = None
+    unlabelled: Value = None
+    id: Name = None
+    test_share: float | None = None

@@ -1,0 +1,224 @@
+"""Predictions from a run, a repair, a directory, a file or a data frame."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gnnfair.checked import flag
+from gnnfair.errors import listing, require, warn
+from gnnfair.fairness.classes import THRESHOLD, Classes, labelled_rows
+from gnnfair.fairness.columns import MISSING, as_column
+from gnnfair.fairness.gaps import PositiveIs
+from gnnfair.fairness.inputs import MissingGroups, Rows, require_choice
+from gnnfair.names import SPLITS, split_name
+from gnnfair.runs.columns import TableSource, column_name, column_names, open_scored, read_scored
+from gnnfair.runs.loading import load_run
+from gnnfair.runs.metadata import REPAIR
+from gnnfair.runs.predictions import ID, Predictions, codes_among
+from gnnfair.runs.run import Run
+
+Source: TypeAlias = "Run | TableSource"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Which columns to read, and how. What is None is a run's own, or else the usual."""
+
+    label: str | None = None
+    prediction: str | None = None
+    score: Sequence[str] = ()
+    sens_attr: Sequence[str] = ()
+    others: Mapping[str, list[str]] = field(default_factory=dict)
+    """By flag, the further columns."""
+    id: str | None = None
+    reads_ids: bool = True
+    threshold: float | None = None
+    positive_class: Hashable = None
+    positive_is: PositiveIs = None
+    unlabelled: Hashable = None
+    missing_groups: MissingGroups | None = None
+    has_classes: bool = True
+    """False where the labels are left as they are, since they may be amounts."""
+    decides: bool = True
+    """Whether scores are turned into decisions."""
+
+    @classmethod
+    def of(cls, options: object, **more: object) -> "Reading":
+        """Take those of a command's options that say how to read."""
+        given = {name: value for name, value in vars(options).items() if name in cls.__annotations__}
+        given |= {name: column_name(given[name]) for name in ("label", "prediction", "id") if name in given}
+        given |= {name: column_names(given[name]) for name in ("score", "sens_attr") if name in given}
+        return cls(**given | more)
+
+    def __post_init__(self) -> None:
+        if self.positive_is is not None:
+            require_choice("--positive-is", self.positive_is, ("good", "bad"))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The rows that a model is judged on."""
+
+    table: Predictions
+    title: str
+    rows: Rows
+    """Where they are in the source."""
+    absent_groups: dict[str, dict[Hashable, int]]
+    """By attribute, the groups that only the source's other rows have, with their sizes."""
+
+
+def as_run(source: Source) -> Run | None:
+    """Return the run that `source` is or names, and None for a table."""
+    if not isinstance(source, str | os.PathLike):
+        return source if isinstance(source, Run) else None
+    path = Path(source).expanduser()
+    require(path.exists() or "#" in path.name, f"There is no run or file {path}.")
+    return load_run(path) if path.is_dir() else None
+
+
+def open_predictions(source: Source, reading: Reading) -> tuple[Predictions, pd.Series | None]:
+    """Return every row, and a table's split column as it is. A row without a label gets the code -1."""
+    if (run := as_run(source)) is not None:
+        return _of_run(run, reading), None
+    frame, ids, name = _read(cast("TableSource", source), reading)
+    return _coded(frame, ids, name, reading, _is_labelled(frame, reading)), frame.get("split")
+
+
+def open_held_out(source: Source, reading: Reading, split: str | None) -> HeldOut:
+    """Return a run's test users, or a table's labelled rows in `split`."""
+    if (run := as_run(source)) is not None:
+        require(split is None, "--split is for a file. Of a run, the test users are taken.")
+        weight = run.config.get(REPAIR, {}).get("weight")
+        if weight and weight not in reading.others.get("--weight", ()):
+            warn(f"This run was post-processed with --weight {weight}, and these figures are unweighted.")
+        whole = _of_run(run, reading)
+        is_taken = whole.in_split("test")
+        title = f"The {is_taken.sum():,} test users of {whole.name}"
+        absent = {name: whole.absent_groups(name, is_taken) for name in whole.sensitive}
+        return HeldOut(whole.take(is_taken), title, Rows.of(is_taken), absent)
+    frame, ids, name = _read(cast("TableSource", source), reading)
+    is_taken, kind = _in_split(frame, split, name, judges_a_model=bool(reading.prediction or reading.score))
+    if (is_labelled := _is_labelled(Rows.of(is_taken)(frame), reading)) is not None:
+        warn(f"Rows without a label are left out: {(~is_labelled).sum():,}.")
+        is_taken = Rows.of(is_taken).restored(is_labelled, False)
+    rows, absent = Rows.of(is_taken), {}
+    if kind != "rows":
+        everyone = Predictions(classes=[], positive=None, attributes=frame, sensitive=[])
+        absent = {one: everyone.absent_groups(one, is_taken) for one in reading.sens_attr}
+    table = _coded(rows(frame), rows(ids), name, reading, None)
+    return HeldOut(table, f"The {len(table):,} {kind} of {name}", rows, absent)
+
+
+def _of_run(run: Run, reading: Reading) -> Predictions:
+    own = ("label", "prediction", "score", "unlabelled", "id")
+    given = [flag(name) for name in own if getattr(reading, name) not in (None, [], ())]
+    require(not given, f"A run has its own labels and predictions, so leave out {listing(given)}.")
+    table = run.table
+    if reading.positive_class is not None:
+        table = table.with_positive(reading.positive_class)
+    if reading.threshold is not None:
+        assert table.scores is not None
+        decisions = Classes(table.classes, table.positive, None, None).decide(table.scores, reading.threshold)
+        table = replace(table, decisions=decisions, threshold=reading.threshold)
+    return replace(
+        table,
+        sensitive=list(dict.fromkeys(map(table.column_named, reading.sens_attr))) or table.sensitive,
+        positive_is=reading.positive_is or table.positive_is,
+        missing_groups=reading.missing_groups or table.missing_groups,
+    )
+
+
+def _read(source: TableSource, reading: Reading) -> tuple[pd.DataFrame, pd.Series | None, str]:
+    require(reading.label or reading.unlabelled is None, "--unlabelled needs a --label.")
+    require(
+        not reading.prediction or reading.threshold is None, "--threshold has no use beside --prediction."
+    )
+    require(reading.score or reading.threshold is None, "--threshold needs a --score.")
+    wanted = {"--sens-attr": list(reading.sens_attr), **reading.others, "--score": list(reading.score)}
+    wanted |= {flag(name): column_names(getattr(reading, name)) for name in ("label", "prediction", "id")}
+    opened = open_scored(source, [*chain(*wanted.values()), "split", ID])
+    id_column = reading.id or ID if reading.reads_ids else None
+    frame, ids = read_scored(opened, wanted, optional=["split"], id_column=id_column)
+    return frame, ids, str(source if isinstance(source, str | os.PathLike) else opened)
+
+
+def _is_labelled(frame: pd.DataFrame, reading: Reading) -> NDArray | None:
+    if reading.unlabelled is None or reading.unlabelled == "none":
+        return None
+    is_labelled = labelled_rows(frame[reading.label], reading.unlabelled)
+    require(is_labelled.any(), "No row has a label.")
+    return None if is_labelled.all() else is_labelled
+
+
+def _coded(
+    frame: pd.DataFrame, ids: pd.Series | None, name: str, reading: Reading, is_labelled: NDArray | None
+) -> Predictions:
+    score = list(reading.score)
+    table = Predictions(
+        name=name,
+        classes=[],
+        positive=None,
+        positive_is=reading.positive_is,
+        is_positive_named=reading.positive_class is not None,
+        attributes=frame[list(dict.fromkeys(chain(reading.sens_attr, *reading.others.values())))],
+        sensitive=list(reading.sens_attr),
+        ids=ids,
+        missing_groups=reading.missing_groups or "error",
+        label=reading.label,
+        prediction_column=reading.prediction,
+        score_columns=tuple(score),
+        id_column=None if ids is None else reading.id or ID,
+    )
+    if not reading.has_classes:
+        return replace(table, labels=frame[reading.label].to_numpy(), scores=frame[score].to_numpy())
+    known = frame if is_labelled is None else frame[is_labelled]
+    y_true, y_pred = (known[one] if one else None for one in (reading.label, reading.prediction))
+    named = as_column(y_true, "The label").levels if reading.unlabelled == "none" else ()
+    coded = Classes.of(y_true, y_pred, reading.positive_class, named)
+    labels, decisions, scores, threshold = coded.labels, coded.predictions, None, None
+    if is_labelled is not None:
+        assert labels is not None
+        labels = Rows.of(is_labelled).restored(labels, MISSING)
+        decisions = codes_among(frame[reading.prediction], coded.names) if reading.prediction else None
+    if score:
+        scores = coded.scores(frame[score[0]] if len(score) == 1 else frame[score])
+        scores = coded.compared_scores(scores) if len(coded.names) == 2 else scores
+        if decisions is None and reading.decides:
+            decisions = coded.decide(scores, reading.threshold)
+            if len(coded.names) == 2:
+                threshold = THRESHOLD if reading.threshold is None else reading.threshold
+    return replace(
+        table,
+        classes=coded.names,
+        positive=coded.positive,
+        labels=labels,
+        decisions=decisions,
+        scores=scores,
+        threshold=threshold,
+    )
+
+
+def _in_split(
+    frame: pd.DataFrame, split: str | None, path: str, *, judges_a_model: bool
+) -> tuple[NDArray[np.bool_], str]:
+    """Return the rows and what to call them. The rows that a model was fitted on would flatter it."""
+    names = {name: split_name(name) for name in frame["split"].dropna().unique()} if "split" in frame else {}
+    known = sorted(set(names.values()))
+    if split is None and judges_a_model and len(stages := [name for name in SPLITS if name in known]) > 1:
+        split = stages[-1]
+        warn(f"{path} has a split column, so its {split} rows are taken. --split all takes every row.")
+    if split is None or (wanted := split_name(split)) == "all":
+        return np.ones(len(frame), bool), "rows"
+    require(known, f"--split: {path} has no split column.")
+    require(
+        wanted in known, f"--split: {path} has no split {split!r}. Choose from: {listing([*known, 'all'])}."
+    )
+    spellings = [name for name, plain in names.items() if plain == wanted]
+    return frame["split"].isin(spellings).to_numpy(), f"{wanted} rows"
