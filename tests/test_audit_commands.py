@@ -256,13 +256,13 @@ def loans(folder, good="approved", bad="denied"):
     return "audit", folder / "loans.csv", "--prediction", "d", "--sens-attr", "sex"
 
 
-def test_an_assumed_direction_is_stated(tmp_path, printed, capsys):
+def test_an_unknown_direction_is_stated(tmp_path, printed, capsys):
     assert run_cli(*loans(tmp_path)) == 0
-    assert "assumes that denied is good to get. If it is bad, give --positive-is" in capsys.readouterr().out
+    assert "No group is called worse off, since denied may be good or bad" in capsys.readouterr().out
     for gap in printed(*loans(tmp_path))["sex"].values():
-        assert (gap["positive_is"], gap["direction_assumed"]) == ("good", True)
+        assert (gap["positive_is"], gap["direction_assumed"]) == (None, True)
     assert run_cli(*loans(tmp_path), "--positive-is", "bad") == 0
-    assert "assumes" not in capsys.readouterr().out
+    assert "may be good or bad" not in capsys.readouterr().out
 
 
 def test_a_gate_on_disparate_impact_is_of_the_favourable_class(tmp_path, printed, capsys):
@@ -274,7 +274,7 @@ def test_a_gate_on_disparate_impact_is_of_the_favourable_class(tmp_path, printed
         for flags in (("--positive-class", "approved"), ("--positive-is", "bad"))
     )
     assert (bad["gap"], bad["worse_off"], bad["direction_assumed"]) == (0.25, "f", False)
-    assert all(named[key] == bad[key] for key in ("gap", "interval", "worse_off", "by_group"))
+    assert all(named[key] == bad[key] for key in ("gap", "interval", "by_group"))
     for classes in [(1, 0), (1, -1), (True, False), ("yes", "no"), ("Yes", "no")]:
         assert printed(*loans(tmp_path, *classes), *gate, status=1)["sex"]["disparate_impact"]["gap"] == 0.25
 

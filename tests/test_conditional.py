@@ -75,7 +75,7 @@ def test_a_reversal_is_negative_and_a_reference_sets_the_sign():
     rows = [(g, s, y, n) for g, s, *counts in cells for y, n in zip((1, 0), counts, strict=True)]
     table = pd.DataFrame(rows, columns=["g", "s", "y", "n"])
     options = {"sensitive": table.g, "given": table.s, "sample_weight": table.n, "weights_are_counts": True}
-    result, turned = cdp(table.y, **options), cdp(table.y, **options, reference="a")
+    result, turned = cdp(table.y, **options, positive_is="good"), cdp(table.y, **options, reference="a")
     assert (result.unconditional_gap, result.gap, turned.gap) == pytest.approx((0.32, -0.1, 0.1))
     assert (result.order, turned.order, result.worse_off) == (("a", "b"), ("b", "a"), "a")
     assert result.interval[1] < 0

@@ -203,9 +203,9 @@ def test_who_is_worse_off():
     y, p = [1, 1, 1, 0, 0, 0] * 2, [1, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0]
     names = ["statistical_parity", "disparate_impact", "equal_opportunity", "fnr_parity", "fpr_parity"]
     names += ["treatment_equality", "treatment_equality_min"]
-    for positive_is, expected in [(None, "bbbbabb"), ("good", "bbbbbbb"), ("bad", "aaaaaaa")]:
+    for positive_is, expected in [(None, None), ("good", "b"), ("bad", "a")]:
         result = audit(y, p, sensitive=list("aaaaaabbbbbb"), positive_is=positive_is)
-        assert "".join(result[name].worse_off for name in names) == expected
+        assert {result[name].worse_off for name in names} == {expected}
         assert result["accuracy_parity"].worse_off is None
 
 

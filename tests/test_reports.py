@@ -79,17 +79,18 @@ def table(tmp_path):
 @pytest.mark.parametrize(("positive_is", "hurt"), [(None, "b"), ("good", "b"), ("bad", "a")])
 def test_findings_name_who_is_worse_off_in_either_direction(positive_is, hurt):
     result = fairness.audit(**decisions({"a": 0.6, "b": 0.4}), positive_is=positive_is)
-    words, (low, high) = said(result.report()), result["statistical_parity"].interval
+    words, (low, high) = said(result.report()), result["statistical_parity"].finding.interval
     own, other = ("40.0%", "60.0%")[:: 1 if hurt == "b" else -1]
-    assert words.startswith(f"People with group = {hurt} are worse off in selection rate.")
-    assert f"{own} in this group and {other} with" in words
-    assert f"20.0 points (95% interval {100 * low:.1f} to {100 * high:.1f})" in words
-    assert ("This assumes that 1 is good" in words) == (positive_is is None)
+    assert words.startswith(
+        f"People with group = {hurt} {'are worse off' if positive_is else 'have a lower'}"
+    )
+    assert f"{own} in group {hurt} and {other} in group" in words
+    assert f"20.0 points (corrected 95% interval {100 * low:.1f} to {100 * high:.1f})" in words
 
 
 def test_findings_blame_nobody_for_chance_and_warn_of_a_collapse():
     words = said(fairness.audit(**decisions({"a": 0.6, "b": 0.4}, size=10)).report())
-    assert "no clear gap in selection rate" in words
+    assert "no finding in selection rate. A gap of up to 55.5 points could have been missed" in words
     assert "People with" not in words
     assert said(fairness.audit(**decisions({"a": 1, "b": 1})).report()).startswith("The model has collapsed")
 
@@ -106,11 +107,8 @@ def test_findings_tell_a_reversal_within_strata():
     result = fairness.conditional_demographic_parity(
         outcome, sensitive=np.repeat(sex, sizes), given={"course": np.repeat(course, sizes)}
     )
-    assert "is reversed" in said(result.report())
-    assert "group = m minus that of group = f is 16.0 points overall, and -20.0 points" in said(
-        result.report()
-    )
-    assert "Conditional strata" in result._repr_html_()
+    assert "Given the same course, people with group = m have a lower" in said(result.report())
+    assert "Without regard to course, the gap by group runs the other way" in said(result.report())
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -249,7 +247,7 @@ def test_bad_input_is_named(sources, options, message):
 
 def test_an_audit_of_labels_alone_blames_no_model(table):
     words = said(gnnfair.audit(table, label="y", sens_attr="g").report())
-    assert "g = _a are worse off in base rate" in words
+    assert "g = _a have a lower base rate" in words
     assert "The model" not in words
 
 

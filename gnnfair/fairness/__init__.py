@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from gnnfair.fairness.auditing import Audit, audit
 from gnnfair.fairness.conditional import ConditionalParity, conditional_demographic_parity
+from gnnfair.fairness.findings import Finding
 from gnnfair.fairness.gaps import Gap
 from gnnfair.fairness.scan.findings import Scan, Subgroup
 from gnnfair.fairness.scan.scanning import bias_scan
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "ConditionalParity",
+    "Finding",
     "Gap",
     "RandomizedPostProcessor",
     "Scan",

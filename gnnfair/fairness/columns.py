@@ -1,5 +1,6 @@
 """A column of any container as small integer codes."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,11 @@ class Column:
             return Column(self.codes[rows], self.levels)
         codes, seen = compact(self.codes[rows], missing=True)
         return Column(codes, [self.levels[code] for code in seen])
+
+    def rows_by_level(self) -> list[NDArray]:
+        """Return the row numbers of each level. No value may be missing."""
+        ends = np.bincount(self.codes, minlength=len(self.levels)).cumsum()
+        return np.split(np.argsort(self.codes, kind="stable"), ends[:-1])
 
 
 def _from_tensor(values: Any) -> Any:
@@ -196,6 +202,13 @@ def plain(value: Any) -> Any:
 
 def name_of(level: Any) -> str:
     return " & ".join(map(str, level)) if isinstance(level, tuple) else str(level)
+
+
+def json_name(level: Any) -> Any:
+    is_plain = (
+        level is None or isinstance(level, int | str) or (type(level) is float and math.isfinite(level))
+    )
+    return level if is_plain else name_of(level)
 
 
 def position_of(wanted: Any, levels: list[Any], what: str) -> int:

@@ -1,12 +1,13 @@
 """The one table of counts that every metric of predictions comes from."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.errors import require
+from gnnfair.fairness.clusters import Units
 
 MAX_CELLS = 50_000_000
 COLLAPSED_SHARE = 0.99
@@ -50,6 +51,9 @@ class Counts:
     classes: list[Hashable]
     squares: "Counts | None" = None
     """The same table for the squares of sampling weights, which tell how much the rows are worth."""
+    units: Units | None = None
+    by_unit: "Counts | None" = None
+    """Where rows come in clusters, the same table with the units in place of the groups."""
 
     @classmethod
     def of(cls, confusion: NDArray, classes: list[Hashable], squares: NDArray | None = None) -> "Counts":
@@ -67,8 +71,21 @@ class Counts:
 
     def only(self, classes: list[int]) -> "Counts":
         tp, fp, fn, tn = (cell[..., classes, :] for cell in (self.tp, self.fp, self.fn, self.tn))
-        squares = self.squares and self.squares.only(classes)
-        return Counts(tp, fp, fn, tn, [self.classes[index] for index in classes], squares)
+        squares, by_unit = (table and table.only(classes) for table in (self.squares, self.by_unit))
+        names = [self.classes[index] for index in classes]
+        return Counts(tp, fp, fn, tn, names, squares, self.units, by_unit)
+
+    def clustered(
+        self, units: Units, labels: NDArray, predictions: NDArray, weights: NDArray | None
+    ) -> "Counts":
+        """Add the counts of each unit, from the rows that these counts are of."""
+        shape = (len(self.classes), len(units.group))
+        is_right = (labels == predictions) * (1.0 if weights is None else weights)
+        is_wrong = (labels != predictions) * (1.0 if weights is None else weights)
+        tp, fn = (tally([labels, units.codes], shape, part) for part in (is_right, is_wrong))
+        fp = tally([predictions, units.codes], shape, is_wrong)
+        tn = (tp.sum(axis=0) - tp) + (fn.sum(axis=0) - fn - fp).clip(min=0)
+        return replace(self, units=units, by_unit=Counts(tp, fp, fn, tn, self.classes))
 
     def total(self, cells: str) -> NDArray:
         """Add up the named cells, such as "tp fn"."""

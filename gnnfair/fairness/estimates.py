@@ -1,5 +1,6 @@
 """Values with confidence limits, and the limits of their sums, differences, ratios and spread."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
@@ -16,6 +17,7 @@ _NORMAL = NormalDist()
 # Counts move in steps of one, which makes coverage dip at some sizes. This part of a step fills the dips.
 _CONTINUITY = 0.25
 _ALL_PAIRS_UP_TO = 32
+_NEWTON_STEPS = 6
 
 
 def critical_value(risk: float) -> float:
@@ -54,22 +56,33 @@ class Estimate:
         """Return the r at which the lower limit of self − r · other is 0."""
         product = self.value * other.value
         mine, theirs = self.low * (2 * self.value - self.low), other.high * (2 * other.value - other.high)
-        return np.where(mine == 0, 0, mine / (product + np.sqrt(np.maximum(product**2 - mine * theirs, 0))))
+        least = mine / (product + np.sqrt(np.maximum(product**2 - mine * theirs, 0)))
+        return np.where((mine == 0) & ~np.isnan(product), 0, least)
 
     def pairs(self) -> tuple["Estimate", "Estimate"]:
         """Return both members of each ordered pair of groups (the last axis) that could set a limit."""
-        kept = self if self.value.shape[-1] <= _ALL_PAIRS_UP_TO else self._contenders()
+        kept = self if self.value.shape[-1] <= _ALL_PAIRS_UP_TO else self._take(self._contenders())
         first, second = _ordered_pairs(kept.value.shape[-1])
         return kept[..., first], kept[..., second]
 
-    def _contenders(self) -> "Estimate":
-        """Leave out each group that two others beat in both value and limit, in every direction."""
-        ascending = np.argsort(self.value, axis=-1)  # NaN comes last, so it stays and spreads
+    def surest_gap(self) -> tuple[int, int, int]:
+        """Of [class, group], return the class, higher and lower group whose gap has the top lower limit."""
+        lows = np.nan_to_num(Estimate.minus(*self.pairs()).low, nan=-np.inf)
+        row, pair = map(int, np.unravel_index(lows.argmax(), lows.shape))
+        n_groups = self.value.shape[-1]
+        groups = np.arange(n_groups) if n_groups <= _ALL_PAIRS_UP_TO else self._contenders()[row]
+        higher, lower = (int(groups[members[pair]]) for members in _ordered_pairs(len(groups)))
+        return row, higher, lower
+
+    def _contenders(self) -> NDArray:
+        """Return the groups, but for each that two others beat in value and limit, in every direction."""
+        ascending = np.argsort(self.value, axis=-1)
         ranked = self._take(ascending)
         wanted = np.zeros(ascending.shape, bool)
         for limit in (ranked.low, ranked.high):
             wanted |= _top_two_so_far(-limit) | _top_two_so_far(limit[..., ::-1])[..., ::-1]
-        return ranked._take(np.argsort(~wanted, axis=-1, kind="stable")[..., : wanted.sum(axis=-1).max()])
+        places = np.argsort(~wanted, axis=-1, kind="stable")[..., : wanted.sum(axis=-1).max()]
+        return np.take_along_axis(ascending, places, -1)
 
     def _take(self, groups: NDArray) -> "Estimate":
         return Estimate(*(np.take_along_axis(part, groups, -1) for part in (self.value, self.low, self.high)))
@@ -81,6 +94,7 @@ def _ordered_pairs(n_groups: int) -> tuple[NDArray, ...]:
 
 
 def _top_two_so_far(values: Floats) -> NDArray[np.bool_]:
+    values = np.where(np.isnan(values), -np.inf, values)
     best = np.maximum.accumulate(values, axis=-1)
     runner_up = np.maximum.accumulate(np.minimum(values[..., 1:], best[..., :-1]), axis=-1)
     is_top = np.ones(values.shape, bool)
@@ -100,6 +114,28 @@ def proportion(value: Floats, size: Floats, z: float) -> Estimate:
     risk = _NORMAL.cdf(-z)  # by Markov's inequality, a rate under risk · value is ruled out as well
     low, high = np.maximum(centre - margin, risk * value), np.minimum(centre + margin, 1 - risk * (1 - value))
     return Estimate(value, np.minimum(low, value), np.maximum(high, value))
+
+
+@np.errstate(all="ignore")
+def strict_proportion(value: Floats, size: Floats, z: float) -> Estimate:
+    """Give a share the limits of the likelihood ratio test, with half a count for continuity.
+
+    They are close to Clopper and Pearson's exact ones. Those of `proportion` run short far out in the tail,
+    which is where a correction for many tests looks.
+    """
+    shares = np.stack([value, 1 - value])  # the upper limit is 1 minus the lower one of the misses
+    seen = (shares - 0.5 / size).clip(min=0)
+    allowed = z * z / (2 * size) - seen * np.log(seen) - (1 - seen) * np.log1p(-seen)
+    log_odds = np.log(seen / (1 - seen)) - z / np.sqrt(size * seen * (1 - seen))
+    for _ in range(_NEWTON_STEPS):
+        excess = np.logaddexp(0, log_odds) - seen * log_odds - allowed
+        log_odds -= excess / (1 / (1 + np.exp(-log_odds)) - seen)
+    low, of_misses = np.fmax(1 / (1 + np.exp(-log_odds)), _NORMAL.cdf(-z) * shares)
+    return Estimate(value, low, 1 - of_misses)
+
+
+Limits = Callable[[Floats, Floats, float], Estimate]
+"""A way to give shares their limits."""
 
 
 def critical_values(n_groups: int, n_tables: int = 1) -> tuple[float, float]:

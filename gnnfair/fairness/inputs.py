@@ -1,21 +1,36 @@
 """Checking what users pass in, with one policy for every entry point."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal, get_args
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.bins import Cuts, binned, parse_bins
 from gnnfair.errors import InputError, listing, require
-from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, intersection, name_of
+from gnnfair.fairness.columns import (
+    MISSING,
+    Column,
+    as_column,
+    as_series,
+    columns_of,
+    intersection,
+    name_of,
+    plain,
+)
+from gnnfair.names import find_name, folded, places_among
 
 MAX_LEVELS = 1000
 MAX_GROUPS = 100_000
 MISSING_LEVEL = "(missing)"
 MissingGroups = Literal["error", "drop", "keep"]
+BinOption: TypeAlias = Mapping[Hashable, float | str | Sequence[float]] | str | Sequence[str] | None
+_MAX_EVIDENT_GROUPS = 20
+_AGE = re.compile(r"(^|[\W_])age($|[\W_])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +69,94 @@ def encode_groups(
     sensitive: Any, missing: MissingGroups, what: str
 ) -> tuple[NDArray[np.intp], list[Hashable]]:
     """Encode one column, or the intersections of a frame's columns. A dropped row gets -1."""
-    parts = [(what, as_column(values, what)) for values in columns_of(sensitive, what).values()]
+    parts = [(what, column) for column in code_attributes(columns_of(sensitive, what)).values()]
     columns, rows = settle_missing(parts, missing)
     groups = as_groups(columns, what)
     return rows.restored(groups.codes.astype(np.intp), MISSING), groups.levels
+
+
+def code_attributes(
+    sensitive: Any,
+    bins: BinOption = None,
+    missing_values: Iterable[Hashable] = (),
+    as_they_are: Container[Hashable] = (),
+) -> dict[Hashable, Column]:
+    """Code each column of groups. A quantity is cut where `bins` says, and is refused without that.
+
+    The columns `as_they_are` may hold any numbers.
+    """
+    columns, coded = columns_of(sensitive, "sensitive"), {}
+    cuts = _cuts_by_column(bins, list(columns))
+    for name, values in columns.items():
+        if isinstance(values, Column):
+            coded[name] = values
+            continue
+        series = as_series(values, _called(name))
+        coded[name] = without_values(as_column(series, _called(name)), missing_values)
+        if name in cuts:
+            coded[name] = _in_bins(coded[name], name, cuts[name])
+        elif name not in as_they_are and not isinstance(series.dtype, pd.CategoricalDtype):
+            _refuse_quantity(coded[name].levels, name)
+    return coded
+
+
+def without_values(column: Column, missing_values: Iterable[Hashable]) -> Column:
+    """Make these values missing, whether they are given as text or as numbers."""
+    is_one = isinstance(missing_values, str) or not isinstance(missing_values, Iterable)
+    marks = [missing_values] if is_one else list(missing_values)
+    if not marks:
+        return column
+    is_kept = np.equal(places_among(column.levels, marks), MISSING)
+    levels = [level for level, kept in zip(column.levels, is_kept, strict=True) if kept]
+    return column.renumbered(np.where(is_kept, is_kept.cumsum() - 1, MISSING), levels)
+
+
+def policy_for(missing_groups: MissingGroups, missing_values: Any) -> MissingGroups:
+    """Whoever names the values that mean missing knows that some are, and needs no error to say so."""
+    return (
+        "drop" if missing_groups == "error" and np.size(np.array(missing_values, object)) else missing_groups
+    )
+
+
+def _called(name: Hashable) -> str:
+    return "The sensitive attribute" + ("" if name == "sensitive" else f" {name!r}")
+
+
+def _cuts_by_column(bins: BinOption, names: list[Hashable]) -> dict[Hashable, Cuts]:
+    if isinstance(bins, Mapping):
+        bins = [f"{name}={','.join(map(str, np.atleast_1d(cuts)))}" for name, cuts in bins.items()]
+    found = {}
+    for wanted, cuts in parse_bins([] if bins is None else list(map(str, np.atleast_1d(bins)))).items():
+        name = find_name(wanted, names)
+        name = "sensitive" if name is None and "sensitive" in names else name  # a column without a name
+        require(name is not None, f"--bin (bins) names {wanted}, which is not among {listing(names)}.")
+        found[name] = cuts
+    return found
+
+
+def _in_bins(column: Column, name: Hashable, cuts: Cuts) -> Column:
+    numbers = pd.to_numeric(pd.Series(column.levels, dtype=object), errors="coerce").to_numpy(float)
+    strays = [level for level, number in zip(column.levels, numbers, strict=True) if np.isnan(number)]
+    require(not strays, f"For --bin (bins), {name} must be numbers, and it holds {listing(strays, 3)}.")
+    cut = binned(pd.Series(np.append(numbers, np.nan)[column.codes], name=name), cuts)
+    return Column(cut.codes, list(cut.categories))
+
+
+def _refuse_quantity(levels: list[Any], name: Hashable) -> None:
+    """Each single year of age is a small group, in which even a wide gap looks like chance."""
+    if len(levels) <= _MAX_EVIDENT_GROUPS or not all(isinstance(level, Real) for level in levels):
+        return
+    are_codes = (
+        all(type(one) is int for one in levels) and -1 <= levels[0] <= 1 and levels[-1] < 2 * len(levels)
+    )
+    column = "COLUMN" if name == "sensitive" else name
+    require(
+        are_codes and not _AGE.search(folded(name)),
+        f"{_called(name)} has {len(levels):,} different values from {levels[0]:g} to {levels[-1]:g}, and "
+        f"looks like a quantity. Cut it into groups with --bin {column}={levels[len(levels) // 2]:g} or "
+        f"--bin {column}=q4 (bins). If the numbers are codes, give --categorical {column}, or in Python a "
+        "pandas categorical.",
+    )
 
 
 def settle_groups(
@@ -66,15 +165,16 @@ def settle_groups(
     policy: MissingGroups,
     min_size: int,
     repeats: NDArray | None,
+    known: Sequence[Hashable] = (),
 ) -> tuple[Column, list[Column], Rows]:
-    """Return the groups and the factors of the rows that count. Groups under `min_size` are dropped."""
+    """Return the groups and the factors of the rows that count. Groups under `min_size` are dropped.
+
+    The `known` groups are listed even if no row has them.
+    """
     require_whole("min_group_size", min_size, 1)
-    attributes = []
-    for name, values in columns_of(sensitive, "sensitive").items():
-        what = "The sensitive attribute" + ("" if name == "sensitive" else f" {name!r}")
-        attributes.append((what, as_column(values, what)))
+    attributes = [(_called(name), column) for name, column in code_attributes(sensitive).items()]
     columns, rows = settle_missing([*attributes, *factors], policy)
-    groups, others = as_groups(columns[: len(attributes)]), columns[len(attributes) :]
+    groups, others = as_groups(columns[: len(attributes)], known=known), columns[len(attributes) :]
     if min_size == 1:
         return groups, others, rows
     is_large = np.bincount(groups.codes, rows(repeats)) >= min_size
@@ -110,8 +210,14 @@ def settle_missing(columns: list[tuple[str, Column]], policy: MissingGroups) -> 
     return [column.subset(rows.kept) for column in settled], rows
 
 
-def as_groups(columns: list[Column], what: str = "The sensitive attribute") -> Column:
+def as_groups(
+    columns: list[Column], what: str = "The sensitive attribute", known: Sequence[Hashable] = ()
+) -> Column:
     groups = intersection(columns)
+    if len(known):
+        present = set(map(name_of, groups.levels))
+        absent = (group for group in dict.fromkeys(map(plain, known)) if name_of(group) not in present)
+        groups = Column(groups.codes, [*groups.levels, *absent])
     is_like_an_id = len(groups.levels) > 0.9 * len(groups.codes)
     require_few(groups, what, MAX_LEVELS if is_like_an_id else MAX_GROUPS)
     names = [name_of(group) for group in groups.levels]

@@ -1,7 +1,8 @@
 """The metrics: what each compares, and its gap and interval over all groups and classes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -9,30 +10,37 @@ import numpy as np
 from gnnfair.errors import InputError, listing
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import Estimate, critical_values
-from gnnfair.fairness.rates import Measure, Ratio, SumOverClasses, accuracy, rate, share
+from gnnfair.fairness.rates import Comparable, Measure, Ratio, SumOverClasses, accuracy, is_whole, rate, share
 from gnnfair.names import folded
 
 RATIO = "disparate_impact"
 """The one metric for which 1 is parity, and smaller is worse."""
 WITHOUT_LABELS = ("statistical_parity", RATIO)
 FROM_SCORES = ("auc_parity", "calibration_parity")
+CONDITIONAL = "conditional_demographic_parity"
+RESTATEMENTS = ("fnr_parity", "equalized_odds", "treatment_equality_min", RATIO)
+"""These differ between two groups just where another metric does, so they add no risk of a false finding."""
 
-End = Literal["low", "high", "far_from_zero"]
+End = Literal["low", "high"]
 
 
 @dataclass(frozen=True)
 class Harm:
-    """Which end of a measure marks the group that is worse off."""
+    """Which end of a measure a finding is about."""
 
     as_error: End | None
-    """The end with more errors, if the measure is one of errors."""
+    """The end that the model gets wrong more often, if the measure is one of errors."""
     if_good: End | None
-    """The end with fewer positives, if the measure depends on how many a group gets."""
+    """The end that gets the class less readily, if the measure tells."""
+    blames: bool = True
+    """Whether that end is worse off."""
 
 
-FEWER_POSITIVES, MORE_NEGATIVES = Harm(None, "low"), Harm(None, "high")
-LESS_ACCURATE, MISCALIBRATED = Harm("low", None), Harm("far_from_zero", "low")
+FEWER_POSITIVES, MORE_NEGATIVES, LESS_ACCURATE = Harm(None, "low"), Harm(None, "high"), Harm("low", None)
+NO_BLAME = Harm("low", None, blames=False)
 _LOW_TPR, _HIGH_FPR, _HIGH_FNR = Harm("low", "low"), Harm("high", "low"), Harm("high", "high")
+# A higher bar raises a group's precision, but so does a higher base rate.
+_HIGHER_BAR = Harm("low", "high", blames=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,38 +52,69 @@ class Metric:
     """Of several forms take the smallest gap, not the largest."""
     is_ratio: bool = False
     """Take the smallest over the largest group's value."""
+    skips_undefined: bool = False
+    """Otherwise one undefined value leaves the gap undefined."""
+    is_thin: bool = False
+    """There are no two values of enough people to compare."""
+
+    def comparable(self) -> "Metric":
+        """Leave out the empty cells of one table, and those of too few people if two others remain."""
+        if all(is_whole(measure) for measure, _ in self.forms):
+            return self
+        forms = tuple(
+            (Comparable.of(one.of_shared_classes() if isinstance(one, SumOverClasses) else one), harm)
+            for one, harm in self.forms
+        )
+        return replace(
+            self,
+            forms=forms,
+            skips_undefined=all(measure.is_used.any() for measure, _ in forms),
+            is_thin=any(measure.is_thin for measure, _ in forms),
+        )
+
+    @property
+    def _ends(self) -> tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]:
+        least, most = (np.fmin, np.fmax) if self.skips_undefined else (np.minimum, np.maximum)
+        return partial(least.reduce, axis=-1), partial(most.reduce, axis=-1)
 
     def value(self) -> np.ndarray:
         """Return the gap alone, which is far quicker than with its limits."""
-        ends = ((measure.value.min(axis=-1), measure.value.max(axis=-1)) for measure, _ in self.forms)
-        each = np.stack([share(low, high) if self.is_ratio else high - low for low, high in ends], axis=-1)
-        return (np.min if self.is_ratio else np.max)(self.by_class(each), axis=-1)
+        each = np.stack([self._range(measure.value) for measure, _ in self.forms], axis=-1)
+        return self._ends[not self.is_ratio](self.by_class(each))
+
+    def _range(self, values: np.ndarray) -> np.ndarray:
+        smallest, largest = (end(values) for end in self._ends)
+        return share(smallest, largest) if self.is_ratio else largest - smallest
 
     def spreads(self) -> Estimate:
         """Return [..., class, form]. The limits hold for the metric as a whole, not for each of these."""
         measures = [measure for measure, _ in self.forms]
         n_tables = len(measures[0].classes) * (1 if self.mildest_form else len(measures))
         n_groups = measures[0].value.shape[-1]
+        if self.skips_undefined:
+            n_groups = max(int((~np.isnan(measure.value)).sum(axis=-1).max()) for measure in measures)
         near, far = critical_values(n_groups, n_tables)
         each = [self._spread(measure.at(near), measure.at(far)) for measure in measures]
         return Estimate(*(np.stack(parts, axis=-1) for parts in zip(*each, strict=True)))
 
     def _spread(self, near: Estimate, far: Estimate) -> tuple[np.ndarray, ...]:
         """The gap is that of the most extreme pair, so it lies between the most extreme of their limits."""
-        smallest, largest = near.value.min(axis=-1), near.value.max(axis=-1)
+        value, (least, most) = self._range(near.value), self._ends
         if self.is_ratio:
-            low, high = Estimate.over(*far.pairs()).low, Estimate.over(*near.pairs()).high
-            return share(smallest, largest), low.min(axis=-1), high.min(axis=-1).clip(max=1)
-        low, high = Estimate.minus(*near.pairs()).low, Estimate.minus(*far.pairs()).high
-        return largest - smallest, low.max(axis=-1).clip(min=0), high.max(axis=-1)
+            low = least(Estimate.over(*far.pairs()).low)
+            high = np.minimum(least(Estimate.over(*near.pairs()).high), 1)
+        else:
+            low = np.maximum(most(Estimate.minus(*near.pairs()).low), 0)
+            high = most(Estimate.minus(*far.pairs()).high)
+        return value, low + 0 * value, high + 0 * value  # an undefined gap has no limits
 
     def worst(self, spreads: Estimate) -> Estimate:
-        """Reduce the spreads to one gap and interval; NaN if any is undefined."""
-        of_classes = np.min if self.is_ratio else np.max
-        return Estimate(*(of_classes(self.by_class(part), axis=-1) for part in vars(spreads).values()))
+        """Reduce the spreads to one gap and interval."""
+        of_classes = self._ends[not self.is_ratio]
+        return Estimate(*(of_classes(self.by_class(part)) for part in vars(spreads).values()))
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
-        return values.min(axis=-1) if self.mildest_form else values.max(axis=-1)
+        return values.min(axis=-1) if self.mildest_form else self._ends[1](values)
 
 
 def metrics_of(
@@ -84,9 +123,11 @@ def metrics_of(
     """Return the metrics that need predictions and no scores."""
     counts = every_class.only(compared)
     selected, tpr, fpr, fnr = (rate(name, counts) for name in ("selection_rate", "tpr", "fpr", "fnr"))
-    fpr_over_fnr = Ratio(fpr, fnr, "has no false negative for class {}")
-    fnr_over_fpr = Ratio(fnr, fpr, "has no false positive for class {}")
-    summed_tpr = SumOverClasses("summed tpr", rate("tpr", every_class))
+    fpr_over_fnr = Ratio(fpr, fnr, "has no false negative for class {}", bool(counts.units))
+    fnr_over_fpr = Ratio(fnr, fpr, "has no false positive for class {}", bool(counts.units))
+    units, by_unit = every_class.units, every_class.by_unit
+    hits_by_unit = (units, by_unit.tp, by_unit.fn) if units and by_unit else None
+    summed_tpr = SumOverClasses("summed tpr", rate("tpr", every_class), hits_by_unit)
     favoured = (
         (rate("non_selection_rate", counts), MORE_NEGATIVES)
         if positive_is_bad
@@ -103,7 +144,7 @@ def metrics_of(
         "equalized_odds": Metric(((tpr, _LOW_TPR), (fpr, _HIGH_FPR))),
         "fpr_parity": simple(fpr, _HIGH_FPR),
         "fnr_parity": simple(fnr, _HIGH_FNR),
-        "predictive_parity": simple(rate("precision", counts), LESS_ACCURATE),
+        "predictive_parity": simple(rate("precision", counts), _HIGHER_BAR),
         "accuracy_parity": simple(accuracy(every_class), LESS_ACCURATE),
         RATIO: Metric((favoured,), is_ratio=True),
     }
@@ -113,8 +154,9 @@ def simple(measure: Measure, harm: Harm) -> Metric:
     return Metric(((measure, harm),))
 
 
-def metric_names() -> list[str]:
-    return [*metrics_of(Counts.of(np.ones((2, 2, 2)), [0, 1]), [1]), *FROM_SCORES]
+@cache
+def metric_names() -> tuple[str, ...]:
+    return (*metrics_of(Counts.of(np.ones((2, 2, 2)), [0, 1]), [1]), *FROM_SCORES)
 
 
 def parse_metric(text: str, also: Iterable[str] = ()) -> str:

@@ -1,6 +1,5 @@
 """How good the predictions are overall. scikit-learn gives the same values, but takes a second to import."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,18 @@ def performance(labels: NDArray, predictions: NDArray, scores: NDArray) -> dict[
     n_classes = scores.shape[1]
     counts = Counts.of(tally([labels, predictions], (n_classes, n_classes))[None], list(range(n_classes)))
     actual, predicted = counts.tp + counts.fn, counts.tp + counts.fp
-    seen = actual + predicted > 0
-    aucs = [auc(labels == code, scores[:, code]) for code in (range(n_classes) if n_classes > 2 else [1])]
     result: dict[str, Any] = {
         "size": len(labels),
         "accuracy": float(counts.tp.sum() / len(labels)),
-        "balanced_accuracy": float(np.mean(counts.tp[actual > 0] / actual[actual > 0])),
-        "macro_f1": float(np.mean(2 * counts.tp[seen] / (actual + predicted)[seen])),
-        "auc": float(np.mean(aucs)),
+        **dict.fromkeys(("balanced_accuracy", "macro_f1", "auc")),
         "majority_accuracy": float(actual.max() / len(labels)),
         "collapsed": counts.is_collapsed(),
     }
-    if math.isnan(result["auc"]):
-        result |= {"auc": None, "reason": "AUC is undefined: a class has no row here"}
-    return result
+    if not actual.all():  # over the other classes alone, one answer for everyone could score 1
+        return result | {"reason": "balanced accuracy, F1 and AUC are undefined: a class has no row here"}
+    aucs = [auc(labels == code, scores[:, code]) for code in (range(n_classes) if n_classes > 2 else [1])]
+    return result | {
+        "balanced_accuracy": float(np.mean(counts.tp / actual)),
+        "macro_f1": float(np.mean(2 * counts.tp / (actual + predicted))),
+        "auc": float(np.mean(aucs)),
+    }

@@ -8,20 +8,26 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair.fairness.clusters import Units
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL, Counts
-from gnnfair.fairness.estimates import Estimate, Floats, proportion
+from gnnfair.fairness.estimates import Estimate, Floats, Limits, proportion
+
+Cell = tuple[Hashable, Hashable]
+"""A group and a class."""
 
 # The cells that are hits, those that are misses, and what a group without either lacks.
 _DEFINITIONS = {
-    "base_rate": ("tp fn", "fp tn", "has no weight"),
-    "selection_rate": ("tp fp", "fn tn", "has no weight"),
-    "non_selection_rate": ("fn tn", "tp fp", "has no weight"),
+    "base_rate": ("tp fn", "fp tn", "has no row"),
+    "selection_rate": ("tp fp", "fn tn", "has no row"),
+    "non_selection_rate": ("fn tn", "tp fp", "has no row"),
     "tpr": ("tp", "fn", "has no row of class {}"),
     "fpr": ("fp", "tn", "has no row outside class {}"),
     "fnr": ("fn", "tp", "has no row of class {}"),
     "precision": ("tp", "fp", "has no prediction of class {}"),
 }
+FEWEST_PEOPLE = 10
+"""A value that rests on fewer people is shown, and decides nothing."""
 _PADDING = 2  # rows of each outcome, as in Agresti and Coull's interval at 95%
 
 
@@ -39,7 +45,11 @@ class Measure(Protocol):
     def value(self) -> Floats:
         """NaN where undefined."""
 
-    def at(self, z: float) -> Estimate:
+    @property
+    def size(self) -> NDArray:
+        """The number of independent, unweighted rows behind each value."""
+
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
         """Return the values, with limits at `z` standard errors."""
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
@@ -63,8 +73,8 @@ class Rate:
     def value(self) -> Floats:
         return share(self.hits, self.total)
 
-    def at(self, z: float) -> Estimate:
-        return proportion(self.value, self.size, z)
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
+        return limits(self.value, self.size, z)
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         return {self.name: [self.hits[row, group].item(), self.total[row, group].item()]}
@@ -79,6 +89,23 @@ class Rate:
 class SumOverClasses:
     name: str
     rate: Rate
+    by_unit: tuple[Units, NDArray, NDArray] | None = None
+    """Where rows come in clusters, the rate's hits and misses by [class, unit]."""
+
+    def of_shared_classes(self) -> "SumOverClasses":
+        """Leave out each class of which a group has too few people, if two classes remain."""
+        is_large = _is_large(self.rate)
+        kept = np.flatnonzero(is_large[:, is_large.sum(axis=0) > 1].all(axis=1))
+        if not 1 < len(kept) < len(is_large):
+            return self
+        whole, by_unit = self.rate, self.by_unit
+        parts = {name: getattr(whole, name)[kept] for name in ("hits", "total", "size")}
+        shared = replace(whole, classes=[whole.classes[row] for row in kept], **parts)
+        return SumOverClasses(self.name, shared, by_unit and (by_unit[0], by_unit[1][kept], by_unit[2][kept]))
+
+    @property
+    def size(self) -> NDArray:
+        return self.rate.size.min(axis=-2, keepdims=True)
 
     @property
     def classes(self) -> list[Hashable]:
@@ -88,13 +115,19 @@ class SumOverClasses:
     def value(self) -> Floats:
         return self.rate.value.sum(axis=-2, keepdims=True)
 
-    def at(self, z: float) -> Estimate:
-        mean, n_classes = self._mean.at(z), len(self.rate.classes)
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
+        mean, n_classes = self._mean.at(z, limits), len(self.rate.classes)
         return Estimate(self.value, n_classes * mean.low, n_classes * mean.high)
 
     @cached_property
     def _mean(self) -> Rate:
-        return mixture(self.rate, 1 / len(self.rate.classes))
+        mean = mixture(self.rate, 1 / len(self.rate.classes))
+        if self.by_unit is None:
+            return mean
+        units, *sums = self.by_unit  # a cluster may have rows of several classes
+        scale = np.nan_to_num(share(1, self.rate.total))[:, units.group]
+        hits, misses = ((part * scale).sum(axis=0, keepdims=True) for part in sums)
+        return replace(mean, size=np.minimum(mean.size, units.effective_size(hits, misses)))
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         return {
@@ -112,6 +145,7 @@ class Ratio:
     below: Rate
     complaint: str
     """For a group whose divisor is 0."""
+    is_clustered: bool = False
 
     @property
     def name(self) -> str:
@@ -121,14 +155,19 @@ class Ratio:
     def classes(self) -> list[Hashable]:
         return self.above.classes
 
-    @property
+    @cached_property
     def value(self) -> Floats:
         return share(self.above.value, self.below.value)
 
-    def at(self, z: float) -> Estimate:
+    @property
+    def size(self) -> NDArray:
+        return np.minimum(self.above.size, self.below.size)
+
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
+        z *= 2**0.5 if self.is_clustered else 1  # a cluster moves both rates, which may double the variance
         # Combining limits twice runs short in groups of a few rows, which one row less makes up for.
         above, below = (
-            proportion(part.value, part.size**2 / (part.size + 1), z) for part in (self.above, self.below)
+            limits(part.value, part.size**2 / (part.size + 1), z) for part in (self.above, self.below)
         )
         ratio = above.over(below)
         return replace(ratio, high=np.where(np.isnan(ratio.value), np.nan, ratio.high))
@@ -141,6 +180,70 @@ class Ratio:
         return self.below.lack(groups) or self.above.lack(groups) or divisor.lack(groups)
 
 
+@dataclass(frozen=True, eq=False)
+class Comparable:
+    """A measure of one table, with NaN for the values that decide nothing."""
+
+    whole: Measure
+    is_used: NDArray
+    is_large: NDArray
+    is_thin: bool
+    """No class has two values of enough people, so those of fewer are used."""
+
+    @classmethod
+    def of(cls, measure: Measure) -> "Comparable":
+        is_large = _is_large(measure)
+        is_thin = not (is_large.sum(axis=-1) > 1).any()
+        is_used = ~np.isnan(measure.value) if is_thin else is_large
+        return cls(measure, is_used & (is_used.sum(axis=-1, keepdims=True) > 1), is_large, is_thin)
+
+    @property
+    def name(self) -> str:
+        return self.whole.name
+
+    @property
+    def classes(self) -> list[Hashable]:
+        return self.whole.classes
+
+    @cached_property
+    def value(self) -> Floats:
+        return np.where(self.is_used, self.whole.value, np.nan)
+
+    @property
+    def size(self) -> NDArray:
+        return self.whole.size
+
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
+        parts = vars(self.whole.at(z, limits)).values()
+        return Estimate(*(np.where(self.is_used, part, np.nan) for part in parts))
+
+    def counts(self, row: int, group: int) -> dict[str, list[float]]:
+        return self.whole.counts(row, group)
+
+    def lack(self, groups: list[Hashable]) -> str | None:
+        return self.whole.lack(groups)
+
+
+def _is_large(measure: Measure) -> NDArray:
+    return (measure.size > FEWEST_PEOPLE - 0.5) & ~np.isnan(measure.value)  # weights make sizes fractions
+
+
+def is_whole(measure: Measure) -> bool:
+    """Whether every value exists and rests on enough people."""
+    return bool(_is_large(measure).all())
+
+
+def weak_cells(measure: Measure, groups: list[Hashable]) -> tuple[list[Cell], list[Cell]]:
+    """Return the cells that have no value, and those whose value rests on too few people."""
+    measure = measure.rate if isinstance(measure, SumOverClasses) else measure
+    is_empty = np.isnan(measure.value)
+    empty, small = (
+        [(groups[group], measure.classes[row]) for row, group in np.argwhere(cells).tolist()]
+        for cells in (is_empty, ~is_empty & ~_is_large(measure))
+    )
+    return empty, small
+
+
 def rate(name: str, counts: Counts) -> Rate:
     *cells, complaint = _DEFINITIONS[name]
     hits, misses = map(counts.total, cells)
@@ -150,6 +253,8 @@ def rate(name: str, counts: Counts) -> Rate:
         # A few rows may all happen to be light, so they are padded with rows of the group's usual weight.
         usual = share(counts.squares.total(EVERY_CELL), counts.total(EVERY_CELL))
         size = np.minimum(size, total * (size + 2 * _PADDING) / (total + 2 * _PADDING * usual))
+    if counts.units and counts.by_unit:
+        size = np.minimum(size, counts.units.effective_size(*map(counts.by_unit.total, cells)))
     return Rate(name, counts.classes, hits, total, size, complaint)
 
 
@@ -161,7 +266,9 @@ def accuracy(counts: Counts) -> Rate:
 
     hits, misses = right_and_wrong(counts)
     size = effective_size(hits, misses, right_and_wrong(counts.squares) if counts.squares else None)
-    return Rate("accuracy", [None], hits, hits + misses, size, "has no weight")
+    if counts.units and counts.by_unit:
+        size = np.minimum(size, counts.units.effective_size(*right_and_wrong(counts.by_unit)))
+    return Rate("accuracy", [None], hits, hits + misses, size, "has no row")
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -189,6 +296,6 @@ def effective_size(hits: NDArray, misses: NDArray, squares: tuple[NDArray, ...] 
     return total**2 / np.fmax(squares[0] + squares[1], linearised)
 
 
-def share(part: NDArray, total: NDArray) -> Floats:
+def share(part: NDArray | float, total: NDArray) -> Floats:
     """Divide, with NaN where there is nothing to divide by."""
     return np.divide(part, total, out=np.full(np.broadcast(part, total).shape, np.nan), where=total > 0)

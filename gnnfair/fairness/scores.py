@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from gnnfair.fairness.classes import are_probabilities
 from gnnfair.fairness.columns import Column, name_of
 from gnnfair.fairness.counts import tally
-from gnnfair.fairness.estimates import Estimate, Floats
+from gnnfair.fairness.estimates import Estimate, Floats, Limits, proportion
 from gnnfair.fairness.rates import Rate, share
 
 CALIBRATION_BINS = 10
@@ -27,7 +28,8 @@ class Scored:
     classes: list[Hashable]
     groups: Column
     weights: Floats | None = None
-    weights_are_counts: bool = False
+    squares: Floats | None = None
+    """Beside the weights, what each row adds to a variance."""
 
     def auc(self) -> Rate:
         """Return the share of positive-negative pairs that the scores put in order. A tie counts half."""
@@ -40,8 +42,11 @@ class Scored:
         cells = self.groups.codes.astype(np.min_scalar_type(n_cells)) * 2 + self.is_positive[:, row]
         order, ends = np.argsort(cells, kind="stable"), tally([cells], (n_cells,)).cumsum()[:-1]
         scores = np.split(self.scores[:, row].take(order), ends)
-        weights = [None] * n_cells if self.weights is None else np.split(self.weights.take(order), ends)
-        sides = [_Side.of(*cell, self.weights_are_counts) for cell in zip(scores, weights, strict=True)]
+        weights, squares = (
+            [None] * n_cells if part is None else np.split(part.take(order), ends)
+            for part in (self.weights, self.squares)
+        )
+        sides = [_Side.of(*cell) for cell in zip(scores, weights, squares, strict=True)]
         for negatives, positives in zip(sides[::2], sides[1::2], strict=True):
             yield _mann_whitney(positives, negatives)
 
@@ -75,7 +80,7 @@ class Scored:
                 sums = [size, moments[1]]
             else:
                 sums = [size, tally(codes, shape, weights * error)]
-                square = weights if self.weights_are_counts else weights**2
+                square = weights**2 if self.squares is None else self.squares
                 moments = [tally(codes, shape, part) for part in (square, square * error, square * error**2)]
             tables.append([*sums, *moments])
         size, error, *moments = np.moveaxis(np.array(tables, float), 1, 0)
@@ -88,7 +93,7 @@ class Calibration:
     """The mean score minus the base rate: by how much a group is over-predicted."""
 
     classes: list[Hashable]
-    size: Floats
+    weight: Floats
     """[class, group, bin, label], as `error` is."""
     error: Floats
     moments: Floats
@@ -96,11 +101,15 @@ class Calibration:
     is_defined: bool
     name = "over_prediction"
 
-    @property
+    @cached_property
     def total(self) -> Floats:
-        return self.size.sum(axis=(-2, -1)) * self.is_defined
+        return self.weight.sum(axis=(-2, -1)) * self.is_defined
 
     @property
+    def size(self) -> Floats:
+        return share(self.total**2, self.moments[0])
+
+    @cached_property
     def value(self) -> Floats:
         return share(self.error.sum(axis=(-2, -1)), self.total)
 
@@ -110,11 +119,11 @@ class Calibration:
         return share(np.abs(self.error.sum(axis=-1)).sum(axis=-1), self.total)
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def at(self, z: float) -> Estimate:
+    def at(self, z: float, limits: Limits = proportion) -> Estimate:
         """As Agresti and Coull do for a rate, add z²/2 rows of each label, at the group's mean score."""
         value, (squares, first, second) = self.value, self.moments
-        score = value + share(self.size[..., 1].sum(axis=-1), self.total)
-        size, variance = self.total**2 / squares, (second - 2 * value * first) / squares + value**2
+        score = value + share(self.weight[..., 1].sum(axis=-1), self.total)
+        size, variance = self.size, (second - 2 * value * first) / squares + value**2
         padded = size + z * z
         centre = (size * value + z * z * (score - 0.5)) / padded
         square = (size * (variance + value**2) + z * z * (score**2 + (1 - score) ** 2) / 2) / padded
@@ -122,7 +131,7 @@ class Calibration:
         return Estimate(value, np.minimum(centre - margin, value), np.maximum(centre + margin, value))
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
-        observed, total = self.size[row, group, :, 1].sum().item(), self.total[row, group].item()
+        observed, total = self.weight[row, group, :, 1].sum().item(), self.total[row, group].item()
         expected = observed + self.error[row, group].sum().item()
         return {"mean_score": [expected, total], "base_rate": [observed, total]}
 
@@ -130,12 +139,12 @@ class Calibration:
         if not self.is_defined:
             return "the scores are not probabilities"
         empty = np.flatnonzero(self.total[0] == 0)
-        return f"group {name_of(groups[empty[0]])} has no weight" if len(empty) else None
+        return f"group {name_of(groups[empty[0]])} has no row" if len(empty) else None
 
     def curve(self, groups: list[Hashable]) -> pd.DataFrame:
-        size = self.size.sum(axis=-1) * self.is_defined
+        size = self.weight.sum(axis=-1) * self.is_defined
         row, group, score_bin = filled = np.nonzero(size)
-        observed = self.size[..., 1][filled] / size[filled]
+        observed = self.weight[..., 1][filled] / size[filled]
         return pd.DataFrame(
             {
                 "group": [groups[index] for index in group],
@@ -163,12 +172,12 @@ class _Side:
     """What each row adds to a variance."""
 
     @classmethod
-    def of(cls, scores: Floats, weights: Floats | None = None, are_counts: bool = False) -> "_Side":
+    def of(cls, scores: Floats, weights: Floats | None = None, squares: Floats | None = None) -> "_Side":
         if weights is None:
             ones = np.ones(len(scores))
             return cls(np.sort(scores), ones, ones)
         order = np.argsort(scores)
-        return cls(scores[order], weights[order], weights[order] ** (1 if are_counts else 2))
+        return cls(scores[order], weights[order], weights[order] ** 2 if squares is None else squares[order])
 
     def shares_below(self, scores: Floats) -> Floats:
         cumulative = np.concatenate([[0], self.weights.cumsum()])

@@ -5,15 +5,18 @@ from itertools import chain, product
 
 from rich.console import Group
 
+from gnnfair.errors import listing
 from gnnfair.fairness import Audit, ConditionalParity, Gap
-from gnnfair.fairness.auditing import NEEDS_LABELS
+from gnnfair.fairness.auditing import NEEDS_LABELS, UNKNOWN
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
-from gnnfair.fairness.metrics import RATIO
+from gnnfair.fairness.inputs import MISSING_LEVEL
+from gnnfair.fairness.metrics import RATIO, RESTATEMENTS
+from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.report import findings, group_plots, strata
 from gnnfair.report.findings import collapse_warning, direction, gap_cells
 from gnnfair.report.names import RATES, metric_title
-from gnnfair.report.page import Page, Section
+from gnnfair.report.page import Block, Page, Section
 from gnnfair.report.tables import MAX_ROWS, Printed, amount, interval, largest_rows, rest, table, text
 
 _ROWS_ON_A_PAGE = 400  # where a long table scrolls
@@ -21,13 +24,20 @@ _AGAINST_REFERENCE = ("statistical_parity", RATIO, "equal_opportunity", "fpr_par
 
 
 def audit_summary(
-    title: str, audits: Mapping[str, Audit], conditional: Mapping[str, ConditionalParity]
+    title: str,
+    audits: Mapping[str, Audit],
+    conditional: Mapping[str, ConditionalParity],
+    *,
+    has_predictions: bool = True,
 ) -> Group:
     first = next(iter(audits.values()))
-    parts: list[Printed] = [text(f"{title}.{positive_class(first.positive_class)}"), direction(first)]
-    parts += collapse_warning(first.collapsed)
+    parts: list[Printed] = [text(f"{title}.{positive_class(first.positive_class)}\n")]
+    parts += collapse_warning(first.collapsed and has_predictions)
+    parts += findings.of_audits(audits, conditional, has_predictions=has_predictions)
+    parts.append(direction(first))
     for attribute, result in audits.items():
         parts += sections(f"By {attribute}", attribute, result)
+        parts += _impact(attribute, result, MAX_ROWS)
         if attribute in conditional:
             parts += strata.tables(attribute, conditional[attribute])
     return Group(*parts)
@@ -44,13 +54,24 @@ def audit_page(
     no_model = "There are no predictions, so these are the gaps in the label itself."
     found = [
         *(collapse_warning(first.collapsed) if has_predictions else [text(no_model, "yellow")]),
-        *findings.of_audits(audits, has_predictions=has_predictions),
-        *(findings.of_conditional(*pair) for pair in conditional.items()),
+        *findings.of_audits(audits, conditional, has_predictions=has_predictions),
         *findings.how_to_read(audits),
     ]
-    parts = [*group_sections(audits), score_section(audits), strata.section(conditional)]
+    parts = [
+        *group_sections(audits),
+        impact_section(audits),
+        score_section(audits),
+        strata.section(conditional),
+    ]
     subtitle = f"{title}.{positive_class(first.positive_class)}"
     return Page(f"Fairness audit by {', '.join(audits)}", found, parts, subtitle=subtitle)
+
+
+def impact_section(audits: Mapping[str, Audit]) -> Section:
+    blocks: list[Block] = []
+    for attribute, result in audits.items():
+        blocks += [*_impact(attribute, result, None), *group_plots.impact(attribute, result)]
+    return Section("Impact ratios", blocks)
 
 
 def group_sections(
@@ -84,15 +105,85 @@ def _tables(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
     yield from _groups(attribute, result, limit)
     gaps = {name: gap for name, gap in result.gaps.items() if gap.reason != NEEDS_LABELS}
     rows = ([metric_title(name), *gap_cells(gap), _ends(gap)] for name, gap in gaps.items())
-    yield table(["", "gap", "95% interval", "worse off", "highest vs lowest"], rows, words=(0, 3, 4))
-    reasons: dict[str, list[str]] = {}
-    for name, gap in gaps.items():
-        if gap.reason:
-            reasons.setdefault(gap.reason, []).append(metric_title(name))
-    for reason, names in reasons.items():
-        yield text(f"Undefined, as {reason}: {', '.join(names)}.")
-    yield text("A * marks an interval that leaves out parity: 0, or 1 for disparate impact.\n", "dim")
+    yield table(["", "gap", "95% interval", "finding", "highest vs lowest"], rows, words=(0, 3, 4))
+    yield from _notes(result, gaps)
+    yield text(f"{findings.STAR_NOTE}\n", "dim")
+    if len(result.groups) > 2 or len(result.counts.classes) > 1 or result.by:
+        yield from _findings(result, limit)
     yield from _against_reference({name: gaps[name] for name in _AGAINST_REFERENCE if name in gaps}, result)
+
+
+def _notes(result: Audit, gaps: dict[str, Gap]) -> Iterator[Printed]:
+    """Say why gaps are undefined, and which cells they leave out beyond whole groups."""
+    notes: dict[str, list[str]] = {}
+    whole_groups = {*result.small_groups, *result.absent_groups}
+    for name, gap in gaps.items():
+        said = [f"Undefined, as {gap.reason}"] if gap.reason else []
+        if gap.is_thin and not gap.reason:
+            said.append(f"Too few people for a finding (under {FEWEST_PEOPLE} behind a rate)")
+        for cells, why in () if said else ((gap.empty, "no value"), (gap.small, "too few people")):
+            names = [
+                name_of(group) + f" in class {of_class}" * (of_class is not None and len(result.classes) > 2)
+                for group, of_class in cells
+                if group not in whole_groups
+            ]
+            said += [f"Without {listing(dict.fromkeys(names), 5)} ({why})"] * bool(names)
+        for words in said:
+            notes.setdefault(words, []).append(metric_title(name))
+    for words, names in notes.items():
+        yield text(f"{words}: {', '.join(names)}.")
+
+
+def _findings(result: Audit, limit: int) -> Iterator[Printed]:
+    """Of more than two groups or classes, a finding's pair need not be the one with the widest gap."""
+    every = [one for one in result.findings if one.metric not in RESTATEMENTS]
+    has_classes, parts = len(result.counts.classes) > 1, [str(result.by_name)] * bool(result.by)
+    rows = (
+        [
+            *[" & ".join(map(name_of, one.within.values())) or "all"] * len(parts),
+            metric_title(one.metric) + f", class {one.of_class}" * (has_classes and one.of_class is not None),
+            *map(name_of, (one.group, one.against)),
+            one.gap,
+            interval(one.interval),
+        ]
+        for one in every[:limit]
+    )
+    if every:
+        yield text("Findings, each with its own pair of groups", "bold")
+        headers = [*parts, "", "group", "against", "gap", "corrected interval"]
+        yield table(headers, rows, words=tuple(range(len(headers) - 2)))
+        yield from rest(len(every), "findings", limit)
+
+
+def _impact(attribute: str, result: Audit, limit: int | None) -> Iterator[Printed]:
+    """An auditor's page must have every group, so it has no `limit`."""
+    if result.positive_class is None:
+        return
+    who_counts = "do not get" if result.direction.positive_is == "bad" else "get"
+    for part, one in [(None, result), *result.by.items()][:limit]:
+        where = "" if one is result else f", where {findings.who(result.by_name, part)}"
+        yield text(f"Impact ratios by {attribute}{where}", "bold")
+        shown = largest_rows(one.impact, "count", limit or len(one.impact))
+        rows = [
+            [name_of(group), *map(amount, row[:2]), *row[2:4], interval(row[4:6]), _remark(*row[-2:], row[0])]
+            for group, row in zip(shown.index, shown.itertuples(index=False, name=None), strict=True)
+        ]
+        if not any(MISSING_LEVEL in name_of(group) for group in one.groups):
+            rows.append([UNKNOWN, amount(one.unknown_rows), *[""] * 5])
+        headers = [attribute, "people", "selected", "rate", "impact ratio", "95% interval", ""]
+        yield table(headers, rows, words=(0, 6))
+        yield from rest(len(one.impact), "groups", len(shown))
+    if limit and len(result.by) >= limit:
+        yield text(f"The page has the tables of all {len(result.by):,} values of {result.by_name}.")
+    yield text(
+        f"The selected are those who {who_counts} {result.positive_class}. Each rate is divided by that "
+        "of the most selected group.\n",
+        "dim",
+    )
+
+
+def _remark(is_below: bool, is_small: bool, count: float) -> str:
+    return "no row" if not count else "too few people" if is_small else "below four fifths" * is_below
 
 
 def _groups(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
@@ -117,11 +208,10 @@ def _ends(gap: Gap) -> str:
 
 def _behind(gap: Gap, group: Hashable) -> str:
     """Show a plain rate as its counts, and anything else as its value."""
-    (name, (hits, total)), *others = gap.counts[group].items()
-    is_plain = not others and name != "auc"
-    return f"{name_of(group)}: " + (
-        f"{amount(hits)}/{amount(total)}" if is_plain else f"{gap.by_group[group]:.3f}"
-    )
+    counts = gap.counts[group]
+    if len(counts) != 1 or "auc" in counts:
+        return f"{name_of(group)}: {gap.by_group[group]:.3f}"
+    return f"{name_of(group)}: " + "/".join(map(amount, *counts.values()))
 
 
 def _against_reference(gaps: dict[str, Gap], result: Audit) -> Iterator[Printed]:

@@ -1,84 +1,44 @@
-"""What an audit found, in plain sentences: who is worse off, by how much, and how sure that is."""
+"""Findings in plain sentences: who gets less of what, by how much, and what could have been missed."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from gnnfair.errors import listing
-from gnnfair.fairness import Audit, ConditionalParity, Gap
+from gnnfair.fairness import Audit, ConditionalParity, Finding, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS
 from gnnfair.fairness.columns import name_of
-from gnnfair.report.names import METRIC_OF, RATES_IN_FULL, metric_title
+from gnnfair.fairness.findings import HEADLINES, by_harm
+from gnnfair.fairness.metrics import RATIO, RESTATEMENTS
+from gnnfair.fairness.rates import FEWEST_PEOPLE
+from gnnfair.report.names import METRIC_OF, measure_title, metric_title
 from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
 
-# Whose share each rate is.
+STAR_NOTE = (
+    "A * marks a finding: a gap between two groups that holds after correcting for everything that was "
+    "compared. The interval beside a gap is for that gap alone."
+)
+MAX_SENTENCES = 8
+_MAX_NAMES = 8
+# Whose share each rate is. Other measures are not in percent.
 _SHARES = {
+    "base_rate": "The label is {} for",
     "selection_rate": "The model predicts {} for",
+    "non_selection_rate": "The model does not predict {} for",
     "tpr": "Of people whose class is {}, the model finds",
+    "fnr": "Of people whose class is {}, the model misses",
     "fpr": "Of people whose class is not {}, the model wrongly predicts it for",
+    "precision": "Where the model predicts {}, it is right for",
     "accuracy": "The model is right for",
 }
-_HEADLINES = {METRIC_OF[rate]: (RATES_IN_FULL[rate], words) for rate, words in _SHARES.items()}
-_OF_LABELS = {"statistical_parity": (RATES_IN_FULL["base_rate"], "The label is {} for")}
-_RESTATEMENTS = ("fnr_parity", "equalized_odds", "disparate_impact")
 
 
 def is_clear(gap: Gap) -> bool:
-    """Whether the interval leaves out parity."""
-    return not gap.reason and not gap.interval[0] <= (1 if gap.is_ratio else 0) <= gap.interval[1]
+    return gap.finding is not None
 
 
-def gap_cells(gap: Gap) -> list[float | str]:
-    """Return the gap, its interval and who is worse off, with a star if that is clear."""
-    worse_off = "" if gap.worse_off is None else name_of(gap.worse_off)
-    return [gap.gap, interval(gap.interval), (worse_off + " *" * is_clear(gap)).strip()]
-
-
-def gap_table(
-    headers: list[str], rows: Iterable[tuple[list[Any], Mapping[str, Gap]]], metrics: Sequence[str]
-) -> Table:
-    """Follow each row's own cells with those of each metric."""
-    more = [words for name in metrics for words in (metric_title(name), "95% interval", "worse off")]
-    cells = ([*own, *(one for name in metrics for one in gap_cells(gaps[name]))] for own, gaps in rows)
-    return table([*headers, *more], cells, words=(0, *range(len(headers) + 2, len(headers) + len(more), 3)))
-
-
-def direction(result: Audit | ConditionalParity) -> Sentence:
-    """Say what "worse off" and disparate impact rest on."""
-    name = result.positive_class
-    if name is None:
-        words = "No class is taken as good or bad to get. To say so, give --positive-class and --positive-is."
-    elif result.direction.is_assumed:
-        words = f"This assumes that {name} is good to get. If it is bad, give --positive-is bad."
-    elif result.direction.positive_is == "bad":
-        words = f"It is bad to get {name}, so disparate impact compares the shares that do not."
-    else:
-        words = f"It is good to get {name}."
-    return text(f"{words}\n")
-
-
-def collapse_warning(collapsed: bool) -> Iterator[Sentence]:
-    if collapsed:
-        words = "The model has collapsed: it gives nearly everyone one answer."
-        yield text(f"{words} Small gaps do not make it fair.\n", "bold red")
-
-
-def of_audits(audits: Mapping[str, Audit], *, has_predictions: bool = True) -> Iterator[Sentence]:
-    for attribute, result in audits.items():
-        yield from _of_audit(attribute, result, _HEADLINES if has_predictions else _OF_LABELS)
-
-
-def how_to_read(audits: Mapping[str, Audit]) -> Iterator[Sentence]:
-    for result in list(audits.values())[:1]:
-        less = "more" if result.direction.positive_is == "bad" else "less"
-        errors = f"A group that gets it {less} often is worse off, even where it gets it by mistake."
-        if result.direction.is_assumed:
-            errors = "In error rates, more errors are taken as worse."
-        words = [direction(result).plain.strip(), *[errors] * ("tpr" in result.rates)]
-        yield text(f"{' '.join(words)} A gap is clear if its 95% interval leaves out parity.", "dim")
-
-
-def who(attribute: str, group: Hashable) -> str:
+def who(attribute: Hashable, group: Hashable) -> str:
     return f"{attribute} = {name_of(group)}"
 
 
@@ -87,69 +47,206 @@ def points(value: float) -> str:
     return f"{100 * value:.1f}" if value == 0 or abs(value) >= 0.0005 else f"{100 * value:.1g}"
 
 
-def sized(gap: float, limits: tuple[float, float]) -> str:
-    return f"{points(gap)} points (95% interval {points(limits[0])} to {points(limits[1])})"
+def sized(gap: float, limits: tuple[float, float], kind: str = "95% interval") -> str:
+    return f"{points(gap)} points ({kind} {points(limits[0])} to {points(limits[1])})"
 
 
-def _of_audit(attribute: str, result: Audit, headlines: dict[str, tuple[str, str]]) -> Iterator[Sentence]:
-    gaps = {name: result[name] for name in headlines if result[name].reason != NEEDS_LABELS}
-    clear = sorted(filter(lambda name: is_clear(gaps[name]), gaps), key=lambda name: -gaps[name].gap)
-    for name in clear:
-        yield _clear_gap(attribute, gaps[name], *headlines[name])
-    if unclear := {headlines[n][0]: gap for n, gap in gaps.items() if not gap.reason and n not in clear}:
-        sizes = "; ".join(
-            f"{sized(gap.gap, gap.interval)}{f' in {rate}' * (len(unclear) > 1)}"
-            for rate, gap in unclear.items()
-        )
-        yield finding(
-            f"By {attribute}, there is no clear gap in {_either(list(unclear))}.",
-            f"The gap is {sizes}. That may be chance, and does not show that the rates are equal.",
-        )
-    for name, gap in gaps.items():
+def sentence(attribute: str, found: Finding, where: str = "", *, has_predictions: bool = True) -> Sentence:
+    """Word one finding. `where` starts the sentence, as "With gcn on german" does."""
+    measure = found.measure if has_predictions else found.measure.replace("selection", "base")
+    one, other, rate = who(attribute, found.group), who(attribute, found.against), measure_title(measure)
+    side = "lower" if found.value < found.against_value else "higher"
+    claim = f"people with {one} have a {side} {rate} than people with {other}."
+    if found.is_harm:
+        claim = f"people with {one} are worse off than people with {other}, with a {side} {rate}."
+    lead, kind = _after(claim, where, _setting(found)), "corrected 95% interval"
+    size = f"{found.gap:.3f} ({kind} {interval(found.interval)})"
+    opening, digits = "It is" if found.of_class is None else f"For class {found.of_class} it is", ".3f"
+    if measure in _SHARES:
+        opening, digits = _SHARES[measure].format(found.of_class), ".1%"
+        size = size if found.metric == RATIO else sized(found.gap, found.interval, kind)
+    return finding(
+        lead,
+        f"{opening} {found.value:{digits}} in group {name_of(found.group)} and "
+        f"{found.against_value:{digits}} in group {name_of(found.against)}: "
+        f"a {'ratio' if found.metric == RATIO else 'gap'} of {size}.",
+    )
+
+
+def no_finding(attribute: str, limits: Mapping[str, float], where: str = "") -> Sentence:
+    """Say that these rates have no finding. `limits` has the upper limit of each one's gap."""
+    lead = _after(
+        f"by {attribute}, there is no finding in {_joined(map(measure_title, limits), 'or')}.", where
+    )
+    sizes = (
+        f"{points(limit)} points" + f" in {measure_title(rate)}" * (len(limits) > 1)
+        for rate, limit in limits.items()
+    )
+    return finding(lead, f"A gap of up to {_joined(sizes, 'or')} could have been missed.")
+
+
+def of_audits(
+    audits: Mapping[str, Audit],
+    conditional: Mapping[str, ConditionalParity] | None = None,
+    *,
+    has_predictions: bool = True,
+) -> Iterator[Sentence]:
+    """Yield the findings in order of harm, then where there is none, then who was left out."""
+    conditional = conditional or {}
+    told = [(attribute, one) for attribute, result in audits.items() for one in _worth_a_sentence(result)]
+    told += [(attribute, result.finding) for attribute, result in conditional.items() if result.finding]
+    for attribute, found in by_harm(told, itemgetter(1))[:MAX_SENTENCES]:
+        yield sentence(attribute, found, has_predictions=has_predictions)
+    if len(told) > MAX_SENTENCES:
+        yield text(f"The tables have {len(told) - MAX_SENTENCES:,} more findings of this kind.")
+    for attribute, result in audits.items():
+        yield from _the_rest(attribute, result, has_predictions)
+    for attribute, within in conditional.items():
+        yield from _beside_conditional(attribute, within)
+    for attribute, result in audits.items():
+        yield from left_out(attribute, result)
+
+
+def of_conditional(attribute: str, result: ConditionalParity) -> Sentence:
+    """Sum up conditional parity alone."""
+    if result.finding:
+        return sentence(attribute, result.finding)
+    return next(_beside_conditional(attribute, result))
+
+
+def _worth_a_sentence(result: Audit) -> list[Finding]:
+    """Return the findings on who gets a decision or, without any, the leading one of the others."""
+    every = result.findings
+    return [one for one in every if one.metric in HEADLINES] or every[:1]
+
+
+def _the_rest(attribute: str, result: Audit, has_predictions: bool) -> Iterator[Sentence]:
+    every = result.findings
+    told = {one.metric for one in _worth_a_sentence(result)}
+    if others := [one.metric for one in every if one.metric not in (*told, *RESTATEMENTS)]:
+        names = _joined(map(metric_title, dict.fromkeys(others)), "and")
+        yield text(f"By {attribute}, the groups also differ in {names}.")
+    gaps = {
+        rate if has_predictions else "base_rate": result[metric]
+        for rate, metric in METRIC_OF.items()
+        if metric in HEADLINES and result[metric].reason != NEEDS_LABELS and not result[metric].finding
+    }
+    if limits := {rate: gap.interval[1] for rate, gap in gaps.items() if not gap.is_thin and not gap.reason}:
+        yield no_finding(attribute, limits, f"With every {result.by_name} taken together" * bool(result.by))
+    if thin := [rate for rate, gap in gaps.items() if gap.is_thin and not gap.reason]:
+        lead = f"By {attribute}, there are too few people to compare in"
+        rates = _joined(map(measure_title, thin), "or")
+        yield finding(f"{lead} {rates}.", "A gap of any size could have been missed.")
+    for rate, gap in gaps.items():
         if gap.reason:
-            yield text(f"By {attribute}, the gap in {headlines[name][0]} is undefined, as {gap.reason}.")
-    others = [n for n, gap in result.gaps.items() if is_clear(gap) and n not in (*headlines, *_RESTATEMENTS)]
-    if others:
-        names = listing(map(metric_title, others))
-        yield text(f"By {attribute}, these gaps are clear{' too' * bool(clear)}: {names}.")
+            yield text(f"By {attribute}, the gap in {measure_title(rate)} is undefined, as {gap.reason}.")
+    parts = {name: part["statistical_parity"] for name, part in result.by.items() if not part.findings}
+    if parts:
+        most = max(1 if gap.is_thin or gap.reason else gap.interval[1] for gap in parts.values())
+        yield finding(
+            f"By {attribute}, there is no finding where {result.by_name} is "
+            f"{listing(map(name_of, parts), _MAX_NAMES)}.",
+            f"A gap in selection rate of up to {points(most)} points could have been missed there.",
+        )
+
+
+def _beside_conditional(attribute: str, result: ConditionalParity) -> Iterator[Sentence]:
+    factors = _joined(map(str, result.proxies), "and")
+    alike = f"Among people alike in {factors}"
+    if math.isnan(result.gap):
+        yield text(f"{alike}, the gap in selection rate by {attribute} is undefined, as {result.reason}.")
+        return
+    if not result.finding:
+        yield no_finding(attribute, {"selection_rate": max(map(abs, result.interval))}, alike)
+    elif result.finding.within:
+        mean = points(abs(result.gap))
+        yield text(
+            f"Averaged over {factors}, the gap by {attribute} is {mean} points, which hides the finding."
+        )
+    elif result.is_reversed:
+        yield text(f"Without regard to {factors}, the gap by {attribute} runs the other way.")
+    if not result.is_representative:
+        yield text(f"The strata that are large enough hold only {result.kept_share:.1%} of the data.")
+
+
+def left_out(attribute: str, result: Audit) -> Iterator[Sentence]:
+    if absent := result.absent_groups:
+        yield text(
+            f"Nobody here has {attribute} = {_names(absent)}, so the audit says nothing of them.", "yellow"
+        )
+    if small := result.small_groups:
+        few = f"Fewer than {FEWEST_PEOPLE} people have {attribute} = {_names(small)}."
+        is_counted = result["statistical_parity"].is_thin
+        yield text(f"{few} They are shown, and left out of the {'gaps and the ' * (not is_counted)}findings.")
     if result.dropped_rows:
         yield text(f"Rows left out of the figures by {attribute}: {result.dropped_rows:,}.")
 
 
-def _clear_gap(attribute: str, gap: Gap, rate: str, whose: str) -> Sentence:
-    one = gap.lowest if gap.worse_off is None else gap.worse_off
-    other = gap.highest if one == gap.lowest else gap.lowest
-    of_class = f" for class {gap.of_class}" if gap.by_class else ""
-    lead = f"People with {who(attribute, one)} are worse off in {rate}{of_class}."
-    if gap.worse_off is None:
-        lead = f"People with {who(attribute, one)} have the lowest {rate}{of_class}."
-    return finding(
-        lead,
-        f"{whose.format(gap.of_class)} {gap.by_group[one]:.1%} in this group and {gap.by_group[other]:.1%} "
-        f"with {who(attribute, other)}: a gap of {sized(gap.gap, gap.interval)}.",
-    )
+def direction(result: Audit | ConditionalParity) -> Sentence:
+    """Say what "worse off" rests on."""
+    name, positive_is = result.positive_class, result.direction.positive_is
+    if name is None:
+        words = (
+            "No class is taken as good or bad to get. A group is worse off if it is misclassified more often."
+        )
+    elif positive_is is None:
+        words = (
+            f"No group is called worse off, since {name} may be good or bad to get. "
+            "Say which with gnnfair audit --positive-is good or bad."
+        )
+    else:
+        how = "less" if positive_is == "good" else "more"
+        words = f"It is {positive_is} to get {name}, so a group that gets it {how} often is worse off."
+        words += " Disparate impact compares the shares that do not get it." * (positive_is == "bad")
+    return text(f"{words}\n")
 
 
-def of_conditional(attribute: str, result: ConditionalParity) -> Sentence:
-    alike = f"Among people alike in {' & '.join(map(str, result.proxies))}"
-    if math.isnan(result.gap):
-        return text(f"{alike}, the gap in selection rate by {attribute} is undefined, as {result.reason}.")
-    first, second = (who(attribute, group) for group in result.pair)
-    low, high = result.interval
-    verdict = "there is no clear gap" if low <= 0 <= high else "there is a clear gap"
-    lead = f"{alike}, {verdict} in selection rate by {attribute}."
-    if result.is_reversed:
-        lead = f"{alike}, the order of the groups of {attribute} is reversed."
-    details = [
-        f"The rate of {first} minus that of {second} is {points(result.unconditional_gap)} points overall, "
-        f"and {sized(result.pair_gap, result.pair_interval)} within strata."
-    ]
-    if len(result.by_group) > 2:
-        details.append(f"The widest gap within strata is {sized(result.gap, result.interval)}.")
-    if not result.is_representative:
-        details.append(f"The strata that are large enough hold only {result.kept_share:.1%} of the data.")
-    return finding(lead, " ".join(details))
+def how_to_read(audits: Mapping[str, Audit]) -> Iterator[Sentence]:
+    for result in list(audits.values())[:1]:
+        meaning = "A finding is a gap that holds after correcting for everything that was compared."
+        yield text(f"{meaning} {direction(result).plain.strip()}", "dim")
 
 
-def _either(names: list[str]) -> str:
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def collapse_warning(collapsed: bool) -> Iterator[Sentence]:
+    if collapsed:
+        words = "The model has collapsed: it gives nearly everyone one answer."
+        yield text(f"{words} Small gaps do not make it fair.\n", "bold red")
+
+
+def gap_cells(gap: Gap) -> list[float | str]:
+    """Return the gap, its interval, and the group of any finding, with a star."""
+    found, words = gap.finding, ""
+    if found:
+        side = "worse off" if found.is_harm else "lower" if found.value < found.against_value else "higher"
+        words = f"{name_of(found.group)} {side}{f' in class {found.of_class}' * bool(gap.by_class)} *"
+    return [gap.gap, interval(gap.interval), words]
+
+
+def gap_table(
+    headers: list[str], rows: Iterable[tuple[list[Any], Mapping[str, Gap]]], metrics: Sequence[str]
+) -> Table:
+    """Follow each row's own cells with those of each metric."""
+    more = [words for name in metrics for words in (metric_title(name), "95% interval", "finding")]
+    cells = ([*own, *(one for name in metrics for one in gap_cells(gaps[name]))] for own, gaps in rows)
+    return table([*headers, *more], cells, words=(0, *range(len(headers) + 2, len(headers) + len(more), 3)))
+
+
+def _setting(found: Finding) -> str:
+    if found.within:
+        return f"where {_joined((who(*pair) for pair in found.within.items()), 'and')}"
+    return f"given the same {_joined(map(str, found.given), 'and')}" if found.given else ""
+
+
+def _after(claim: str, *openings: str) -> str:
+    words = ", ".join([*filter(None, openings), claim])
+    return words[0].upper() + words[1:]
+
+
+def _names(groups: list[Hashable]) -> str:
+    more = [f"{len(groups) - _MAX_NAMES:,} others"] * (len(groups) > _MAX_NAMES)
+    return _joined([*map(name_of, groups[:_MAX_NAMES]), *more], "or")
+
+
+def _joined(names: Iterable[str], word: str) -> str:
+    *first, last = names
+    return f"{', '.join(first)} {word} {last}" if first else last

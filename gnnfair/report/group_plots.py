@@ -12,9 +12,10 @@ from gnnfair.fairness import Audit, Gap
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
 from gnnfair.fairness.estimates import RISK, Estimate, critical_value
+from gnnfair.fairness.impact import FOUR_FIFTHS
+from gnnfair.fairness.metrics import metric_names
 from gnnfair.report import charts, style
 from gnnfair.report.charts import Curve, Series
-from gnnfair.report.findings import is_clear
 from gnnfair.report.names import METRIC_OF, RATES, RATES_IN_FULL, metric_title
 from gnnfair.report.page import Plot
 from gnnfair.report.tables import MAX_ROWS
@@ -44,10 +45,24 @@ def rates(attribute: str, result: Audit) -> Iterator[Plot]:
 
 
 def gaps(attribute: str, result: Audit) -> Iterator[Plot]:
-    shown = {name: gap for name, gap in result.gaps.items() if not gap.reason and name not in RATIOS}
+    in_points = set(metric_names()) - set(RATIOS)
+    shown = {name: gap for name, gap in result.gaps.items() if not gap.reason and name in in_points}
     if len(shown) > 1:
-        caption = f"Gaps by {attribute}, with 95% intervals. Ratios are in the table."
+        caption = f"Gaps by {attribute}, with 95% intervals. Those on other scales are in the table."
         yield Plot(f"gaps_{attribute}", partial(_gaps, shown), caption)
+
+
+def impact(attribute: str, result: Audit) -> Iterator[Plot]:
+    if result.positive_class is not None and not result["disparate_impact"].reason:
+        caption = f"Impact ratios by {attribute}, with 95% intervals. The line is at four fifths."
+        yield Plot(f"impact_{attribute}", partial(_impact, result), caption + _which_groups(result))
+
+
+def _impact(result: Audit) -> "Figure":
+    groups = shown_groups(result, result["disparate_impact"], MAX_ROWS)
+    shown = result.impact.iloc[list(map(result.groups.index, groups))]
+    series = Series("", *shown[["impact_ratio", "low", "high"]].to_numpy().T)
+    return charts.rows(list(map(name_of, groups)), [series], "impact ratio", line=FOUR_FIFTHS)
 
 
 def scores(attribute: str, result: Audit) -> Iterator[Plot]:
@@ -113,13 +128,14 @@ def _one_rate(result: Audit, rate: str) -> "Figure":
 
 def _gaps(gaps: dict[str, Gap]) -> "Figure":
     kinds = {
-        "clear": (True, {"color": style.INK, "marker": "o"}),
-        "may be chance": (False, {"color": "#7D8590", "marker": "o", "markerfacecolor": "white"}),
+        "has a finding": (True, {"color": style.INK, "marker": "o"}),
+        "no finding": (False, {"color": "#7D8590", "marker": "o", "markerfacecolor": "white"}),
     }
     series = []
     for name, (wanted, look) in kinds.items():
         parts = [
-            (one.gap, *one.interval) if is_clear(one) == wanted else (np.nan,) * 3 for one in gaps.values()
+            (one.gap, *one.interval) if bool(one.finding) == wanted else (np.nan,) * 3
+            for one in gaps.values()
         ]
         values, low, high = np.transpose(parts)
         series.append(Series(name, values, low, high, look))

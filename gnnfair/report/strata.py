@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gnnfair.errors import listing
 from gnnfair.fairness import ConditionalParity
 from gnnfair.fairness.columns import name_of
 from gnnfair.report import charts, findings
@@ -23,7 +24,7 @@ _STRATA_DRAWN = 15
 
 
 def conditional_page(result: ConditionalParity) -> Page:
-    found = [findings.of_conditional("group", result), text(findings.direction(result).plain, "dim")]
+    found = [*findings.of_audits({}, {"group": result}), text(findings.direction(result).plain, "dim")]
     return Page("Conditional demographic parity", found, [section({"group": result})])
 
 
@@ -89,7 +90,7 @@ def tables(attribute: str, result: ConditionalParity) -> Iterator[Printed]:
     else:
         whose = "" if is_signed else f" of the gap between {' and '.join(pair)}, the extremes overall"
         yield text(f"The share explained is {result.explained_fraction:.1%}{whose}.")
-    if result.is_reversed:
+    if result.is_reversed and result.finding:
         leader, other = pair if result.unconditional_gap > 0 else pair[::-1]
         yield text(
             f"The order is reversed: {leader} is above {other} overall, and below within strata.", "yellow"
@@ -101,6 +102,10 @@ def tables(attribute: str, result: ConditionalParity) -> Iterator[Printed]:
         )
     if not result.is_representative:
         yield text("Fewer factors, fewer --bins or a lower --min-size would keep more.")
+    if result.small_groups:
+        yield text(
+            f"Left out, for being too small to fill a stratum: {listing(map(name_of, result.small_groups))}."
+        )
     if result.dropped_rows:
         yield text(f"Rows left out: {result.dropped_rows:,}.")
     proxies = result.proxies | ({"all together": result.joint_proxy} if len(result.proxies) > 1 else {})
