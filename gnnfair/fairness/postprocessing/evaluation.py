@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
 from gnnfair.fairness.metrics import RATIO, metrics_of
 from gnnfair.fairness.postprocessing.draws import by_class, decide, is_by_chance
-from gnnfair.fairness.postprocessing.fitting import Fitter
 from gnnfair.fairness.postprocessing.goal import MAX_TOLERANCE
 from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.rates import accuracy, mixture, rate
+
+if TYPE_CHECKING:
+    from gnnfair.fairness.postprocessing.fitting import Fitter  # loads SciPy's solver
 
 ACCURACIES = ("accuracy", "balanced_accuracy")
 _Z = critical_value(RISK / 2)
@@ -71,7 +73,7 @@ class Evaluation:
 
 
 def evaluate(
-    fitter: Fitter,
+    fitter: "Fitter",
     rule: Rule,
     test: Labelled,
     *,
@@ -207,7 +209,7 @@ def _redrawn(rows: Labelled, chances: Floats, people: NDArray | None) -> Floats:
 
 
 def _curve(
-    fitter: Fitter, chosen: tuple[Rule, Floats], free: tuple[Rule, Floats], test: Labelled
+    fitter: "Fitter", chosen: tuple[Rule, Floats], free: tuple[Rule, Floats], test: Labelled
 ) -> pd.DataFrame:
     """Run from no tolerance to the gap of the best rule without a constraint."""
     settings = fitter.settings
