@@ -10,9 +10,10 @@ from typing import Protocol
 
 import moocore
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+
+from gnnfair.compiling import compiled
 
 PADDING = -1
 """Fills the row of a genome that is shorter than others."""
@@ -75,7 +76,7 @@ def survivors(genomes: NDArray, scores: NDArray, size: int) -> Population:
     return Population(genomes.take(kept, axis=0), scores.take(kept, axis=0), front_size)
 
 
-@njit(cache=True)
+@compiled()
 def _sift(scores: NDArray, order: NDArray) -> tuple[NDArray, NDArray]:
     """Return the first row of each distinct score, and the undefined rows. `order` sorts the scores."""
     distinct, undefined, n_distinct, n_undefined = np.empty_like(order), np.empty_like(order), 0, 0
@@ -89,7 +90,7 @@ def _sift(scores: NDArray, order: NDArray) -> tuple[NDArray, NDArray]:
     return distinct[:n_distinct], undefined[:n_undefined]
 
 
-@njit(cache=True)
+@compiled()
 def _in_boxes(scores: NDArray, ranks: NDArray, size: int) -> NDArray:
     """Scale each front to a unit box, far from the others, so that one call finds the crowding of all.
 

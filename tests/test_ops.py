@@ -1,12 +1,10 @@
 """Each fused operation against its plain form, on seeded random shapes."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from scipy import sparse
+from scipy import sparse, stats
 
 from gnnfair.models import ops
 
@@ -52,11 +50,30 @@ def use_fused_mask(monkeypatch, rows, width, rate):
     monkeypatch.setattr(F, "dropout", lambda x, _: x * mask.reshape(x.shape))
 
 
+def field_masks(n_users, n_fields, width, rate):
+    """Read `refine_fields`' mask off its output: with a huge probe, one field at a time is all that counts."""
+    masks = []
+    for fields in torch.eye(n_fields, dtype=torch.int32):
+        torch.manual_seed(0)
+        table = torch.tensor([[-1.0], [1.0]]).repeat(1, width)
+        masks.append(ops.refine_fields(table, fields.repeat(n_users, 1), probe=1e9, dropout=rate) * n_fields)
+    return torch.stack(masks, dim=1)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_the_masks_of_a_users_fields_are_independent_draws(rate):
+    dropped = (field_masks(4000, 10, 64, rate) == 0).transpose(0, 1).flatten(1).numpy()
+    assert abs(np.corrcoef(dropped) - np.eye(10)).max() < 5 / dropped.shape[1] ** 0.5
+    shares = np.bincount(dropped.sum(0), minlength=11) / dropped.shape[1]
+    np.testing.assert_allclose(shares, stats.binom.pmf(range(11), 10, rate), atol=0.004)
+
+
 @pytest.mark.parametrize("rate", [0.0, 0.3])
 def test_refine_fields(case, rate, monkeypatch):
     width, n_users, n_fields = case
     table, fields = torch.randn(9, width), torch.randint(9, (n_users, n_fields), dtype=torch.int32)
-    use_fused_mask(monkeypatch, n_users * n_fields, width, rate)
+    mask = field_masks(n_users, n_fields, width, rate)
+    monkeypatch.setattr(F, "dropout", lambda x, _: x * mask)
     assert_paths_agree(lambda t: ops.refine_fields(t, fields, probe=2.5, dropout=rate), table)
 
 
@@ -101,33 +118,37 @@ def test_gelu():
 
 @pytest.mark.parametrize("n_rows", [0, 1, 5, 131])
 @pytest.mark.parametrize("gelu", [False, True])
-def test_linear(case, n_rows, gelu):
+def test_project_rows(case, n_rows, gelu):
     width, n_inputs, _ = case
     table, rows = torch.randn(40, n_inputs), torch.randint(40, (n_rows,))
     assert_paths_agree(
-        lambda w, b: ops.linear(table, w, b, rows, gelu=gelu),
+        lambda w, b: ops.project_rows(table, rows, w, b, gelu=gelu),
         torch.randn(width, n_inputs),
         torch.randn(width),
     )
 
 
-@pytest.mark.parametrize("gelu", [False, True])
-def test_linear_passes_a_gradient_to_its_input(case, gelu):
-    width, rows, n_inputs = case
-    assert_paths_agree(
-        partial(ops.linear, gelu=gelu),
-        torch.randn(rows, 7 * n_inputs),
-        torch.randn(width, 7 * n_inputs),
-        torch.randn(width),
-    )
+def layer_of(weight, bias):
+    layer = torch.nn.Linear(*weight.shape[::-1], device="meta")
+    layer._parameters.update(weight=weight, bias=bias)
+    return layer
 
 
-@pytest.mark.parametrize(("relu", "rate"), [(True, 0.3), (True, 0.0), (False, 0.0)])
-def test_read_out(case, relu, rate, monkeypatch):
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_read_out(case, rate, monkeypatch):
     width, rows, n_classes = case
-    inputs = torch.randn(rows, width), torch.randn(n_classes, width), torch.randn(n_classes)
+    x, last = torch.randn(rows, width), (torch.randn(n_classes, width), torch.randn(n_classes))
+    assert_paths_agree(lambda x, *last: ops.read_out(x, layer_of(*last), rate=rate), x, *last)
+
+    def both(x, *weights):
+        return ops.read_out(x, layer_of(*weights[2:]), hidden=layer_of(*weights[:2]), rate=rate)
+
+    inputs = torch.randn(rows, 21), torch.randn(width, 21), torch.randn(width), *last
     use_fused_mask(monkeypatch, rows, width, rate)
-    assert_paths_agree(lambda *tensors: ops.read_out(*tensors, relu=relu, rate=rate), *inputs)
+    assert_paths_agree(both, *inputs)
+    in_training = outputs_and_gradients(both, inputs, True)[0]
+    torch.manual_seed(0)
+    torch.testing.assert_close(both(*inputs), in_training)
 
 
 @pytest.mark.parametrize("heads", [1, 4, 9])
@@ -137,27 +158,10 @@ def test_attend(case, heads):
     degrees[0] = 300
     starts = F.pad(degrees.cumsum(0), (1, 0))
     edges = torch.randint(50, (int(starts[-1]),), dtype=torch.int32)
-    queries = torch.randn(n_nodes, heads, width) / width**0.5
+    queries = torch.randn(heads, n_nodes, width) / width**0.5
     assert_paths_agree(lambda q, s: ops.attend(q, s, starts, edges), queries, torch.randn(50, width))
     keys, values = torch.randn(50, width), torch.randn(50, 40)
     assert_paths_agree(lambda k, v: ops.attend(queries, k, starts, edges, v), keys, values)
-
-
-@pytest.mark.parametrize(("width", "heads"), [(32, 4), (64, 8), (96, 3), (32, 1)])
-@pytest.mark.parametrize("n_nodes", [0, 1, 77])
-def test_receive(width, heads, n_nodes):
-    torch.manual_seed(n_nodes)
-    starts, d = F.pad(torch.randint(5, (n_nodes,)).cumsum(0), (1, 0)), width // heads
-    edges = torch.randint(50, (int(starts[-1]),), dtype=torch.int32)
-    square, by_head = (width, width), (heads, d, d)
-    shapes = square, (width,), square, by_head, square, (width,), by_head, square
-    inputs = torch.randn(n_nodes, width), torch.randn(50, width), *(torch.randn(s) / 6 for s in shapes)
-
-    def receive(own, sources, *maps):
-        return ops.receive(own, sources, starts, edges, ops.Maps(*maps))
-
-    assert "Receive" in outputs_and_gradients(receive, inputs, True)[0].grad_fn.name()
-    assert_paths_agree(receive, *inputs)
 
 
 @pytest.mark.parametrize("rate", [0.0, 0.3])
@@ -166,7 +170,7 @@ def test_gated_norm(rows, width, rate, monkeypatch):
     def gated_norm(own, update, bias, share, gain, shift):
         norm = torch.nn.LayerNorm(width, elementwise_affine=False)
         norm._parameters.update(weight=gain, bias=shift)
-        return ops.gated_norm(own, update, bias, share=share, rate=rate, norm=norm)
+        return ops.gated_norm(own, update, bias, gate=share, rate=rate, norm=norm)
 
     use_fused_mask(monkeypatch, rows, width, rate)
     (own, update), (bias, gain, shift) = torch.randn(2, rows, width) + 3, torch.randn(3, width)
@@ -196,9 +200,9 @@ def test_taking_rows_and_numbering_what_they_reach(either_path, seed):
 
 def test_attend_survives_huge_scores_and_no_edges(either_path):
     sources, edges = torch.tensor([[1e3], [-1e3]]), torch.tensor([0, 1], dtype=torch.int32)
-    out = ops.attend(torch.tensor([[[1e3]], [[1.0]]]), sources, torch.tensor([0, 2, 2]), edges)
+    out = ops.attend(torch.tensor([[[1e3], [1.0]]]), sources, torch.tensor([0, 2, 2]), edges)
     assert out.flatten().tolist() == pytest.approx([1e3, 0])
-    assert not ops.attend(torch.ones(3, 2, 4), torch.ones(0, 4), torch.zeros(4).long(), edges[:0]).any()
+    assert not ops.attend(torch.ones(2, 3, 4), torch.ones(0, 4), torch.zeros(4).long(), edges[:0]).any()
 
 
 @pytest.mark.parametrize("width", [1, 3, 16])
@@ -217,7 +221,7 @@ def test_kernels_let_nan_through():
     table, fields = torch.full((2, 32), torch.nan), torch.zeros(3, 2, dtype=torch.int32)
     assert ops.refine_fields(table, fields, probe=1, dropout=0).isnan().all()
     assert ops.gelu(table).isnan().all()
-    assert ops.attend(table[:, None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()
+    assert ops.attend(table[None], torch.ones(1, 32), torch.arange(3), fields[0]).isnan().all()
 
 
 @pytest.mark.parametrize(
@@ -225,10 +229,10 @@ def test_kernels_let_nan_through():
     [
         lambda x, stray: ops.bi_interaction(x, stray[None]),
         lambda x, stray: ops.refine_fields(x, stray[None], probe=1, dropout=0),
-        lambda x, stray: ops.linear(x, x, x[:, 0], stray),
-        lambda x, stray: ops.linear(x, x[:, :2], x[:, 0]),
-        lambda x, stray: ops.linear(x, x.double(), x[:, 0]),
-        lambda x, stray: ops.read_out(x, x[:, :2], x[:, 0]),
+        lambda x, stray: ops.project_rows(x.repeat(1, 4), stray, x.repeat(1, 4), x[:, 0]),
+        lambda x, stray: ops.project_rows(x, stray * 0, x[:, :2], x[:, 0]),
+        lambda x, stray: ops.project_rows(x, stray * 0, x.double(), x[:, 0]),
+        lambda x, stray: ops.read_out(x, torch.nn.Linear(2, 4)),
         lambda x, stray: ops.attend(x[None, :1], x, torch.tensor([0, 1]), stray),
         lambda x, stray: ops.extend(stray[:0], stray, 4),
         lambda x, stray: ops.SparseRows(sparse.eye_array(4, format="csr")).take(stray),

@@ -6,12 +6,13 @@ of a grid at once. A subgroup is a bit for each cell and feature.
 """
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from gnnfair.compiling import compiled
+
 _TIE = 1e-9
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+_compiled = compiled(nogil=True, fastmath={"reassoc", "contract"})
 
 
 @_compiled

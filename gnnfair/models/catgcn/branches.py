@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from gnnfair.models.catgcn.settings import CatGCNSettings
-from gnnfair.models.ops import bi_interaction, dropout, linear, read_out, refine_fields
+from gnnfair.models.ops import bi_interaction, dropout, read_out, refine_fields
 
 _FIELDS_AT_A_TIME = 20_000
 
@@ -54,9 +54,9 @@ class MLP(Block):
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden, last = cast(list[nn.Linear], self.layers)
-        for depth, layer in enumerate(hidden):
-            x = linear(self.activate(x) if depth else x, layer.weight, layer.bias)
-        return read_out(x, last.weight, last.bias, relu=bool(hidden), rate=self.dropout if hidden else 0.0)
+        for layer in hidden[:-1]:
+            x = self.activate(layer(x))
+        return read_out(x, last, hidden=hidden[-1] if hidden else None, rate=self.dropout)
 
 
 class FieldConvolution(Block):

@@ -2,18 +2,16 @@
 
 from gnnfair.models.ops.activations import dropout, gelu
 from gnnfair.models.ops.attention import attend
-from gnnfair.models.ops.dense import linear
+from gnnfair.models.ops.dense import project_rows
 from gnnfair.models.ops.dispatch import pad_rows, use_kernels
 from gnnfair.models.ops.fields import bi_interaction, refine_fields
 from gnnfair.models.ops.frontier import extend, with_first_rows
 from gnnfair.models.ops.host import beside, keep_on_host, on_host
-from gnnfair.models.ops.messages import Maps, receive
 from gnnfair.models.ops.readout import read_out
 from gnnfair.models.ops.residual import gated_norm
 from gnnfair.models.ops.sparse import SparseRows, sum_rows
 
 __all__ = [
-    "Maps",
     "SparseRows",
     "attend",
     "beside",
@@ -23,11 +21,10 @@ __all__ = [
     "gated_norm",
     "gelu",
     "keep_on_host",
-    "linear",
     "on_host",
     "pad_rows",
+    "project_rows",
     "read_out",
-    "receive",
     "refine_fields",
     "sum_rows",
     "use_kernels",

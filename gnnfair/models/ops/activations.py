@@ -2,16 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import prange
-from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import arrays, draw_mask, inlined, is_fused, kernel, pad_rows, trim_rows
-from gnnfair.models.ops.scalars import exp, f32
-from gnnfair.models.ops.simd import LANES, drop, load, splat, store, where_positive
+from gnnfair.models.ops.dispatch import (
+    draw_mask,
+    is_fused,
+    pad_rows,
+    trim_rows,
+)
+from gnnfair.models.ops.launch import Floats, kernel, share, width_of
+from gnnfair.models.ops.simd import LANES, draw, drop, gelu_and_slope, load, splat, store, where_positive
 
 
 def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
@@ -23,7 +25,7 @@ def dropout(x: Tensor, rate: float, *, relu: bool = False) -> Tensor:
 
 def gelu(x: Tensor) -> Tensor:
     """Return x Φ(x). torch's CPU form compiles itself again for every new shape, and so for every batch."""
-    return _Gelu.apply(x) if is_fused(x) else F.gelu(x)
+    return trim_rows(_Gelu.apply(pad_rows(x)), x.shape[1]) if x.ndim == 2 and is_fused(x) else F.gelu(x)
 
 
 class _Dropout(torch.autograd.Function):
@@ -31,14 +33,14 @@ class _Dropout(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, rate: float, relu: bool) -> Tensor:
         ctx.settings = (relu, *draw_mask(rate))
         out = x.new_empty(x.shape)
-        _drop(*arrays(x, x, out), *ctx.settings)
+        _drop(x, x, out, *ctx.settings)
         ctx.save_for_backward(out)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         grad_x = grad.new_empty(grad.shape)
-        _drop(*arrays(*ctx.saved_tensors, grad, grad_x), *ctx.settings)
+        _drop(*ctx.saved_tensors, grad, grad_x, *ctx.settings)
         return grad_x, None, None
 
 
@@ -46,7 +48,7 @@ class _Gelu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         out, ctx.slope = x.new_empty(x.shape), x.new_empty(x.shape)
-        _gelu(*arrays(x.flatten(), out.flatten(), ctx.slope.flatten()))
+        _gelu(x, out, ctx.slope)
         return out
 
     @staticmethod
@@ -55,28 +57,30 @@ class _Gelu(torch.autograd.Function):
 
 
 @kernel
-def _drop(sign: NDArray, x: NDArray, out: NDArray, relu: bool, seed: int, level: int, scale: float) -> None:
-    width = x.shape[1]
-    for row in prange(len(x)):
+def _drop(
+    part: int,
+    parts: int,
+    sign: Floats,
+    x: Floats,
+    out: Floats,
+    relu: bool,
+    seed: int,
+    level: int,
+    scale: float,
+) -> None:
+    width = width_of(x)
+    for row in share(len(x), part, parts):
         for k in range(0, width, LANES):
             passed = load(x, row, k) * splat(scale)
             if relu:
                 passed = where_positive(load(sign, row, k), passed)
-            store(out, row, k, drop(passed, row * width + k, seed, level))
+            store(out, row, k, drop(passed, draw(row * width + k, seed), level))
 
 
 @kernel
-def _gelu(x: NDArray, out: NDArray, slope: NDArray) -> None:
-    for i in prange(len(x)):
-        out[i], slope[i] = gelu_and_slope(x[i])
-
-
-@inlined
-def gelu_and_slope(x: np.float32) -> tuple[np.float32, np.float32]:
-    """Φ is formula 26.2.17 of Abramowitz and Stegun, which is within 7.5e-8."""
-    density = exp(f32(-0.5) * x * x) * f32(0.3989422804014327)
-    t = f32(1) / (f32(1) + f32(0.2316419) * abs(x))
-    series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
-    tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * series))
-    below = tail if x < 0 else f32(1) - tail
-    return x * below, below + x * density
+def _gelu(part: int, parts: int, x: Floats, out: Floats, slope: Floats) -> None:
+    for row in share(len(x), part, parts):
+        for k in range(0, width_of(x), LANES):
+            value, derivative = gelu_and_slope(load(x, row, k))
+            store(out, row, k, value)
+            store(slope, row, k, derivative)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+import torch.nn.functional as F
 from torch import Tensor
 
 from gnnfair.models.ops import attention_kernels as kernels
-from gnnfair.models.ops.dispatch import are_rows, arrays, blank, is_fused, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.dispatch import are_rows, blank, is_fused, n_parts, pad_rows, trim_rows
 
 
 def attend(
@@ -16,7 +16,7 @@ def attend(
 ) -> Tensor:
     """Return Σ_e softmax_e(query · keys[e]) values[e] for each node and head, or zero without an edge.
 
-    `queries` is [nodes, heads, width], and the e of node i are edges[starts[i]:starts[i + 1]]. Without
+    `queries` is [heads, nodes, width], and the e of node i are edges[starts[i]:starts[i + 1]]. Without
     `values`, the keys serve as both.
     """
     summed = keys if values is None else values
@@ -25,76 +25,28 @@ def attend(
         return trim_rows(
             _Attend.apply(pad_rows(queries), pad_rows(keys), starts, edges, padded), summed.shape[1]
         )
-    n_nodes, heads, _ = queries.shape
-    nodes = torch.repeat_interleave(starts.diff(), output_size=len(edges))
-    scores = (queries.index_select(0, nodes) * keys.index_select(0, edges)[:, None]).sum(2)
-    highest = scores.new_zeros(n_nodes, heads).scatter_reduce(
-        0, nodes[:, None].expand_as(scores), scores.detach(), "amax", include_self=False
+    # One more node takes the edges past the last start.
+    queries, places = F.pad(queries, (0, 0, 0, 1)), torch.arange(len(edges), device=edges.device)
+    nodes, (heads, n_nodes, _) = torch.searchsorted(starts[1:].long(), places, right=True), queries.shape
+    scores = (queries.index_select(1, nodes) * keys.index_select(0, edges)).sum(2)
+    highest = scores.new_zeros(heads, n_nodes).scatter_reduce(
+        1, nodes.expand_as(scores), scores.detach(), "amax", include_self=False
     )
-    weights = (scores - highest.index_select(0, nodes)).exp()
-    weights = weights / torch.zeros_like(highest).index_add(0, nodes, weights).index_select(0, nodes)
-    messages = weights[:, :, None] * summed.index_select(0, edges)[:, None]
-    return messages.new_zeros(n_nodes, heads, summed.shape[1]).index_add(0, nodes, messages)
-
-
-def are_edges(starts: Tensor, edges: Tensor, n_nodes: int, n_sources: int) -> bool:
-    return (
-        starts.shape == (n_nodes + 1,)
-        and are_rows(starts, 1, len(edges) + 1)
-        and are_rows(edges, 1, n_sources)
-    )
+    weights = (scores - highest.index_select(1, nodes)).exp()
+    weights = weights / torch.zeros_like(highest).index_add(1, nodes, weights).index_select(1, nodes)
+    messages = weights[:, :, None] * summed.index_select(0, edges)
+    return messages.new_zeros(heads, n_nodes, summed.shape[1]).index_add(1, nodes, messages)[:, :-1]
 
 
 def _fit_together(queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor) -> bool:
-    n_nodes, _, width = queries.shape
+    _, n_nodes, width = queries.shape
     return (
         values.ndim == 2
         and keys.shape == (len(values), width)
-        and are_edges(starts, edges, n_nodes, len(keys))
+        and starts.shape == (n_nodes + 1,)
+        and are_rows(starts, 1, len(edges) + 1)
+        and are_rows(edges, 1, len(keys))
     )
-
-
-class Attention:
-    """`attend` on arrays of whole vectors. The kernels take the heads of a node as consecutive rows."""
-
-    def __init__(
-        self, queries: NDArray, keys: NDArray, starts: NDArray, edges: NDArray, values: NDArray
-    ) -> None:
-        self.keys, self.values = keys, values
-        self.n_nodes, self.heads, width = queries.shape
-        self.queries, self.weights = queries.reshape(-1, width), blank(self.heads, len(edges))
-        self.edges = starts, edges
-        # Each thread gets a run of nodes with about the same work.
-        work, parts = starts + 4 * np.arange(len(starts)), n_parts()
-        self.shares = work.searchsorted([*(work[-1] * part // parts for part in range(parts)), work[-1]])
-
-    def output(self) -> NDArray:
-        out = blank(len(self.queries), self.values.shape[1])
-        kernels.attend(self.shares, *self.edges, self.queries, self.keys, self.values, self.weights, out)
-        return out.reshape(self.n_nodes, self.heads, out.shape[1])
-
-    def gradients(self, grad: NDArray, *, of_queries: bool = True) -> tuple[NDArray, NDArray, NDArray]:
-        """Return those of the queries, keys and values. Keys that are the values share theirs."""
-        keys, values, weights = self.keys, self.values, self.weights
-        grad, grad_scores = grad.reshape(-1, values.shape[1]), blank(*weights.shape)
-        grad_queries = blank(len(self.queries) * of_queries, keys.shape[1])
-        kernels.score_gradients(
-            self.shares, *self.edges, keys, values, weights, grad, grad_scores, grad_queries
-        )
-        grad_keys = blank(*keys.shape)
-        grad_values = grad_keys if values is keys else blank(*values.shape)
-        kernels.source_gradients(
-            *self.edges,
-            grad_scores,
-            self.queries,
-            grad_keys,
-            weights,
-            grad,
-            grad_values,
-            n_parts(),
-            values is keys,
-        )
-        return grad_queries.reshape(-1, self.heads, keys.shape[1]), grad_keys, grad_values
 
 
 class _Attend(torch.autograd.Function):
@@ -102,14 +54,35 @@ class _Attend(torch.autograd.Function):
     def forward(
         ctx: Any, queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor | None
     ) -> Tensor:
-        ctx.is_shared, inputs = values is None, arrays(queries, keys, starts, edges)
-        ctx.attention = Attention(*inputs, inputs[1] if values is None else arrays(values)[0])  # type: ignore[call-arg]
-        return torch.from_numpy(ctx.attention.output())
+        ctx.is_shared, (heads, n_nodes, _) = values is None, queries.shape
+        values = keys if values is None else values
+        # Each thread gets a run of nodes with about the same work.
+        work, ctx.parts = starts.numpy() + 4 * np.arange(len(starts)), n_parts()
+        shares = torch.from_numpy(work.searchsorted(work[-1] * np.arange(ctx.parts + 1) // ctx.parts))
+        weights, out = blank(heads, len(edges)), blank(heads, n_nodes, values.shape[1])
+        kernels.attend(shares, starts, edges, queries, keys, values, weights, out, parts=ctx.parts)
+        ctx.save_for_backward(shares, starts, edges, queries, keys, values, weights)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None, None, Tensor | None]:
-        of_queries = ctx.needs_input_grad[0]
-        queries, keys, values = map(
-            torch.from_numpy, ctx.attention.gradients(*arrays(grad), of_queries=of_queries)
+        shares, starts, edges, queries, keys, values, weights = ctx.saved_tensors
+        of_queries, parts, grad = ctx.needs_input_grad[0], ctx.parts, grad.contiguous()
+        grad_scores, grad_queries = (
+            blank(*weights.shape),
+            blank(len(queries) * of_queries, *queries.shape[1:]),
         )
-        return queries if of_queries else None, keys, None, None, None if ctx.is_shared else values
+        kernels.score_gradients(
+            shares, starts, edges, keys, values, weights, grad, grad_scores, grad_queries, parts=parts
+        )
+        grad_keys, own = blank(*keys.shape), torch.empty(parts, 2 * len(edges) + 2, dtype=torch.int32)
+        grad_values = grad_keys if ctx.is_shared else blank(*values.shape)
+        sides = queries, grad_scores, grad_keys, grad, weights, grad_values
+        kernels.spread(starts, edges, own, *sides, ctx.is_shared, parts=parts)
+        return (
+            grad_queries if of_queries else None,
+            grad_keys,
+            None,
+            None,
+            None if ctx.is_shared else grad_values,
+        )

@@ -1,28 +1,18 @@
 """When an operation takes its fused form, and how tensors reach a kernel."""
 
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.simd import CACHE_LINE, DROPOUT_LEVELS, LANES
-
-# Sums may be reordered, but NaN and infinity keep their meaning, so that divergence shows.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-kernel = numba.njit(parallel=True, cache=True, **_OPTIONS)
-serial = numba.njit(cache=True, **_OPTIONS)
-inlined = numba.njit(forceinline=True, **_OPTIONS)
+from gnnfair.models.ops.simd import CACHE_LINE, LANES
 
 _enabled = ContextVar("use_kernels", default=True)
-_pool = threading.local()  # numba keeps its limit for each calling thread
 _MAX_PARTIAL_SUMS = 16
 
 
@@ -36,19 +26,24 @@ def use_kernels(enabled: bool) -> Iterator[None]:
         _enabled.reset(token)
 
 
-def is_fused(*floats: Tensor) -> bool:
+def is_fused(*floats: Tensor, rows: Tensor | None = None) -> bool:
     """Kernels check no bounds. So an operation also checks its shapes and indices, and leaves any that
     are wrong to its plain form, where torch names the fault.
     """
-    if not (_enabled.get() and all(x.is_cpu and x.dtype == torch.float32 for x in floats)):
-        return False
-    # numba shares OpenMP with torch, and starting its pool would undo a thread limit set there.
-    threads = torch.get_num_threads()
-    if getattr(_pool, "threads", None) != threads:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        torch.set_num_threads(threads)
-        _pool.threads = threads
-    return True
+    return _suits_a_kernel(floats) and not any(map(is_on_gpu, floats if rows is None else (rows, *floats)))
+
+
+def _suits_a_kernel(floats: tuple[Tensor, ...]) -> bool:
+    return _enabled.get() and all(x.dtype == torch.float32 for x in floats)
+
+
+def is_on_gpu(x: Tensor) -> bool:
+    return not x.is_cpu
+
+
+def length_for(needed: Tensor, most: int) -> int:
+    """Return the length of a list: what it needs or, where reading that would wait, the most that it can."""
+    return most if is_on_gpu(needed) else int(needed)
 
 
 def are_rows(indices: Tensor, ndim: int, count: int) -> bool:
@@ -79,20 +74,15 @@ def trim_rows(x: Tensor, width: int) -> Tensor:
     return x if x.shape[-1] == width else x[..., :width]
 
 
-def arrays(*tensors: Tensor) -> list[NDArray]:
-    """Return views for a kernel. Call it where gradients are off, as they are in an autograd function."""
-    return [tensor.contiguous().numpy() for tensor in tensors]
-
-
-def blank(*shape: int) -> NDArray:
+def blank(*shape: int) -> Tensor:
     """Return floats for a kernel to fill. They start on a cache line and, unlike torch's, get huge pages."""
     size = math.prod(shape)
     spare = np.empty(size + CACHE_LINE, np.float32)
     start = -spare.ctypes.data // spare.itemsize % CACHE_LINE
-    return spare[start : start + size].reshape(shape)
+    return torch.from_numpy(spare[start : start + size].reshape(shape))
 
 
 def draw_mask(rate: float) -> tuple[int, int, float]:
     """Return a seed from torch's generator, the level for `simd.drop`, and the scale of what is kept."""
     seed = int(torch.randint(1 << 62, ())) if rate else 0
-    return seed, int(rate * DROPOUT_LEVELS), 1 / (1 - rate)
+    return seed, int(rate * 2**32) - 2**31, 1 / (1 - rate)

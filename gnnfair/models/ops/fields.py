@@ -4,21 +4,30 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from numba import prange
-from numpy.typing import NDArray
 from torch import Tensor
 
 from gnnfair.models.ops.dispatch import (
     are_rows,
-    arrays,
+    blank,
     draw_mask,
     is_fused,
-    kernel,
     n_parts,
     pad_rows,
     trim_rows,
 )
-from gnnfair.models.ops.simd import LANES, add_to, drop, load, splat, store, where_positive
+from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
+from gnnfair.models.ops.simd import (
+    LANES,
+    add_to,
+    draw,
+    drop,
+    load,
+    prefetch,
+    redraw,
+    splat,
+    store,
+    where_positive,
+)
 
 
 def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float) -> Tensor:
@@ -43,14 +52,14 @@ def _can_fuse(table: Tensor, fields: Tensor) -> bool:
 
 
 def _pool(forward: Any, table: Tensor, fields: Tensor, *settings: float) -> Tensor:
-    out = table.new_empty(len(fields), table.shape[1])
-    forward(*arrays(table, fields, out), *settings)
+    out = blank(len(fields), table.shape[1])
+    forward(table, fields, out, *settings)
     return out
 
 
 def _table_gradient(backward: Any, table: Tensor, fields: Tensor, grad: Tensor, *settings: float) -> Tensor:
     partial_sums = table.new_zeros(n_parts(), *table.shape)
-    backward(*arrays(table, fields, grad, partial_sums), *settings)
+    backward(table, fields, grad, partial_sums, *settings, parts=len(partial_sums))
     return partial_sums.sum(0)
 
 
@@ -82,60 +91,68 @@ class _Interact(torch.autograd.Function):
 
 @kernel
 def _refine(
-    table: NDArray, fields: NDArray, out: NDArray, probe: float, seed: int, level: int, scale: float
-) -> None:
-    n_fields, width = fields.shape[1], table.shape[1]
-    for user in prange(len(fields)):
-        for k in range(0, width, LANES):
-            total = splat(0)
-            for i in range(n_fields):
-                total += load(table, fields[user, i], k)
-            pooled = splat(0)
-            for i in range(n_fields):
-                z = total + splat(probe) * load(table, fields[user, i], k)
-                z = where_positive(z, z)
-                pooled += drop(z, (user * n_fields + i) * width + k, seed, level) if level else z
-            store(out, user, k, pooled * splat(scale))
-
-
-@kernel
-def _refine_backward(
-    table: NDArray,
-    fields: NDArray,
-    grad: NDArray,
-    partial_sums: NDArray,
+    part: int,
+    parts: int,
+    table: Floats,
+    fields: Indices,
+    out: Floats,
     probe: float,
     seed: int,
     level: int,
     scale: float,
 ) -> None:
-    (n_users, n_fields), width, parts = fields.shape, table.shape[1], len(partial_sums)
-    for part in prange(parts):
-        grad_table = partial_sums[part]
-        for user in range(n_users * part // parts, n_users * (part + 1) // parts):
-            for k in range(0, width, LANES):
-                total = splat(0)
-                for i in range(n_fields):
-                    total += load(table, fields[user, i], k)
-                grad_pooled = load(grad, user, k) * splat(scale)
-                grad_total = splat(0)
-                for i in range(n_fields):
-                    z = total + splat(probe) * load(table, fields[user, i], k)
-                    grad_z = drop(
-                        where_positive(z, grad_pooled), (user * n_fields + i) * width + k, seed, level
-                    )
-                    grad_total += grad_z
-                    add_to(grad_table, fields[user, i], k, splat(probe) * grad_z)
-                for i in range(n_fields):
-                    add_to(grad_table, fields[user, i], k, grad_total)
+    n_fields, width = width_of(fields), width_of(table)
+    for user in share(len(fields), part, parts):
+        for k in range(0, width, LANES):
+            total = splat(0)
+            for i in range(n_fields):
+                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
+                total += load(table, fields[user, i], k)
+            pooled, bits = splat(0), draw(user * width + k, seed)
+            for i in range(n_fields):
+                z = total + splat(probe) * load(table, fields[user, i], k)
+                pooled += drop(where_positive(z, z), bits, level)
+                bits = redraw(bits)
+            store(out, user, k, pooled * splat(scale))
 
 
 @kernel
-def _interact(table: NDArray, fields: NDArray, out: NDArray) -> None:
-    for user in prange(len(fields)):
-        for k in range(0, table.shape[1], LANES):
+def _refine_backward(
+    part: int,
+    parts: int,
+    table: Floats,
+    fields: Indices,
+    grad: Floats,
+    partial_sums: Floats,
+    probe: float,
+    seed: int,
+    level: int,
+    scale: float,
+) -> None:
+    n_fields, width, own = width_of(fields), width_of(table), part * len(table)
+    for user in share(len(fields), part, parts):
+        for k in range(0, width, LANES):
+            total = splat(0)
+            for i in range(n_fields):
+                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
+                total += load(table, fields[user, i], k)
+            grad_pooled = load(grad, user, k) * splat(scale)
+            grad_total, bits = splat(0), draw(user * width + k, seed)
+            for i in range(n_fields):
+                z = total + splat(probe) * load(table, fields[user, i], k)
+                grad_z = drop(where_positive(z, grad_pooled), bits, level)
+                grad_total, bits = grad_total + grad_z, redraw(bits)
+                add_to(partial_sums, own + fields[user, i], k, splat(probe) * grad_z)
+            for i in range(n_fields):
+                add_to(partial_sums, own + fields[user, i], k, grad_total)
+
+
+@kernel
+def _interact(part: int, parts: int, table: Floats, fields: Indices, out: Floats) -> None:
+    for user in share(len(fields), part, parts):
+        for k in range(0, width_of(table), LANES):
             total, products = splat(0), splat(0)
-            for i in range(fields.shape[1]):
+            for i in range(width_of(fields)):
                 e = load(table, fields[user, i], k)
                 products += total * e
                 total += e
@@ -143,16 +160,17 @@ def _interact(table: NDArray, fields: NDArray, out: NDArray) -> None:
 
 
 @kernel
-def _interact_backward(table: NDArray, fields: NDArray, grad: NDArray, partial_sums: NDArray) -> None:
-    (n_users, n_fields), parts = fields.shape, len(partial_sums)
-    for part in prange(parts):
-        grad_table = partial_sums[part]
-        for user in range(n_users * part // parts, n_users * (part + 1) // parts):
-            for k in range(0, table.shape[1], LANES):
-                total = splat(0)
-                for i in range(n_fields):
-                    total += load(table, fields[user, i], k)
-                grad_products = load(grad, user, k)
-                for i in range(n_fields):
-                    others = total - load(table, fields[user, i], k)
-                    add_to(grad_table, fields[user, i], k, grad_products * others)
+def _interact_backward(
+    part: int, parts: int, table: Floats, fields: Indices, grad: Floats, partial_sums: Floats
+) -> None:
+    n_fields, own = width_of(fields), part * len(table)
+    for user in share(len(fields), part, parts):
+        for k in range(0, width_of(table), LANES):
+            total = splat(0)
+            for i in range(n_fields):
+                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
+                total += load(table, fields[user, i], k)
+            grad_products = load(grad, user, k)
+            for i in range(n_fields):
+                others = total - load(table, fields[user, i], k)
+                add_to(partial_sums, own + fields[user, i], k, grad_products * others)

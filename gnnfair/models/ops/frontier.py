@@ -1,13 +1,16 @@
-"""Numbering the nodes that a batch reaches."""
+"""Numbering the nodes that a batch reaches.
+
+A GPU would have to be waited for to learn how many they are. So there a list of rows has the greatest
+length that it could need, and its spare places hold the number of rows, which stands for no row.
+"""
 
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from gnnfair.models.ops.dispatch import are_rows, arrays, is_fused, serial
+from gnnfair.models.ops.dispatch import are_rows, is_fused, length_for
+from gnnfair.models.ops.launch import Indices, kernel
 
 
 def extend(known: Tensor, reached: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -15,14 +18,24 @@ def extend(known: Tensor, reached: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
     Rows are below `count`, and there is a place for every entry of `reached`.
     """
-    if is_fused() and known.is_cpu and are_rows(known, 1, count) and are_rows(reached, 1, count):
-        rows, places = map(torch.from_numpy, _extend(*arrays(known, reached), count))
-        return rows, places
-    is_new = known.new_zeros(count, dtype=torch.bool).index_fill_(0, reached.long(), True)
-    rows = torch.cat([known, is_new.index_fill_(0, known, False).nonzero().squeeze(1)])
-    places = known.new_empty(count, dtype=torch.int32)
-    places.index_copy_(0, rows, torch.arange(len(rows), dtype=torch.int32, device=rows.device))
-    return rows, places.index_select(0, reached)
+    most = min(count, len(reached))
+    if is_fused(rows=reached) and are_rows(known, 1, count) and are_rows(reached, 1, count):
+        rows, places, marks = (
+            torch.empty(n, dtype=torch.int32) for n in (len(known) + most + 1, len(reached), count + 1)
+        )
+        _extend(known, reached, rows, places, marks.zero_(), parts=1)
+        return rows[: int(marks[count])], places
+    known, reached, order = (
+        known.long(),
+        reached.long(),
+        torch.arange(len(known) + most + 1, device=known.device),
+    )
+    is_new = known.new_zeros(count + 1, dtype=torch.int32).index_fill_(0, reached, 1).index_fill_(0, known, 0)
+    is_new[count:].zero_()
+    ranks = is_new.cumsum(0)
+    new = torch.searchsorted(ranks[:count], order[1 : length_for(ranks[count], most) + 1])
+    places = ((ranks + (len(known) - 1)) * is_new).scatter_reduce_(0, known, order[: len(known)], "amax")
+    return torch.cat([known, new]).int(), places.index_select(0, reached).int()
 
 
 def with_first_rows(x: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -47,20 +60,21 @@ class _WithFirstRows(torch.autograd.Function):
         return grad, None
 
 
-@serial
-def _extend(known: NDArray, reached: NDArray, count: int) -> tuple[NDArray, NDArray]:
-    is_new = np.zeros(count, np.uint8)
-    for row in reached:
-        is_new[np.uint32(row)] = 1
-    rows, n_rows = np.empty(len(known) + len(reached) + 1, np.int64), len(known)
-    for i, row in enumerate(known):
-        is_new[row], rows[i] = 0, row
-    for row in range(count):
-        rows[np.uint64(n_rows)] = row  # written over unless it is new, which spares a branch
-        n_rows += is_new[row]
-    place_of, places = np.empty(count, np.int32), np.empty(len(reached), np.int32)
+@kernel
+def _extend(
+    part: int, parts: int, known: Indices, reached: Indices, rows: Indices, places: Indices, marks: Indices
+) -> None:
+    """`marks` first says which rows are new and then where each is. Its last entry gets their number."""
+    for i in range(len(reached)):
+        marks[reached[i]] = 1
+    for i in range(len(known)):
+        marks[known[i]], rows[i] = 0, known[i]
+    n_rows = len(known)
+    for row in range(len(marks) - 1):
+        rows[n_rows] = row  # written over unless it is new, which spares a branch
+        n_rows += marks[row]
     for i in range(n_rows):
-        place_of[np.uint64(rows[i])] = i
-    for i, row in enumerate(reached):
-        places[i] = place_of[np.uint32(row)]
-    return rows[:n_rows], places
+        marks[rows[i]] = i
+    for i in range(len(reached)):
+        places[i] = marks[reached[i]]
+    marks[len(marks) - 1] = n_rows

@@ -1,97 +1,149 @@
-"""The last layer of an MLP. With a few classes it is all memory traffic, so the fused form makes one pass."""
+"""The last layers of an MLP. With a few classes, the fused form takes a tile of rows through both at once."""
 
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from numba import prange
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
+from gnnfair.models.ops import tiles
 from gnnfair.models.ops.activations import dropout
-from gnnfair.models.ops.dispatch import (
-    arrays,
-    draw_mask,
-    inlined,
-    is_affine,
-    is_fused,
-    kernel,
-    n_parts,
-    pad_rows,
+from gnnfair.models.ops.dispatch import blank, draw_mask, is_affine, is_fused, n_parts, pad_rows
+from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
+from gnnfair.models.ops.simd import (
+    LANES,
+    TILE,
+    add_to,
+    draw,
+    drop,
+    lane_sum,
+    load,
+    splat,
+    store,
+    store_tile,
+    where_positive,
 )
-from gnnfair.models.ops.simd import LANES, add_to, drop, lane_sum, load, splat, store, where_positive
+from gnnfair.models.ops.tiles import BLOCK, add_weight_gradient, multiply_tile, prefetch_row
 
 _FEW_CLASSES = 8
 
 
-def read_out(x: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False, rate: float = 0.0) -> Tensor:
-    """Return dropout(x) @ weight.T + bias, or the same of relu(x)."""
-    if len(weight) <= _FEW_CLASSES and is_fused(x, weight, bias) and is_affine(x, weight, bias):
-        return _ReadOut.apply(pad_rows(x), pad_rows(weight), relu, rate) + bias
-    return F.linear(dropout(x, rate, relu=relu), weight, bias)
+def read_out(x: Tensor, last: nn.Linear, *, hidden: nn.Linear | None = None, rate: float = 0.0) -> Tensor:
+    """Return last(dropout(relu(hidden(x)))) or, without a hidden layer, last(x)."""
+    first = hidden or last
+    fits = is_affine(x, first.weight, first.bias) and (hidden is None or len(hidden.bias) == last.in_features)
+    if len(last.bias) <= _FEW_CLASSES and fits and len(x) and is_fused(x, first.weight, last.weight):
+        layer = (
+            (x[:0], x[:0]) if hidden is None else (pad_rows(pad_rows(hidden.weight).T), pad_rows(hidden.bias))
+        )
+        return (
+            _ReadOut.apply(pad_rows(x), *layer, pad_rows(last.weight), 0.0 if hidden is None else rate)
+            + last.bias
+        )
+    return last(x if hidden is None else dropout(hidden(x), rate, relu=True))
 
 
 class _ReadOut(torch.autograd.Function):
+    """`weight` is the hidden layer's, [inputs, outputs], and is empty if there is no such layer."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, relu: bool, rate: float) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, last: Tensor, rate: float) -> Tensor:
         seed, level, ctx.scale = draw_mask(rate)
-        ctx.mask, weight = (relu, seed, level), weight * ctx.scale
-        ctx.save_for_backward(x, weight)
+        last, parts, hidden, layer = last * ctx.scale, n_parts(), x, (weight, bias)
+        rows = torch.arange(len(x) + (parts + 2) * BLOCK, dtype=torch.int32)
+        if len(weight):
+            is_kept = any(ctx.needs_input_grad)
+            hidden, layer = (
+                blank(tiles.whole(len(x)) if is_kept else parts * TILE, len(bias)),
+                tiles.packed(weight, bias),
+            )
         # A class a row: torch is slow along a last axis of two or three.
-        out = x.new_empty(len(weight), len(x))
-        _read_out(*arrays(x, weight, out), *ctx.mask)
+        out = x.new_empty(len(last), len(x))
+        _read_out(x, rows.clamp(max=len(x) - 1), *layer, hidden, last, out, seed, level, parts=parts)
+        ctx.save_for_backward(x, rows, weight, hidden, last)
+        ctx.parts = parts
         return out.T
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        x, weight = ctx.saved_tensors
-        grad_x, partial_sums = x.new_empty(x.shape), x.new_zeros(n_parts(), *weight.shape)
-        _read_out_backward(*arrays(x, weight, grad.T, grad_x, partial_sums), *ctx.mask)
-        return grad_x, partial_sums.sum(0) * ctx.scale, None, None
-
-
-@inlined
-def _masked(value: Any, x: Any, position: int, relu: bool, seed: int, level: int) -> Any:
-    if relu:
-        value = where_positive(x, value)
-    return drop(value, position, seed, level) if level else value
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor, None]:
+        x, rows, weight, hidden, last = ctx.saved_tensors
+        (n_rows, n_inputs), width, parts = x.shape, last.shape[1], ctx.parts
+        grad_x, scratch = blank(tiles.whole(n_rows), n_inputs), blank(parts, BLOCK, width)
+        # Spare rows keep the threads' sums apart. Side by side, they would contend for cache lines.
+        last_sums, sums = x.new_zeros(parts, 4 * _FEW_CLASSES, width), tiles.new_sums(parts, n_inputs, width)
+        back = tiles.packed(weight.T, x.new_zeros(n_inputs)) if len(weight) else (weight, weight)
+        _read_out_backward(
+            x, rows, *back, hidden, last, grad.T, scratch, grad_x, sums, last_sums, parts=parts
+        )
+        layer = tiles.gradients(sums) if len(weight) else (None, None)
+        return grad_x[:n_rows], *layer, last_sums[:, : len(last)].sum(0) * ctx.scale, None
 
 
 @kernel
-def _read_out(x: NDArray, weight: NDArray, out: NDArray, relu: bool, seed: int, level: int) -> None:
-    n_classes, width = weight.shape
-    for row in prange(len(x)):
-        for one in range(0, n_classes, 2):
-            other = min(one + 1, n_classes - 1)
-            first, second = splat(0), splat(0)
-            for k in range(0, width, LANES):
-                hidden = _masked(load(x, row, k), load(x, row, k), row * width + k, relu, seed, level)
-                first += hidden * load(weight, one, k)
-                second += hidden * load(weight, other, k)
-            out[one, row], out[other, row] = lane_sum(first), lane_sum(second)
+def _read_out(
+    part: int,
+    parts: int,
+    x: Floats,
+    rows: Indices,
+    weight: Floats,
+    bias: Floats,
+    hidden: Floats,
+    last: Floats,
+    out: Floats,
+    seed: int,
+    level: int,
+) -> None:
+    """`hidden` gets every row's state for the backward pass, or has room for just one tile a part."""
+    n_classes, width = len(last), width_of(last)
+    for tile in share((len(x) + TILE - 1) // TILE, part, parts):
+        i = tile * TILE
+        held = i if len(hidden) >= len(x) else part * TILE
+        for k in range(0, width if len(weight) else 0, LANES):
+            store_tile(hidden, held, k, multiply_tile(x, rows, i, weight, bias, k))
+        for t in range(min(TILE, len(x) - i)):
+            prefetch_row(x, i + 2 * TILE + t)
+            for k in range(0, width if len(weight) else 0, LANES):
+                z = load(hidden, held + t, k)
+                store(hidden, held + t, k, drop(where_positive(z, z), draw((i + t) * width + k, seed), level))
+            for label in range(n_classes):
+                total = splat(0)
+                for k in range(0, width, LANES):
+                    total += load(hidden, held + t, k) * load(last, label, k)
+                out[label, i + t] = lane_sum(total)
 
 
 @kernel
 def _read_out_backward(
-    x: NDArray,
-    weight: NDArray,
-    grad: NDArray,
-    grad_x: NDArray,
-    partial_sums: NDArray,
-    relu: bool,
-    seed: int,
-    level: int,
+    part: int,
+    parts: int,
+    x: Floats,
+    rows: Indices,
+    back: Floats,
+    zeros: Floats,
+    hidden: Floats,
+    last: Floats,
+    grad: Floats,
+    scratch: Floats,
+    grad_x: Floats,
+    sums: Floats,
+    last_sums: Floats,
 ) -> None:
-    (n_classes, width), parts = weight.shape, len(partial_sums)
-    for part in prange(parts):
-        # A copy, because the threads' sums lie so close that they would contend for cache lines.
-        grad_weight = partial_sums[part].copy()
-        for row in range(len(x) * part // parts, len(x) * (part + 1) // parts):
+    width, held = width_of(last), part * BLOCK
+    own, own_last = part * len(sums) // parts, part * len(last_sums) // parts
+    for block in share((len(x) + BLOCK - 1) // BLOCK, part, parts):
+        first = block * BLOCK
+        count = min(BLOCK, len(x) - first)
+        for i in range(count):
             for k in range(0, width, LANES):
-                passes = _masked(splat(1), load(x, row, k), row * width + k, relu, seed, level)
-                hidden, grad_hidden = passes * load(x, row, k), splat(0)
-                for label in range(n_classes):
-                    add_to(grad_weight, label, k, splat(grad[label, row]) * hidden)
-                    grad_hidden += splat(grad[label, row]) * load(weight, label, k)
-                store(grad_x, row, k, passes * grad_hidden)
-        partial_sums[part] = grad_weight
+                state, total = load(hidden, first + i, k), splat(0)
+                for label in range(len(last)):
+                    add_to(last_sums, own_last + label, k, splat(grad[label, first + i]) * state)
+                    total += splat(grad[label, first + i]) * load(last, label, k)
+                if len(back):
+                    store(scratch, held + i, k, where_positive(state, total))
+                else:
+                    store(grad_x, first + i, k, total)
+        if len(back):
+            add_weight_gradient(sums, own, x, rows, first, count, scratch, held, hidden, grad_x)
+            for i in range(0, count, TILE):
+                for k in range(0, width_of(x), LANES):
+                    store_tile(grad_x, first + i, k, multiply_tile(scratch, rows, held + i, back, zeros, k))

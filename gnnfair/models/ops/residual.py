@@ -4,93 +4,100 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.models.ops.activations import dropout
-from gnnfair.models.ops.dispatch import arrays, blank, draw_mask, inlined, is_fused, kernel, n_parts
-from gnnfair.models.ops.simd import LANES, add_to, drop, lane_sum, load, splat, store
+from gnnfair.models.ops.dispatch import (
+    blank,
+    draw_mask,
+    is_fused,
+    n_parts,
+)
+from gnnfair.models.ops.launch import Floats, inlined, kernel, share, width_of
+from gnnfair.models.ops.simd import LANES, add_to, draw, drop, lane_sum, load, splat, store
 
 # The rows of the kernels' array of parameters, and of its gradient.
-_BIAS, _GAIN, _SHIFT, _SHARE = range(4)
+_BIAS, _GAIN, _SHIFT, _GATE = range(4)
 
 
 def gated_norm(
-    own: Tensor, update: Tensor, bias: Tensor, *, share: Tensor, rate: float, norm: nn.LayerNorm
+    own: Tensor, update: Tensor, bias: Tensor, *, gate: Tensor, rate: float, norm: nn.LayerNorm
 ) -> Tensor:
-    """Return norm(share · dropout(update + bias) + (1 − share) · own)."""
+    """Return norm(gate · dropout(update + bias) + (1 − gate) · own)."""
     vectors = bias, norm.weight, norm.bias
     fits = own.ndim == 2 and own.shape == update.shape and all(v.shape == own.shape[1:] for v in vectors)
-    if is_fused(own, update, share, *vectors) and fits and not share.ndim and len(bias) % LANES == 0:
-        return _GatedNorm.apply(own, update, *vectors, share, rate, norm.eps)
-    return norm(torch.lerp(own, dropout(update + bias, rate), share))
+    if is_fused(own, update, gate, *vectors) and fits and not gate.ndim and len(bias) % LANES == 0:
+        return _GatedNorm.apply(own, update, *vectors, gate, rate, norm.eps)
+    return norm(torch.lerp(own, dropout(update + bias, rate), gate))
 
 
 class _GatedNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, own: Tensor, update: Tensor, *others: Any) -> Tensor:
-        *vectors, share, rate, eps = others
-        ctx.inputs = *arrays(own, update), np.array(arrays(*vectors)), share.item(), eps, *draw_mask(rate)
+        *vectors, gate, rate, eps = others
+        ctx.inputs = own, update, torch.stack(vectors), gate.item(), eps, *draw_mask(rate)
         out = blank(*own.shape)
         _forward(out, *ctx.inputs)
-        return torch.from_numpy(out)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        own, update, partial_sums = blank(*grad.shape), blank(*grad.shape), blank(n_parts(), 4, grad.shape[1])
-        _backward(*arrays(grad), own, update, partial_sums, *ctx.inputs)
-        *vectors, share = torch.from_numpy(partial_sums).sum(0)
-        return torch.from_numpy(own), torch.from_numpy(update), *vectors, share.sum(), None, None
+        own, update = blank(*grad.shape), blank(*grad.shape)
+        partial_sums = grad.new_zeros(n_parts(), 4, grad.shape[1])
+        _backward(grad, own, update, partial_sums, *ctx.inputs, parts=len(partial_sums))
+        *vectors, gate = partial_sums.sum(0)
+        return own, update, *vectors, gate.sum(), None, None
 
 
 @inlined
-def _dropped(update: NDArray, vectors: NDArray, row: int, k: int, seed: int, level: int, scale: float) -> Any:
+def _dropped(update: Floats, vectors: Floats, row: int, k: int, seed: int, level: int, scale: float) -> Any:
     value = (load(update, row, k) + load(vectors, _BIAS, k)) * splat(scale)
-    return drop(value, row * update.shape[1] + k, seed, level)
+    return drop(value, draw(row * width_of(update) + k, seed), level)
 
 
 @inlined
 def _mix(
-    out: NDArray,
+    out: Floats,
     row: int,
-    own: NDArray,
-    update: NDArray,
-    vectors: NDArray,
-    share: float,
+    own: Floats,
+    update: Floats,
+    vectors: Floats,
+    gate: float,
     eps: float,
     seed: int,
     level: int,
     scale: float,
 ) -> np.float32:
     """Set out[row] to the mix less its mean, and return the inverse of its deviation."""
-    width, total, squares = own.shape[1], splat(0), splat(0)
+    width, total, squares = width_of(own), splat(0), splat(0)
     for k in range(0, width, LANES):
         change = _dropped(update, vectors, row, k, seed, level, scale) - load(own, row, k)
-        store(out, row, k, load(own, row, k) + splat(share) * change)
+        store(out, row, k, load(own, row, k) + splat(gate) * change)
         total += load(out, row, k)
     mean = splat(lane_sum(total) / np.float32(width))
     for k in range(0, width, LANES):
         store(out, row, k, load(out, row, k) - mean)
         squares += load(out, row, k) * load(out, row, k)
-    return np.float32(1) / np.sqrt(lane_sum(squares) / np.float32(width) + np.float32(eps))
+    return np.float32(1) / np.sqrt(lane_sum(squares) / np.float32(width) + eps)
 
 
 @kernel
 def _forward(
-    out: NDArray,
-    own: NDArray,
-    update: NDArray,
-    vectors: NDArray,
-    share: float,
+    part: int,
+    parts: int,
+    out: Floats,
+    own: Floats,
+    update: Floats,
+    vectors: Floats,
+    gate: float,
     eps: float,
     seed: int,
     level: int,
     scale: float,
 ) -> None:
-    for row in prange(len(own)):
-        inverse = splat(_mix(out, row, own, update, vectors, share, eps, seed, level, scale))
-        for k in range(0, own.shape[1], LANES):
+    for row in share(len(own), part, parts):
+        inverse = splat(_mix(out, row, own, update, vectors, gate, eps, seed, level, scale))
+        for k in range(0, width_of(own), LANES):
             store(
                 out, row, k, load(out, row, k) * inverse * load(vectors, _GAIN, k) + load(vectors, _SHIFT, k)
             )
@@ -98,43 +105,40 @@ def _forward(
 
 @kernel
 def _backward(
-    grad: NDArray,
-    grad_own: NDArray,
-    grad_update: NDArray,
-    partial_sums: NDArray,
-    own: NDArray,
-    update: NDArray,
-    vectors: NDArray,
-    share: float,
+    part: int,
+    parts: int,
+    grad: Floats,
+    grad_own: Floats,
+    grad_update: Floats,
+    partial_sums: Floats,
+    own: Floats,
+    update: Floats,
+    vectors: Floats,
+    gate: float,
     eps: float,
     seed: int,
     level: int,
     scale: float,
 ) -> None:
     """The mix is made again, in `grad_own`."""
-    (n_rows, width), parts = own.shape, len(partial_sums)
-    for part in prange(parts):
-        sums = partial_sums[part]
+    width, first = width_of(own), 4 * part
+    for row in share(len(own), part, parts):
+        inverse = splat(_mix(grad_own, row, own, update, vectors, gate, eps, seed, level, scale))
+        total, along = splat(0), splat(0)
         for k in range(0, width, LANES):
-            for kind in range(len(sums)):
-                store(sums, kind, k, splat(0))
-        for row in range(n_rows * part // parts, n_rows * (part + 1) // parts):
-            inverse = splat(_mix(grad_own, row, own, update, vectors, share, eps, seed, level, scale))
-            total, along = splat(0), splat(0)
-            for k in range(0, width, LANES):
-                weighted = load(grad, row, k) * load(grad_own, row, k) * inverse
-                add_to(sums, _GAIN, k, weighted)
-                add_to(sums, _SHIFT, k, load(grad, row, k))
-                total += load(grad, row, k) * load(vectors, _GAIN, k)
-                along += weighted * load(vectors, _GAIN, k)
-            mean = splat(lane_sum(total) / np.float32(width))
-            slope = splat(lane_sum(along) / np.float32(width)) * inverse
-            for k in range(0, width, LANES):
-                gained = load(grad, row, k) * load(vectors, _GAIN, k)
-                grad_mix = (gained - mean - slope * load(grad_own, row, k)) * inverse
-                change = _dropped(update, vectors, row, k, seed, level, scale) - load(own, row, k)
-                add_to(sums, _SHARE, k, grad_mix * change)
-                passed = drop(grad_mix * splat(share * scale), row * width + k, seed, level)
-                add_to(sums, _BIAS, k, passed)
-                store(grad_update, row, k, passed)
-                store(grad_own, row, k, grad_mix * splat(1 - share))
+            weighted = load(grad, row, k) * load(grad_own, row, k) * inverse
+            add_to(partial_sums, first + _GAIN, k, weighted)
+            add_to(partial_sums, first + _SHIFT, k, load(grad, row, k))
+            total += load(grad, row, k) * load(vectors, _GAIN, k)
+            along += weighted * load(vectors, _GAIN, k)
+        mean = splat(lane_sum(total) / np.float32(width))
+        slope = splat(lane_sum(along) / np.float32(width)) * inverse
+        for k in range(0, width, LANES):
+            gained = load(grad, row, k) * load(vectors, _GAIN, k)
+            grad_mix = (gained - mean - slope * load(grad_own, row, k)) * inverse
+            change = _dropped(update, vectors, row, k, seed, level, scale) - load(own, row, k)
+            add_to(partial_sums, first + _GATE, k, grad_mix * change)
+            passed = drop(grad_mix * splat(gate) * splat(scale), draw(row * width + k, seed), level)
+            add_to(partial_sums, first + _BIAS, k, passed)
+            store(grad_update, row, k, passed)
+            store(grad_own, row, k, grad_mix * (splat(1) - splat(gate)))

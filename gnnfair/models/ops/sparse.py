@@ -1,17 +1,20 @@
 """A sparse matrix that moves with its model, and its product with a dense one."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import prange
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from gnnfair.models.ops.dispatch import are_rows, arrays, is_fused, kernel, serial
+from gnnfair.models.ops.dispatch import are_rows, is_fused, length_for
+from gnnfair.models.ops.launch import Floats, Indices, ShortIndices, gathering, kernel, share, width_of
 
 # From this width on, torch's own kernel is the faster.
 _WIDE = 6
+_LONG_ROW, _CACHED_PANEL, _WIDEST_PANEL = 48, 8192, 1 << 16
 
 
 class SparseRows(nn.Module):
@@ -30,17 +33,45 @@ class SparseRows(nn.Module):
                 name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False
             )
         self.register_buffer("weights", weights, persistent=False)
+        self._lengths = np.diff(matrix.indptr)
+
+    @cached_property
+    def _most_entries(self) -> NDArray:
+        """By the number of distinct rows."""
+        return np.append(0, np.sort(self._lengths)[::-1].cumsum())
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the starts and the columns of these rows alone."""
-        if is_fused() and self.starts.is_cpu and rows.is_cpu and are_rows(rows, 1, self.shape[0]):
-            starts, columns = map(torch.from_numpy, _take(*arrays(self.starts, self.columns, rows)))
-            return starts, columns
+        """Return the starts and the columns of these distinct rows. Both are padded as `extend` says."""
+        n_rows, n_columns = self.shape
         first = self.starts.index_select(0, rows)
-        counts = self.starts.index_select(0, rows + 1) - first
-        starts = F.pad(counts.cumsum(0), (1, 0))
-        shifts = (first - starts[:-1]).repeat_interleave(counts)
-        return starts, self.columns.index_select(0, shifts + torch.arange(len(shifts), device=rows.device))
+        counts = self.starts.index_select(0, (rows + 1).clamp_(max=n_rows)) - first
+        starts = F.pad(counts.cumsum(0, dtype=torch.int32), (1, 0))
+        if is_fused(rows=rows) and are_rows(rows, 1, n_rows):
+            columns = self.columns.new_empty(int(starts[-1]))
+            _take(self.columns, first, starts, columns)
+            return starts, columns
+        length = length_for(starts[-1], int(self._most_entries[min(len(rows), n_rows)]))
+        places = torch.arange(length, dtype=torch.int32, device=rows.device)
+        owners = torch.searchsorted(starts[1:], places, right=True).clamp_(max=len(rows) - 1)
+        entries = ((first - starts[:-1]).index_select(0, owners) + places).clamp_(max=len(self.columns) - 1)
+        return starts, self.columns.index_select(0, entries).masked_fill_(places >= starts[-1], n_columns)
+
+    @cached_property
+    def panels(self) -> tuple[Tensor, Tensor, int]:
+        """Cut the columns into panels. Return the starts by panel and row, 16-bit columns, and the width.
+
+        With long rows, a product waits for memory. Short numbers halve what it reads, and one panel's part
+        of the dense vector stays in the cache.
+        """
+        n_rows, n_columns = self.shape
+        n_panels = -(-n_columns // _WIDEST_PANEL)
+        n_panels = max(n_panels, min(n_columns // _CACHED_PANEL, len(self.columns) // (n_rows * _LONG_ROW)))
+        width, counts = -(-n_columns // n_panels), self.starts.new_zeros(n_panels * n_rows + 1)
+        columns = self.columns.new_empty(len(self.columns), dtype=torch.uint16)
+        _split_rows(self.starts, self.columns, width, counts[1:], columns[:0])
+        starts = counts.cumsum(0, dtype=torch.int32)
+        _split_rows(self.starts, self.columns, width, starts.clone(), columns)
+        return starts, columns, width
 
 
 def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tensor:
@@ -50,12 +81,15 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
     if x.ndim != 2 or len(x) != n_columns:
         raise ValueError(f"A matrix of shape {matrix.shape} cannot multiply one of {tuple(x.shape)}.")
     if x.shape[1] < _WIDE and is_fused(x) and (rows is None or are_rows(rows, 1, n_rows)):
-        rows = torch.arange(n_rows) if rows is None else rows
-        weights = x.new_empty(0) if matrix.weights is None else matrix.weights
-        out = x.new_empty(len(rows), x.shape[1])
-        starts, columns, *dense = arrays(matrix.starts, matrix.columns, weights, x.T, rows, out)
-        # Unsigned indices spare numba's check for negative ones.
-        _sum_rows(starts.view(np.uint32), columns.view(np.uint32), *dense)
+        rows = torch.arange(n_rows, dtype=torch.int32, device=x.device) if rows is None else rows
+        out = x.new_zeros(len(rows), x.shape[1])
+        if matrix.weights is None and len(matrix.columns) > n_rows * _LONG_ROW * -(
+            -n_columns // _WIDEST_PANEL
+        ):
+            _sum_panels(*matrix.panels, n_rows, x.T, rows, out)
+        else:
+            weights = x.new_empty(0) if matrix.weights is None else matrix.weights
+            _sum_rows(matrix.starts, matrix.columns, weights, x.T, rows, out)
         return out
     out = F.embedding_bag(
         matrix.columns,
@@ -68,13 +102,20 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
     return out if rows is None else out.index_select(0, rows)
 
 
-@kernel
+@gathering
 def _sum_rows(
-    starts: NDArray, columns: NDArray, weights: NDArray, x: NDArray, rows: NDArray, out: NDArray
+    part: int,
+    parts: int,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    x: Floats,
+    rows: Indices,
+    out: Floats,
 ) -> None:
-    for i in prange(len(rows)):
+    for i in share(len(rows), part, parts):
         first, last = starts[rows[i]], starts[rows[i] + 1]
-        for k in range(len(x)):
+        for k in range(width_of(out)):
             total = np.float32(0)
             if len(weights):
                 for edge in range(first, last):
@@ -85,14 +126,51 @@ def _sum_rows(
             out[i, k] = total
 
 
-@serial
-def _take(starts: NDArray, columns: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
-    ends = np.zeros(len(rows) + 1, np.int64)
-    for i, row in enumerate(rows):
-        ends[i + 1] = ends[i] + starts[row + 1] - starts[row]
-    taken = np.empty(ends[-1], np.int32)
-    for i, row in enumerate(rows):
-        first, place = np.uint64(starts[row]), np.uint64(ends[i])
-        for step in range(np.uint64(ends[i + 1] - ends[i])):
-            taken[place + step] = columns[first + step]
-    return ends, taken
+@kernel
+def _split_rows(
+    part: int, parts: int, starts: Indices, columns: Indices, width: int, ends: Indices, split: ShortIndices
+) -> None:
+    """Advance `ends`, by panel and row, past each entry. Unless `split` is empty, write the entry there."""
+    n_rows, panel = len(starts) - 1, 0
+    for row in share(n_rows, part, parts):
+        for edge in range(starts[row], starts[row + 1]):
+            if not 0 <= columns[edge] - panel * width < width:
+                panel = columns[edge] // width
+            if len(split):
+                split[ends[panel * n_rows + row]] = columns[edge] - panel * width
+            ends[panel * n_rows + row] += 1
+
+
+@gathering
+def _sum_panels(
+    part: int,
+    parts: int,
+    starts: Indices,
+    columns: ShortIndices,
+    width: int,
+    n_rows: int,
+    x: Floats,
+    rows: Indices,
+    out: Floats,
+) -> None:
+    for panel in range((len(starts) - 1) // n_rows):
+        for k in range(width_of(out)):
+            shift = k * width_of(x) + panel * width
+            for i in share(len(rows), part, parts):
+                edge, last = starts[panel * n_rows + rows[i]], starts[panel * n_rows + rows[i] + 1]
+                a = b = c = d = np.float32(0)
+                while edge + 4 <= last:
+                    a, b = a + x[shift + columns[edge]], b + x[shift + columns[edge + 1]]
+                    c, d = c + x[shift + columns[edge + 2]], d + x[shift + columns[edge + 3]]
+                    edge += 4
+                while edge < last:
+                    a, edge = a + x[shift + columns[edge]], edge + 1
+                out[i, k] += a + b + c + d
+
+
+@kernel
+def _take(part: int, parts: int, columns: Indices, first: Indices, starts: Indices, taken: Indices) -> None:
+    for i in share(len(first), part, parts):
+        shift = first[i] - starts[i]
+        for place in range(starts[i], starts[i + 1]):
+            taken[place] = columns[place + shift]

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph, keyed
-from gnnfair.models.ops import attend, beside, extend, gelu, linear, pad_rows
+from gnnfair.models.ops import attend, extend, gelu, pad_rows, project_rows
 from gnnfair.models.rhgn.sampler import item_ids
 from gnnfair.models.rhgn.settings import RHGNSettings
 
@@ -36,9 +37,8 @@ class RandomInput(nn.Module):
         self.linear = nn.Linear(settings.n_inp, settings.n_hid)
 
     def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
-        """`rows` are on the host."""
         weight = self.linear.weight * self.bound
-        return linear(self.draws, weight, self.linear.bias, beside(weight, rows), gelu=activate)
+        return project_rows(self.draws, rows, weight, self.linear.bias, gelu=activate)
 
 
 class AttributeInput(RandomInput):
@@ -49,12 +49,13 @@ class AttributeInput(RandomInput):
     """
 
     table: Tensor
+    codes: Tensor
 
     def __init__(
         self, ids: pd.Index | NDArray, codes: NDArray, table: NDArray, settings: RHGNSettings
     ) -> None:
         super().__init__(ids, "item input", settings)
-        self.codes = codes.astype(np.int32)  # stays on the host, as the sampler does
+        self.register_buffer("codes", torch.from_numpy(codes.astype(np.int32, order="C")), persistent=False)
         self.register_buffer(
             "table", torch.from_numpy(table.astype(np.float32, copy=False)), persistent=False
         )
@@ -78,21 +79,19 @@ class AttributeInput(RandomInput):
 
     def forward(self, rows: Tensor, *, activate: bool = False) -> Tensor:
         m, (n_inp, width) = self.codes.shape[1], self.key.weight.shape
-        codes = torch.from_numpy(self.codes.take(rows.numpy(), axis=0).ravel())
-        used, edges = (beside(self.table, part) for part in extend(rows[:0], codes, len(self.table)))
+        used, edges = extend(rows[:0], self.codes.index_select(0, rows).flatten(), len(self.table))
+        vectors = self.table.index_select(0, used.clamp(max=len(self.table) - 1))
         # key(t) · query(x) is (t times these weights) · (x, 1).
         query = torch.cat([self.query.weight * self.bound, self.query.bias[:, None]], dim=1) * width**-0.5
         to_keys = pad_rows(query).T @ self.key.weight
-        keys = linear(self.table, to_keys, to_keys.new_zeros(len(to_keys)), used)
-        x = self.draws.new_zeros(len(rows), 1, len(to_keys))
-        x[:, 0, :n_inp], x[:, 0, n_inp] = self.draws.index_select(0, beside(x, rows)), 1
+        keys = F.linear(vectors, to_keys)
+        x = F.pad(self.draws.index_select(0, rows), (0, len(to_keys) - n_inp), value=1)[None]
 
         weight = self.linear.weight / m
-        values = linear(
-            self.table, weight @ self.value.weight, weight @ self.value.bias + self.linear.bias, used
-        )
-        attended = attend(x, keys, torch.arange(0, len(edges) + 1, m, device=x.device), edges, values)
-        mixed = torch.lerp(super().forward(rows), attended.squeeze(1), self.gate.sigmoid())
+        values = F.linear(vectors, weight @ self.value.weight, weight @ self.value.bias + self.linear.bias)
+        starts = torch.arange(0, len(edges) + 1, m, dtype=torch.int32, device=x.device)
+        attended = attend(x, keys, starts, edges, values)
+        mixed = torch.lerp(super().forward(rows), attended.squeeze(0), self.gate.sigmoid())
         return gelu(mixed) if activate else mixed
 
 

@@ -3,10 +3,11 @@
 from typing import cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnfair.models.ops import Maps, gated_norm, receive, with_first_rows
-from gnnfair.models.rhgn.sampler import NODE_TYPES, Block
+from gnnfair.models.ops import attend, gated_norm, with_first_rows
+from gnnfair.models.rhgn.sampler import NODE_TYPES, Block, Edges
 from gnnfair.models.rhgn.settings import RHGNSettings
 
 
@@ -17,7 +18,8 @@ class Layer(nn.Module):
         message_r = Σ softmax(μ[r] q·k / √d) v,   over that relation's edges into the node
         h ← LayerNorm_t(a · dropout(O_t(mean_r message_r)) + (1 − a) h),   a = sigmoid(gate_t)
 
-    K has no bias: it would add the same to every score.
+    K has no bias: it would add the same to every score. A batch has far more sources than targets, so the
+    maps of k and v are applied on the targets' side: to the query, and to the weighted sum of the sources.
     """
 
     def __init__(self, n_relations: int, settings: RHGNSettings) -> None:
@@ -40,24 +42,50 @@ class Layer(nn.Module):
         sources, own = dict(h), {}
         for kind, incoming in block.items():
             sources[kind], own[kind] = with_first_rows(h[kind], len(incoming[0].starts) - 1)
-        scoring = (self.R_att * (self.mu * self.d**-0.5)[:, :, None, None]).unbind()
-        passing, shares, updated = self.R_msg.unbind(), self.gate.sigmoid().unbind(), {}
+        scoring, passing = (
+            (self.R_att * (self.mu * self.d**-0.5)[:, :, None, None]).unbind(),
+            self.R_msg.unbind(),
+        )
+        gates, updated = self.gate.sigmoid().unbind(), {}
         for kind, incoming in block.items():
-            query, output, received = _map(self.Q, kind), _map(self.O, kind), []
-            for r, source, starts, edges in incoming:
-                key, value = _map(self.K, source), _map(self.V, source)
-                before = query.weight, query.bias, key.weight, scoring[r]
-                maps = Maps(*before, value.weight, value.bias, passing[r], output.weight)
-                received.append(receive(own[kind], sources[source], starts, edges, maps))
+            queries = _map(self.Q, kind)(own[kind]).unflatten(1, (self.heads, self.d)).transpose(0, 1)
+            messages = [
+                self._message(
+                    queries,
+                    sources[edges.source_type],
+                    edges,
+                    scoring[edges.relation],
+                    passing[edges.relation],
+                )
+                for edges in incoming
+            ]
+            mean = sum(messages[1:], messages[0]) / len(messages) if len(messages) > 1 else messages[0]
+            output = _map(self.O, kind)
             updated[kind] = gated_norm(
                 own[kind],
-                sum(received[1:], received[0]) / len(received) if len(received) > 1 else received[0],
+                F.linear(mean.transpose(0, 1).flatten(1), output.weight),
                 output.bias,
-                share=shares[kind],
+                gate=gates[kind],
                 rate=self.dropout if self.training else 0.0,
                 norm=cast(nn.LayerNorm, self.norm[kind]),
             )
         return updated
+
+    def _message(
+        self, queries: Tensor, sources: Tensor, edges: Edges, scoring: Tensor, passing: Tensor
+    ) -> Tensor:
+        """`queries` and the result are [heads, targets, d]."""
+        key, value, by_head = (
+            _map(self.K, edges.source_type),
+            _map(self.V, edges.source_type),
+            (self.heads, self.d, -1),
+        )
+        attended = attend(
+            queries.bmm(scoring.mT.bmm(key.weight.view(by_head))), sources, edges.starts, edges.sources
+        )
+        has_edge = (edges.starts.diff() > 0)[:, None]  # without one, not even the value's bias arrives
+        message = attended.bmm(value.weight.view(by_head).mT.bmm(passing))
+        return message.addcmul_(has_edge.to(message.dtype), value.bias.view(self.heads, 1, -1).bmm(passing))
 
 
 def _map(maps: nn.ModuleList, kind: int) -> nn.Linear:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gnnfair.graph import Graph
 from gnnfair.graph.memory import require_memory
-from gnnfair.models.ops import beside, gelu
+from gnnfair.models.ops import gelu
 from gnnfair.models.protocol import Model
 from gnnfair.models.rhgn.inputs import TABLE_WIDTH, RandomInput, item_input
 from gnnfair.models.rhgn.layer import Layer
@@ -40,16 +40,17 @@ class RHGN(Model):
         return self.represent(users)[0]
 
     def represent(self, users: Tensor) -> tuple[Tensor, Tensor]:
-        nodes, blocks = self.sampler(users, len(self.layers))
+        nodes, blocks, places = self.sampler(users, len(self.layers))
         h = {kind: self._input(kind, nodes[kind]) for kind in NODE_TYPES}
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
-        return self.head(h[USER]), h[USER]
+        states = h[USER].index_select(0, places)
+        return self.head(states), states
 
     def _input(self, kind: int, rows: Tensor) -> Tensor:
         if str(kind) not in self.numeric:
             return self.inputs[kind](rows, activate=True)
-        numbers = self.features.index_select(0, beside(self.features, rows))
+        numbers = self.features.index_select(0, rows)
         return gelu(self.inputs[kind](rows) + self.numeric[str(kind)](numbers))
 
 

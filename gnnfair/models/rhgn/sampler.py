@@ -1,21 +1,18 @@
-"""The neighbourhood of a batch of users, hop by hop.
+"""The neighbourhood of a batch of users, hop by hop. On a GPU its lists have fixed lengths."""
 
-Its size depends on the batch, so a GPU would have to be waited for at every hop. It is found on the host.
-"""
-
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from torch import Tensor
+from torch import Tensor, nn
 
 from gnnfair.errors import require
 from gnnfair.graph import Graph
 from gnnfair.graph.adjacency import capped, incidence
-from gnnfair.models.ops import SparseRows, beside, extend, on_host
+from gnnfair.models.ops import SparseRows, extend
 
 USER, ITEM = 0, 1
 NODE_TYPES = (USER, ITEM)
@@ -41,7 +38,7 @@ def item_ids(graph: Graph) -> pd.Index | NDArray:
     return np.arange(items.count) if items.ids is None else items.ids
 
 
-class Sampler:
+class Sampler(nn.Module):
     """Relations are numbered: each behaviour from users to items, each one back, then user-user links.
 
     A graph of links alone holds its users twice, as the original does: the second copy plays the
@@ -49,6 +46,7 @@ class Sampler:
     """
 
     def __init__(self, graph: Graph, *, max_neighbours: int | None = None, seed: int = 0) -> None:
+        super().__init__()
         self.counts = (graph.n_users, graph.n_users if graph.items is None else graph.items.count)
         by_user: list[sparse.csr_array] = []
         if graph.items is not None:
@@ -70,14 +68,11 @@ class Sampler:
                 capped(matrix, max_neighbours, ids=(ids[target], ids[source]), seed=seed)
                 for matrix, (source, target) in zip(matrices, self.ends, strict=True)
             ]
-        self.relations = [SparseRows(matrix) for matrix in matrices]
+        self.relations = cast(list[SparseRows], nn.ModuleList(map(SparseRows, matrices)))
 
-    def __call__(self, users: Tensor, hops: int) -> tuple[list[Tensor], list[Block]]:
-        """Return the rows that the first layer reads, by type, and a block for each layer.
-
-        The rows are on the host, and the blocks on the device of `users`.
-        """
-        first = on_host(users)
+    def forward(self, users: Tensor, hops: int) -> tuple[list[Tensor], list[Block], Tensor]:
+        """Return the first layer's rows by type, a block for each layer, and each user's place in those."""
+        first, user_places = extend(users[:0], users, self.counts[USER])
         nodes, blocks = [first, first[:0]], []
         for hop in range(hops):
             # The last layer's item outputs would feed nothing.
@@ -95,10 +90,12 @@ class Sampler:
                     continue
                 reached = [rows for _, rows in leaving.values()]
                 nodes[kind], places = extend(nodes[kind], torch.cat(reached), self.counts[kind])
-                by_relation = beside(users, places).split([len(rows) for rows in reached])
+                by_relation = places.split([len(rows) for rows in reached])
                 for (relation, (starts, _)), sources in zip(leaving.items(), by_relation, strict=True):
                     block.setdefault(self.ends[relation][1], []).append(
-                        Edges(relation, kind, beside(users, starts), sources)
+                        Edges(relation, kind, starts, sources)
                     )
             blocks.append(block)
-        return nodes, blocks[::-1]
+        # A spare place reads the last row. No edge leaves it.
+        nodes = [rows.clamp(max=count - 1) for rows, count in zip(nodes, self.counts, strict=True)]
+        return nodes, blocks[::-1], user_places

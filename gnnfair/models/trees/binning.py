@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from gnnfair.compiling import compiled
 from gnnfair.errors import require
 from gnnfair.models.trees.rows import as_cells, as_flags, as_matrix, count_groups
 
@@ -117,7 +117,7 @@ def _columns(feature: int, numbers: NDArray[np.float64], is_category: bool) -> l
     return columns
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _number_few(bits: NDArray[np.uint64]) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
     """Number the values as they appear, with no sort. Also return the first row of each: none if too many."""
     table = np.full(4096, -1, np.int16)
@@ -136,7 +136,7 @@ def _number_few(bits: NDArray[np.uint64]) -> tuple[NDArray[np.uint8], NDArray[np
     return codes, firsts[:count]
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _distinct_rows(
     codes: NDArray[np.uint8], cells: NDArray[np.uint8]
 ) -> tuple[NDArray[np.intp], NDArray[np.int32]]:

@@ -16,6 +16,7 @@ from numba import njit, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from gnnfair.compiling import compiled
 from gnnfair.models.trees.binning import Ranks
 
 # The helpers allocate nothing, and counting references to their arrays would cost more than their work.
@@ -65,7 +66,7 @@ class Work(NamedTuple):
     left: NDArray[np.int32]  # [cell]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def grow_nodes(ranks: Ranks, rule: Rule, work: Work, width: int | None) -> int:
     """Split from the root, which `work` holds, and return the number of nodes."""
     nodes, none = work.nodes, np.int64(-1)

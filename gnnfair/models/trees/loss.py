@@ -12,9 +12,9 @@ Three things keep it from overshooting:
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from gnnfair.compiling import compiled
 from gnnfair.models.trees.rows import count_groups
 from gnnfair.models.trees.settings import BoostingSettings
 
@@ -78,7 +78,7 @@ def _powers(raw: NDArray[np.float64], sharpness: float) -> NDArray[np.float32]:
     return np.exp(exponents, out=exponents)
 
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nnan", "nsz"})
+_compiled = compiled(nogil=True, error_model="numpy", fastmath={"reassoc", "nnan", "nsz"})
 
 
 @_compiled

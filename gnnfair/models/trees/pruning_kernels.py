@@ -9,7 +9,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+from gnnfair.compiling import compiled
+
+_kernel = compiled(nogil=True, error_model="numpy")
 # These allocate nothing, and counting references to their arrays would cost more than their work.
 _helper = numba.njit(
     error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True

@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from gnnfair.compiling import compiled
 from gnnfair.models.trees.settings import FairCriterion
 from gnnfair.models.trees.tree import LEAF, Tree
 
@@ -62,14 +63,14 @@ def relabel(tree: Tree, criterion: FairCriterion, price: float) -> Tree:
     return replace(tree, flipped=flipped)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _measure(state: NDArray, changes: NDArray, leaves: NDArray, gains: NDArray) -> None:
     gap = _gap(state, changes, 0, 0.0)
     for leaf in leaves:
         gains[leaf] = gap - _gap(state, changes, leaf, 1.0)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _flip(
     state: NDArray, changes: NDArray, ranked: NDArray, costs: NDArray, gains: NDArray, is_flipped: NDArray
 ) -> None:

@@ -5,9 +5,9 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from gnnfair.compiling import compiled
 from gnnfair.errors import InputError, require
 from gnnfair.models.trees.rows import ABOVE_HALF, BELOW_HALF, as_matrix, break_ties
 
@@ -147,7 +147,7 @@ class Tree:
         )
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _depths(left: NDArray[np.int32], right: NDArray[np.int32]) -> NDArray[np.int32]:
     """-1 for a node that the root does not reach."""
     depths = np.full(len(left), -1, np.int32)
@@ -158,7 +158,7 @@ def _depths(left: NDArray[np.int32], right: NDArray[np.int32]) -> NDArray[np.int
     return depths
 
 
-@njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _apply(
     matrix: NDArray[np.float64],
     left: NDArray[np.int32],
