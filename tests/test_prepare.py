@@ -437,6 +437,7 @@ def test_predict_refuses_other_vectors_of_the_same_width(tmp_path):
     [
         ("{:03}".format, str, r"id '\d\d?' where .* has '0\d+'"),
         (lambda i: f"{'U' if i > 20 else 'u'}{i}", "u{}".format, r"id 'u\d+' where .* has 'U\d+'"),
+        (lambda i: 7 * i, lambda i: f"{7 * i:,}".replace(",", "."), r"id '[12]\.\d+' where"),
         (lambda i: 5 * i, lambda i: f"{5 * i:,}", r"id '1,\d+' where .* has 1\d+"),
     ],
 )

@@ -171,6 +171,7 @@ def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding, name):
         (["EU", "NA", "", "NULL"], ["EU", "NA", None, None]),
         (["Male", "male ", "Male", "F"], ["Male", "Male", "Male", "F"]),
         (["New  York", "new york", "New York"], ["New York"] * 3),
+        (["male", "\uff4d\uff41\uff4c\uff45", "male"], ["male"] * 3),
         (["TRUE", "false"], ["True", "False"]),
         ([None, None], [None, None]),
     ],

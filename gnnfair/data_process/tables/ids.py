@@ -144,7 +144,7 @@ class Ids:
 def _unspelled(ids: pl.Series) -> pl.Series:
     """Drop letter case, spaces, marks between thousands and leading zeros."""
     text = ids.cast(pl.String).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s,']", "")
-    return text.str.replace_all(r"(^|\D)0+(\d)", "$1$2")
+    return text.str.replace_all(r"\.(\d{3})\b", "$1").str.replace_all(r"(^|\D)0+(\d)", "$1$2")
 
 
 def _rows_of_numbers(lookup: pd.Index | NDArray, numbers: NDArray) -> NDArray[np.int32]:

@@ -186,7 +186,7 @@ def _read(text: pl.Series, decimal_mark: str) -> pl.Series | None:
 def as_names(cells: pl.Series) -> pd.Categorical:
     """Spellings that differ only in letter case or spaces are one name, written in the commonest way."""
     column, cells = cells.name, cells.cast(pl.String).alias("cell")
-    name, key = pl.col("name"), pl.col("name").str.to_lowercase()
+    name, key = pl.col("name"), pl.col("name").str.normalize("NFKC").str.to_lowercase()
     spellings = (
         cells.drop_nulls()
         .value_counts()
@@ -201,7 +201,7 @@ def as_names(cells: pl.Series) -> pd.Categorical:
     )
     if merged := spellings.filter(name != pl.col("usual"))["name"].unique().sort().to_list():
         warn(
-            f"In {column}, these differ from a commoner value only in case, and count as it: "
+            f"In {column}, these differ from a commoner value only in case or width, and count as it: "
             f"{listing(merged)}."
         )
     codes = np.append(spellings["usual"].rank("dense").to_numpy().astype(np.int32) - 1, np.int32(-1))
