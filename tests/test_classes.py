@@ -50,8 +50,13 @@ def test_two_spellings_of_a_class_are_refused(other):
 
 @pytest.mark.parametrize(
     ("labels", "amounts"),
-    [(None, np.arange(200)), (np.arange(200) % 2, np.arange(200) % 10 + 1), (None, [100, 30])],
-    ids=["ranks", "deciles", "totals"],
+    [
+        (None, np.arange(200)),
+        (np.arange(200) % 2, np.arange(200) % 10 + 1),
+        (None, [100, 30]),
+        [np.arange(200)] * 2,
+    ],
+    ids=["ranks", "deciles", "totals", "regression"],
 )
 def test_amounts_are_refused_as_predictions(labels, amounts):
     with pytest.raises(InputError, match=r"amounts.*--threshold.*--weights-are-counts"):

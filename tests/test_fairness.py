@@ -12,7 +12,7 @@ import sklearn as scikit_learn
 from sklearn import metrics as sklearn
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
 from sklearn.pipeline import Pipeline
 
 from gnnfair import InputError
@@ -274,6 +274,53 @@ def test_a_scorer_takes_routed_groups(learnable):
             LogisticRegression(), table, y, scoring=scoring, params={"sensitive": table.sex}
         )
     assert routed["test_score"].tolist() == by_column["test_score"].tolist()
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_scorer_takes_the_estimators_positive_class(is_wrapped, learnable):
+    table, y = learnable
+    model = LogisticRegression().fit(table, y)
+    model.pos_label = 0
+    model = Pipeline([("model", model)]) if is_wrapped else model
+    gaps = [
+        audit(y, model.predict(table), sensitive=table.sex, positive_class=m)["fpr_parity"].gap
+        for m in (0, 1)
+    ]
+    assert -scorer("fpr-parity", column="sex")(model, table, y) == gaps[0] != gaps[1]
+    assert -scorer("fpr_parity", column="sex", positive_class=1)(model, table, y) == gaps[1]
+
+
+def test_a_weighted_search_on_several_metrics_weighs_the_gap(learnable):
+    (table, y), weights = learnable, np.random.default_rng(0).lognormal(size=600)
+    scoring, halves = (
+        {"gap": scorer("equalized_odds", column="sex"), "accuracy": "accuracy"},
+        np.split(np.arange(600), 2),
+    )
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit=False, cv=[halves])
+    search.fit(table, y, sample_weight=weights)
+    decided = LogisticRegression().fit(table[:300], y[:300], weights[:300]).predict(table[300:])
+    result = audit(y[300:], decided, sensitive=table.sex[300:], sample_weight=weights[300:])
+    assert search.cv_results_["mean_test_gap"][0] == pytest.approx(-result["equalized_odds"].gap)
+
+
+def test_a_threshold_is_tuned_to_a_small_gap_and_not_to_one_answer(learnable):
+    table, y = learnable
+    options = {
+        "estimator": LogisticRegression().fit(table, y),
+        "cv": "prefit",
+        "refit": False,
+        "thresholds": 20,
+    }
+    with scikit_learn.config_context(enable_metadata_routing=True):
+        tuned = TunedThresholdClassifierCV(scoring=scorer("statistical_parity"), **options)
+        result = audit(y, tuned.fit(table, y, sensitive=table.sex).predict(table), sensitive=table.sex)
+    assert not result.collapsed
+    assert tuned.best_score_ == pytest.approx(-result["statistical_parity"].gap)
+    assert tuned.best_score_ > scorer("statistical_parity", column="sex")(options["estimator"], table, y)
+    with pytest.raises(InputError, match="does not show X"):
+        TunedThresholdClassifierCV(scoring=scorer("statistical_parity", column="sex"), **options).fit(
+            table, y
+        )
 
 
 def test_a_collapsed_model_is_never_ranked_best(learnable):

@@ -51,7 +51,7 @@ class Classes:
         )
         _require_one_spelling(list(found), extra)
         if predictions:
-            _refuse_amounts(predictions, known)
+            _refuse_amounts(predictions, known, are_listed=bool(extra))
         if labels and not extra:
             _require_one_coding(labels.levels, predictions.levels if predictions else [])
         if labels and predictions:
@@ -235,20 +235,21 @@ def _refuse_scores(levels: list[Any], what: str, known: list[Any] | None) -> Non
     )
 
 
-def _refuse_amounts(predictions: Column, known: list[Any]) -> None:
+def _refuse_amounts(predictions: Column, known: list[Any], *, are_listed: bool) -> None:
     """As classes, ranks and counts have next to no gap: each value is rare in every group."""
-    strangers = [name for name in set(predictions.levels) - set(known) if not isinstance(name, str)]
-    if not strangers or not all(isinstance(name, Real) for name in strangers):
+    levels, n_rows = predictions.levels, len(predictions.codes)
+    if not all(isinstance(name, Real) for name in levels):
         return
-    n_rows, highest = len(predictions.codes), max(strangers)
-    are_totals = not known and len(strangers) > n_rows / 2 and highest > n_rows
+    are_totals = not known and len(levels) > n_rows / 2 and levels[-1] > n_rows
+    are_all_rare = not are_listed and len(levels) > max(_MAX_EVIDENT_CLASSES, n_rows / 5)
+    most_unknown = max(len(set(known)), 2) if known else _MAX_EVIDENT_CLASSES
     require(
-        not are_totals and len(strangers) <= (max(len(set(known)), 2) if known else _MAX_EVIDENT_CLASSES),
+        not (are_totals or are_all_rare) and len(set(levels) - set(known)) <= most_unknown,
         f"The prediction runs from {predictions.levels[0]} to {predictions.levels[-1]}, so it holds amounts, "
         "not classes. Give ranks or scores as --score with a --threshold (y_score, threshold). If they are "
         "numbers of people, give a row for each group and outcome, such as 'f,1,30' and 'f,0,70' under "
         "'sex,selected,people', with --weight people --weights-are-counts. If they are classes, give the "
-        "labels too, or list them in `classes`.",
+        "labels too, with --unlabelled none, or list them in `classes`.",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,7 +90,7 @@ class Counts:
 
     def total(self, cells: str) -> NDArray:
         """Add up the named cells, such as "tp fn"."""
-        return np.add.reduce([getattr(self, name) for name in cells.split()])
+        return reduce(np.add, (getattr(self, name) for name in cells.split()))
 
     def is_collapsed(self, *, labelled: bool = True) -> bool:
         """Whether nearly everyone gets one answer, and the other classes are not themselves that rare."""

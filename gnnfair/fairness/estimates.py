@@ -17,7 +17,6 @@ _NORMAL = NormalDist()
 # Counts move in steps of one, which makes coverage dip at some sizes. This part of a step fills the dips.
 _CONTINUITY = 0.25
 _ALL_PAIRS_UP_TO = 32
-_NEWTON_STEPS = 6
 
 
 def critical_value(risk: float) -> float:
@@ -67,8 +66,8 @@ class Estimate:
 
     def surest_gap(self) -> tuple[int, int, int]:
         """Of [class, group], return the class, higher and lower group whose gap has the top lower limit."""
-        lows = np.nan_to_num(Estimate.minus(*self.pairs()).low, nan=-np.inf)
-        row, pair = map(int, np.unravel_index(lows.argmax(), lows.shape))
+        lows = np.fmax(Estimate.minus(*self.pairs()).low, -np.inf)
+        row, pair = divmod(int(lows.argmax()), lows.shape[1])
         n_groups = self.value.shape[-1]
         groups = np.arange(n_groups) if n_groups <= _ALL_PAIRS_UP_TO else self._contenders()[row]
         higher, lower = (int(groups[members[pair]]) for members in _ordered_pairs(len(groups)))
@@ -123,11 +122,11 @@ def strict_proportion(value: Floats, size: Floats, z: float) -> Estimate:
     They are close to Clopper and Pearson's exact ones. Those of `proportion` run short far out in the tail,
     which is where a correction for many tests looks.
     """
-    shares = np.stack([value, 1 - value])  # the upper limit is 1 minus the lower one of the misses
-    seen = (shares - 0.5 / size).clip(min=0)
+    shares = np.array([value, 1 - value])  # the upper limit is 1 minus the lower one of the misses
+    seen = np.maximum(shares - 0.5 / size, 0)
     allowed = z * z / (2 * size) - seen * np.log(seen) - (1 - seen) * np.log1p(-seen)
     log_odds = np.log(seen / (1 - seen)) - z / np.sqrt(size * seen * (1 - seen))
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(int(z) + 3):  # Newton's method, which nears the limit from outside
         excess = np.logaddexp(0, log_odds) - seen * log_odds - allowed
         log_odds -= excess / (1 / (1 + np.exp(-log_odds)) - seen)
     low, of_misses = np.fmax(1 / (1 + np.exp(-log_odds)), _NORMAL.cdf(-z) * shares)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -72,7 +72,7 @@ class Metric:
             is_thin=any(measure.is_thin for measure, _ in forms),
         )
 
-    @property
+    @cached_property
     def _ends(self) -> tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]:
         least, most = (np.fmin, np.fmax) if self.skips_undefined else (np.minimum, np.maximum)
         return partial(least.reduce, axis=-1), partial(most.reduce, axis=-1)
@@ -94,18 +94,18 @@ class Metric:
         if self.skips_undefined:
             n_groups = max(int((~np.isnan(measure.value)).sum(axis=-1).max()) for measure in measures)
         near, far = critical_values(n_groups, n_tables)
-        each = [self._spread(measure.at(near), measure.at(far)) for measure in measures]
+        each = [self._spread(measure, near, far) for measure in measures]
         return Estimate(*(np.stack(parts, axis=-1) for parts in zip(*each, strict=True)))
 
-    def _spread(self, near: Estimate, far: Estimate) -> tuple[np.ndarray, ...]:
+    def _spread(self, measure: Measure, near: float, far: float) -> tuple[np.ndarray, ...]:
         """The gap is that of the most extreme pair, so it lies between the most extreme of their limits."""
-        value, (least, most) = self._range(near.value), self._ends
+        value, (least, most) = self._range(measure.value), self._ends
+        contrast = Estimate.over if self.is_ratio else Estimate.minus
+        pairs = {z: contrast(*measure.at(z).pairs()) for z in {near, far}}  # of two groups they are one
         if self.is_ratio:
-            low = least(Estimate.over(*far.pairs()).low)
-            high = np.minimum(least(Estimate.over(*near.pairs()).high), 1)
+            low, high = least(pairs[far].low), np.minimum(least(pairs[near].high), 1)
         else:
-            low = np.maximum(most(Estimate.minus(*near.pairs()).low), 0)
-            high = most(Estimate.minus(*far.pairs()).high)
+            low, high = np.maximum(most(pairs[near].low), 0), most(pairs[far].high)
         return value, low + 0 * value, high + 0 * value  # an undefined gap has no limits
 
     def worst(self, spreads: Estimate) -> Estimate:
@@ -123,8 +123,7 @@ def metrics_of(
     """Return the metrics that need predictions and no scores."""
     counts = every_class.only(compared)
     selected, tpr, fpr, fnr = (rate(name, counts) for name in ("selection_rate", "tpr", "fpr", "fnr"))
-    fpr_over_fnr = Ratio(fpr, fnr, "has no false negative for class {}", bool(counts.units))
-    fnr_over_fpr = Ratio(fnr, fpr, "has no false positive for class {}", bool(counts.units))
+    fpr_over_fnr, fnr_over_fpr = Ratio.of_errors(fpr, fnr, is_clustered=counts.units is not None)
     units, by_unit = every_class.units, every_class.by_unit
     hits_by_unit = (units, by_unit.tp, by_unit.fn) if units and by_unit else None
     summed_tpr = SumOverClasses("summed tpr", rate("tpr", every_class), hits_by_unit)

@@ -74,7 +74,13 @@ class Rate:
         return share(self.hits, self.total)
 
     def at(self, z: float, limits: Limits = proportion) -> Estimate:
-        return limits(self.value, self.size, z)
+        if (z, limits) not in self._estimates:  # several metrics compare one rate
+            self._estimates[z, limits] = limits(self.value, self.size, z)
+        return self._estimates[z, limits]
+
+    @cached_property
+    def _estimates(self) -> dict[tuple[float, Limits], Estimate]:
+        return {}
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         return {self.name: [self.hits[row, group].item(), self.total[row, group].item()]}
@@ -111,7 +117,7 @@ class SumOverClasses:
     def classes(self) -> list[Hashable]:
         return [None]
 
-    @property
+    @cached_property
     def value(self) -> Floats:
         return self.rate.value.sum(axis=-2, keepdims=True)
 
@@ -145,7 +151,21 @@ class Ratio:
     below: Rate
     complaint: str
     """For a group whose divisor is 0."""
-    is_clustered: bool = False
+    size: NDArray
+
+    @classmethod
+    def of_errors(cls, fpr: Rate, fnr: Rate, *, is_clustered: bool) -> tuple["Ratio", "Ratio"]:
+        """Return FPR / FNR and its inverse."""
+        # Combining limits twice runs short in groups of a few rows, which one row less makes up for.
+        # A cluster moves both rates at once, which may double the variance.
+        size = np.minimum(fpr.size, fnr.size)
+        fpr, fnr = (
+            replace(one, size=one.size**2 / (one.size + 1) / (1 + is_clustered)) for one in (fpr, fnr)
+        )
+        return (
+            cls(fpr, fnr, "has no false negative for class {}", size),
+            cls(fnr, fpr, "has no false positive for class {}", size),
+        )
 
     @property
     def name(self) -> str:
@@ -159,18 +179,9 @@ class Ratio:
     def value(self) -> Floats:
         return share(self.above.value, self.below.value)
 
-    @property
-    def size(self) -> NDArray:
-        return np.minimum(self.above.size, self.below.size)
-
     def at(self, z: float, limits: Limits = proportion) -> Estimate:
-        z *= 2**0.5 if self.is_clustered else 1  # a cluster moves both rates, which may double the variance
-        # Combining limits twice runs short in groups of a few rows, which one row less makes up for.
-        above, below = (
-            limits(part.value, part.size**2 / (part.size + 1), z) for part in (self.above, self.below)
-        )
-        ratio = above.over(below)
-        return replace(ratio, high=np.where(np.isnan(ratio.value), np.nan, ratio.high))
+        ratio = self.above.at(z, limits).over(self.below.at(z, limits))
+        return Estimate(ratio.value, ratio.low, np.where(np.isnan(ratio.value), np.nan, ratio.high))
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         return self.above.counts(row, group) | self.below.counts(row, group)

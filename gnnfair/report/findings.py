@@ -175,7 +175,8 @@ def left_out(attribute: str, result: Audit) -> Iterator[Sentence]:
             f"Nobody here has {attribute} = {_names(absent)}, so the audit says nothing of them.", "yellow"
         )
     if small := result.small_groups:
-        few = f"Fewer than {FEWEST_PEOPLE} people have {attribute} = {_names(small)}."
+        worth = ", allowing for weights and clusters" * bool(result.counts.squares or result.counts.units)
+        few = f"Fewer than {FEWEST_PEOPLE} people have {attribute} = {_names(small)}{worth}."
         is_counted = result["statistical_parity"].is_thin
         yield text(f"{few} They are shown, and left out of the {'gaps and the ' * (not is_counted)}findings.")
     if result.dropped_rows:
