@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gnnfair.analysis.scanning import scan
     from gnnfair.graph import Graph
     from gnnfair.models.protocol import Model
+    from gnnfair.preparation import prepare
     from gnnfair.runs.loading import load_run
     from gnnfair.runs.repairs import Repair
     from gnnfair.runs.run import Run
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from gnnfair.training.description import describe
     from gnnfair.training.fronts import load_front
     from gnnfair.training.prediction import predict
-    from gnnfair.training.preparation import prepare
     from gnnfair.training.training import train
 
     __version__: str
@@ -74,7 +74,7 @@ _HOMES = {
     "pareto_study": "sweeps.pareto_study",
     "postprocess": "analysis.postprocessing",
     "predict": "training.prediction",
-    "prepare": "training.preparation",
+    "prepare": "preparation",
     "scan": "analysis.scanning",
     "sync": "sweeps.syncing",
     "train": "training.training",

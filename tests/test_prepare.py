@@ -1,7 +1,11 @@
 """Raw logs and users' tables to prepared graphs, against the recipe in plain pandas."""
 
+import dataclasses
+import inspect
 import json
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,6 +21,7 @@ from gnnfair import InputError
 from gnnfair.data_process import progress
 from gnnfair.data_process.recipes import alibaba, jd
 from gnnfair.data_process.recipes.jd import sample_like_pandas
+from gnnfair.data_process.recipes.options import JDOptions, TableOptions
 from gnnfair.data_process.synthetic_logs import write_alibaba, write_jd
 from gnnfair.data_process.tables import blocks
 from gnnfair.graph import neighbours
@@ -486,3 +491,53 @@ def test_jds_counts_say_why_they_differ(raw, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(jd, "PUBLISHED_ROWS", rows)
     assert run_cli("prepare", "jd", raw / "jd", "--preset", "study", "--out", tmp_path / "g") == 0
     assert "a third of its clicks" in " ".join(capsys.readouterr().out.split())
+
+
+def test_every_setting_is_a_documented_keyword():
+    keywords = inspect.signature(gnnfair.prepare).parameters
+    settings = {field.name for kind in (JDOptions, TableOptions) for field in dataclasses.fields(kind)}
+    assert set(keywords) - settings == {
+        "recipe",
+        "raw",
+        "out",
+        "overwrite",
+        "users",
+        "items",
+        "clicks",
+        "edges",
+    }
+    assert settings <= set(keywords)
+    documented = re.findall(
+        r"\w+", " ".join(re.findall(r"^[a-z][\w, ]+$", inspect.getdoc(gnnfair.prepare), re.M))
+    )
+    assert sorted(documented) == sorted(keywords)
+
+
+def test_two_commands_never_share_one_out(tmp_path):
+    refusals = []
+
+    def meanwhile(*_):
+        if not refusals:
+            with pytest.raises(InputError, match="Another process is writing") as refusal:
+                gnnfair.prepare("tables", **shop(), fields=3, overwrite=True, out=tmp_path / "g")
+            refusals.append(refusal)
+
+    shop()["clicks"].to_csv(tmp_path / "clicks.csv", index=False)
+    with progress.reporting_to(meanwhile):
+        gnnfair.prepare("tables", **shop() | {"clicks": tmp_path / "clicks.csv"}, out=tmp_path / "g")
+    assert refusals
+    assert gnnfair.load(tmp_path / "g").items.n_fields == 10
+
+
+def test_a_killed_command_keeps_the_old_graph_and_leaves_no_copy_for_good(tmp_path):
+    (tmp_path / "u").write_text("id,y\n1,0\n2,1\n")
+    (tmp_path / "e").write_text("1 2\n")
+    tables = {"users": str(tmp_path / "u"), "edges": str(tmp_path / "e"), "out": str(tmp_path / "g")}
+    old = gnnfair.prepare("tables", **tables).graph.digest()
+    dying = "import os, gnnfair; os.fsync = lambda _: os._exit(9); "
+    dying += f"gnnfair.prepare('tables', label='y', overwrite=True, **{tables})"
+    assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
+    assert gnnfair.load(tmp_path / "g").digest() == old
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["e", "g", "g.partial", "u"]
+    gnnfair.prepare("tables", **tables, label="y", overwrite=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["e", "g", "u"]

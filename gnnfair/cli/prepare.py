@@ -12,6 +12,7 @@ from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain, file_progress
 from gnnfair.data_process.recipes.options import ClickOptions, JDOptions, TableOptions
 from gnnfair.errors import require
+from gnnfair.runs.store import claim, to_json
 
 prepare = App(name="prepare", help="Build a graph from raw logs or from your own tables.")
 
@@ -101,15 +102,15 @@ def synthetic_logs(
     """
     from gnnfair.data_process import synthetic_logs
 
-    out = out.expanduser()
-    require(not out.exists() or not any(out.iterdir()), f"{out} is not empty. Choose another --out.")
     require(seed >= 0, f"--seed must be at least 0, not {seed}.")
-    (synthetic_logs.write_jd if layout == "jd" else synthetic_logs.write_alibaba)(out, scale=scale, seed=seed)
+    write = synthetic_logs.write_jd if layout == "jd" else synthetic_logs.write_alibaba
+    with claim(out) as place:
+        place.publish(lambda folder: write(folder, scale=scale, seed=seed))
     complain(f"Wrote synthetic {layout} files to {out}")
 
 
-def _run(recipe: str, raw: Path | None, output: Output, *parts: Any) -> None:
-    from gnnfair.training import preparation
+def _run(recipe: Literal["alibaba", "jd", "tables"], raw: Path | None, output: Output, *parts: Any) -> None:
+    from gnnfair import preparation
 
     options = {name: value for part in parts if part is not None for name, value in asdict(part).items()}
     with redirect_stdout(sys.stderr), file_progress():
@@ -118,7 +119,6 @@ def _run(recipe: str, raw: Path | None, output: Output, *parts: Any) -> None:
     from rich.console import Console
 
     from gnnfair import report
-    from gnnfair.runs.store import to_json
 
     if output.json:
         sys.stdout.write(to_json(result.summary()))

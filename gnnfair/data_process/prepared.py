@@ -1,8 +1,6 @@
 """The prepared format: graph.json says what the graph is, and arrays.npz holds it. Neither is a pickle."""
 
 import json
-import os
-import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -72,30 +70,18 @@ class Prepared:
         }
 
 
-def save(prepared: Prepared, out: Path) -> None:
-    """Make `out` appear whole, in place of an empty folder or an earlier prepared graph."""
+def save(prepared: Prepared, folder: Path) -> None:
     arrays = _Arrays({})
     manifest = prepared.summary() | {"graph": _describe(prepared.graph, arrays)}
-    out = out.resolve()
-    draft, old = (out.with_name(f".{out.name}.{os.getpid()}.{ending}") for ending in ("new", "old"))
-    try:
-        draft.mkdir(parents=True)
-        with (draft / ARRAYS).open("wb") as packed, (draft / MANIFEST).open("w", encoding="utf-8") as text:
-            np.savez(packed, **arrays.stored)
-            json.dump(manifest, text, indent=1, ensure_ascii=False, allow_nan=False)
-            for stream in (packed, text):
-                stream.flush()
-                os.fsync(stream.fileno())
-        if out.exists():
-            require_replaceable(out)
-            out.rename(old)
-        draft.rename(out)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    np.savez(folder / ARRAYS, **arrays.stored)
+    (folder / MANIFEST).write_text(
+        json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False), "utf-8"
+    )
 
 
 def require_replaceable(out: Path) -> None:
+    if not out.exists():
+        return
     names = {entry.name for entry in out.iterdir()} - {".DS_Store"} if out.is_dir() else {out.name}
     require(
         names in (set(), {MANIFEST, ARRAYS}),

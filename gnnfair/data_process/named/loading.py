@@ -44,10 +44,11 @@ def load_data_set(name: str, folder: Folder) -> Graph:
     if is_matlab(files["users"].name):
         return load_college(files["users"])
     place = cache_folder() / "graphs" / f"{name}-{fingerprint(files, {'name': name})}"
-    with suppress(InputError):  # absent or damaged
+    with suppress(OSError, InputError):  # absent, damaged or still being written, which its checksums show
         return prepared.load(open_folder(place), name).graph
     graph = replace(_build(name, files), name=name)
-    with suppress(OSError, InputError):  # a cache that cannot be written only costs time
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        place.mkdir(parents=True, exist_ok=True)
         prepared.save(prepared.Prepared(graph), place)
     return graph
 

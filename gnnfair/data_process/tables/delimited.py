@@ -108,7 +108,7 @@ class Delimited(Table):
             yield block
         end = block[-_SAMPLE_BYTES:].decode(errors="replace")
         last_line = end.rstrip(f"{self.layout.delimiter} \r\n").rpartition("\n")[2].rpartition("\r")[2]
-        last_row = next(split_rows(last_line, self.layout.delimiter), [])
+        last_row: list[str] = next(split_rows(last_line, self.layout.delimiter), [])
         self.require_no_totals(last_row, lambda word: block.count(word.encode()))
 
     def _cells(self, block: bytes, places: set[int], numbers: set[int]) -> pl.DataFrame:
