@@ -16,8 +16,8 @@ import torch
 from benchmarks import jobs
 from benchmarks.speed import epoch
 from gnnfair.models.registry import model_class
+from gnnfair.training.fitting import build_model
 from gnnfair.training.hardware import running_on
-from gnnfair.training.loop import build_model
 from gnnfair.training.options import Hardware
 
 TOLERANCE = 1e-3

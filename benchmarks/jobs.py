@@ -140,14 +140,13 @@ def rhgn(shape):
 def rhgn_epochs(shape, n_epochs, device="cpu"):
     """Time the original's schedule as the baseline is timed: without validation."""
     from gnnfair.models.rhgn.model import RHGN
+    from gnnfair.training.fitting import make_trainer
     from gnnfair.training.hardware import running_on
-    from gnnfair.training.loop import Trainer, build_model
 
     graph, settings = graph_of(shape), RHGN.Settings(seed=SEED, n_hid=RHGN_WIDTH[shape], batch_size=512)
     with running_on(Hardware(device=device)) as device:
-        model = build_model(RHGN, graph, 2, settings, device)
-        trainer = Trainer(model, define_task(graph, TaskOptions(), SEED), settings, device)
-        return timed(map(trainer.train_epoch, range(1, int(n_epochs) + 1)))
+        trainer = make_trainer(RHGN, graph, define_task(graph, TaskOptions(), SEED), settings, device)
+        return timed(trainer.train_epoch(epoch).item() for epoch in range(1, int(n_epochs) + 1))
 
 
 def rhgn_baseline(shape, n_epochs, library="dgl", device="cpu"):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gnnfair.analysis.reporting import make_report
     from gnnfair.analysis.scanning import scan
     from gnnfair.graph import Graph
+    from gnnfair.methods.method import Method
     from gnnfair.models.protocol import Model
     from gnnfair.preparation import prepare
     from gnnfair.runs.loading import load_run
@@ -34,6 +35,7 @@ __all__ = [
     "GnnfairWarning",
     "Graph",
     "InputError",
+    "Method",
     "Model",
     "Repair",
     "Run",
@@ -59,6 +61,7 @@ __all__ = [
 # Loaded on first use, so that `gnnfair.fairness` and `--help` import nothing that they do not need.
 _HOMES = {
     "Graph": "graph",
+    "Method": "methods.method",
     "Model": "models.protocol",
     "Repair": "runs.repairs",
     "Run": "runs.run",

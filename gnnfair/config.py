@@ -3,19 +3,17 @@
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gnnfair.checked import flag, option_name
 from gnnfair.data_process.options import Source
 from gnnfair.errors import listing, require
-from gnnfair.models.registry import canonical_name, settings_class
+from gnnfair.methods import options as method_registry
+from gnnfair.methods.options import READERS, Choice, Mitigation
+from gnnfair.models.registry import BUILT_IN, TREES, canonical_name, model_source, settings_class
 from gnnfair.models.settings import Settings
 from gnnfair.models.trees.options import TreeOptions
-from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
-
-if TYPE_CHECKING:
-    from gnnfair.models.protocol import Model
 
 DEFAULT_MODEL = "catgcn"
 RUNS = Path("runs")  # where results go without --out
@@ -35,13 +33,16 @@ def require_known(job: str, options: Mapping[str, Any], known: Collection[str]) 
     require(not unknown, f"{job} takes no option {listing(unknown)}.")
 
 
-def option_kinds(model: "str | type[Model]") -> tuple[type, ...]:
-    return Source, TaskOptions, Mitigation, Hardware, settings_class(model)
+def option_kinds(model: Any, mitigation: Any = ()) -> tuple[type, ...]:
+    """Return the dataclasses whose fields are the options of a run with this model and these methods."""
+    own = [method_registry.settings_class(source) for source in method_registry.listed(mitigation)]
+    return Source, TaskOptions, Mitigation, Hardware, *own, settings_class(model)
 
 
 @dataclass(frozen=True)
 class Config:
-    model: "str | type[Model]"
+    model: Any
+    """A name, a subclass of `Model`, a torch module, or a function that makes a module."""
     source: Source
     task: TaskOptions
     mitigation: Mitigation
@@ -49,32 +50,47 @@ class Config:
     settings: Settings | TreeOptions
     given: Mapping[str, Any]
     """The model's settings that the user chose, as against its defaults."""
+    methods: tuple[Choice, ...] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.settings, TreeOptions):
-            require(
-                not self.mitigation.mitigation,
-                f"--mitigation {listing(self.mitigation.mitigation)} is for neural models, not {self.model}. "
-                "Use --fair-param of fdt, flgbm or fgp, or post-process the run.",
-            )
-            require(
-                not self.settings.is_fair or self.task.threshold == TaskOptions.threshold,
-                "--fair-param closes the gap at a score of 0.5, so it takes no other --threshold.",
-            )
+        has_threshold = self.task.threshold != TaskOptions.threshold
+        self.settings.require_fits(self.mitigation.names, has_threshold=has_threshold)
 
     @classmethod
-    def of(cls, model: "str | type[Model]", options: Mapping[str, Any]) -> "Config":
+    def of(cls, model: Any, options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
-        kinds = option_kinds(model)
+        kinds = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
-        unknown = [flag(name) for name in options if name not in known]
+        of_methods = (
+            method_registry.setting_names(method_registry.listed(options.get("mitigation"))) - READERS.keys()
+        )
+        clashes = sorted(of_methods.intersection(known))
+        require(
+            not clashes, f"A method's setting {listing(clashes)} has the name of another option. Rename it."
+        )
+        unknown = [flag(name) for name in options if name not in known and name not in of_methods]
         require(not unknown, f"The model {canonical_name(model)} has no option {listing(unknown)}.")
         source, task, mitigation, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
-        return cls(model, source.absolute(), task, mitigation, hardware, settings, take(kinds[-1], options))
+        chosen = method_registry.choose_methods(mitigation, options)
+        given = take(kinds[-1], options)
+        return cls(model, source.absolute(), task, mitigation, hardware, settings, given, chosen)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what decides the result, as `--config` takes it. The hardware is no part of that."""
-        options = asdict(self.source) | asdict(self.task) | asdict(self.mitigation) | asdict(self.settings)
+        options = asdict(self.source) | asdict(self.task) | vars(self.mitigation)
+        for choice in self.methods:
+            options |= asdict(choice.settings)
+        options |= {"mitigation": self.mitigation.names} | asdict(self.settings)
         del options["download"]  # a stored config never reaches the network by itself
         return {"model": canonical_name(self.model)} | options
+
+    def code_digests(self) -> list[str]:
+        """Tell apart the user's own models and methods that have one name."""
+        sources = [] if canonical_name(self.model) in BUILT_IN | TREES else [model_source(self.model)]
+        own = [choice for choice in self.methods if choice.source not in method_registry.BUILT_IN]
+        if not (sources or own):
+            return []
+        from gnnfair.models.module import fingerprint  # imports torch
+
+        return [*map(fingerprint, sources), *(fingerprint(c.make()) + repr(c.settings) for c in own)]

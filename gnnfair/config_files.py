@@ -14,6 +14,12 @@ import yaml
 
 from gnnfair.errors import InputError, listing, require
 
+# These options name a column or one of its values, so yes and no are words there, whatever YAML 1.1 says.
+_NAMING = (
+    *("label", "sens_attr", "with_feature", "without_feature", "split"),
+    *("positive_class", "unlabelled", "missing_values"),
+)
+
 
 def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     """JSON and YAML would keep the last of two tables of one name, and say nothing."""
@@ -25,6 +31,10 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         _without_repeats([(str(name.value), None) for name, _ in node.value])
+        for name, value in node.value:
+            if str(name.value).lower().replace("-", "_") in _NAMING:
+                for word in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    word.tag = word.tag.replace(":bool", ":str")
         return super().construct_mapping(node, deep)
 
 

@@ -49,6 +49,18 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield messages
 
 
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """Give each different warning of this block once, at its end."""
+    messages: list[str] = []
+    try:
+        with warnings_to(messages.append):
+            yield
+    finally:
+        for message in dict.fromkeys(messages):
+            warn(message)
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

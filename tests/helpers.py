@@ -1,6 +1,7 @@
 """Writing graphs in the original's layouts, and running the command line."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,14 @@ import torch
 
 import gnnfair
 from gnnfair.cli import main
+from gnnfair.config import Config
 from gnnfair.graph import Graph, Items
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.models.registry import model_class
+from gnnfair.training.fitting import make_trainer
+from gnnfair.training.groups import trained_groups
+from gnnfair.training.task import define_task
 
 
 def write_catgcn_files(graph, folder):
@@ -22,6 +28,28 @@ def write_catgcn_files(graph, folder):
     users.to_csv(folder / "user_labels.csv")
     users[["gender"]].to_csv(folder / "user_gender.csv")
     return folder
+
+
+def with_split(graph):
+    """Return the graph with masks, which do not depend on its labels as a stratified split does."""
+    part = np.arange(graph.n_users) % 10
+    masks = {"train_mask": part > 1, "val_mask": part == 1, "test_mask": part == 0}
+    return replace(graph, users=graph.users.assign(**masks))
+
+
+def trainer_on(device, graph, model, options):
+    config = Config.of(model, options)
+    task = define_task(graph, config.task, 0)
+    return make_trainer(
+        model_class(model),
+        graph,
+        task,
+        config.settings,
+        torch.device(device),
+        [choice.make() for choice in config.methods],
+        group_names=trained_groups(task.sensitive, task.splits["train"], "a method"),
+        metrics=config.mitigation.metrics,
+    )
 
 
 def run_cli(*arguments):

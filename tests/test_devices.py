@@ -12,16 +12,16 @@ from torch.utils._pytree import tree_leaves
 import gnnfair
 from benchmarks import gpu
 from gnnfair import InputError
+from gnnfair.methods.options import BUILT_IN as METHODS
 from gnnfair.models.catgcn.settings import GraphLayer
 from gnnfair.models.ops import keep_on_host, use_kernels
 from gnnfair.models.registry import BUILT_IN, model_class, settings_class
-from gnnfair.training.fitting import make_trainer
+from gnnfair.training.fitting import build_model
 from gnnfair.training.hardware import pick_device, running_on
-from gnnfair.training.loop import Trainer, build_model
-from gnnfair.training.mitigation.options import Method, Mitigation
-from gnnfair.training.options import Hardware, TaskOptions
-from gnnfair.training.task import define_task
-from tests.helpers import run_cli
+from gnnfair.training.loop import Trainer
+from gnnfair.training.optimizer import Adam
+from gnnfair.training.options import Hardware
+from tests.helpers import run_cli, trainer_on
 
 MODELS = [
     *((name, {}) for name in BUILT_IN),
@@ -31,8 +31,9 @@ MODELS = [
     ("rhgn", {"max_neighbours": 3, "n_layers": 3}),
 ]
 # drop-edges changes the graph before any model sees it.
-MITIGATIONS = [method for method in get_args(Method) if method not in ("none", "drop-edges")]
+MITIGATIONS = [method for method in METHODS if method != "drop-edges"]
 CASES = [*MODELS, *((name, {"mitigation": method}) for name in ("catgcn", "rhgn") for method in MITIGATIONS)]
+SHORT = {"epochs": 1, "batch_size": 300}
 every_case = pytest.mark.parametrize(("name", "options"), CASES, ids=str)
 
 
@@ -52,12 +53,12 @@ def graph(clicks):
     return replace(clicks, features=numbers)
 
 
-def trainer_on(device, graph, name, options):
-    options = dict(options)
-    mitigation = Mitigation(mitigation=options.pop("mitigation", ()))
-    settings = settings_class(name)(epochs=1, batch_size=300, **options)
-    task = define_task(graph, TaskOptions(), 0)
-    return make_trainer(model_class(name), graph, task, settings, torch.device(device), mitigation)
+def to_meta(trainer):
+    """Setting a trainer up reads values, so it is made on the CPU and then moved."""
+    trainer.learnt.to("meta")
+    trainer.optimizer = Adam(trainer.learnt, trainer.settings)
+    for holder in (trainer, trainer.data):
+        vars(holder).update({name: x.to("meta") for name, x in vars(holder).items() if torch.is_tensor(x)})
 
 
 def build(graph, name, options, device):
@@ -83,18 +84,17 @@ def test_a_missing_gpu_is_named_and_the_run_goes_on(clicks, monkeypatch, notes):
 @every_case
 def test_a_step_stays_on_the_device_and_never_waits_for_it(graph, name, options):
     """A meta tensor has no values, so whatever would read one from a GPU raises."""
-    trainer, users = trainer_on("meta", graph, name, options), torch.arange(40, device="meta")
+    trainer, users = trainer_on("cpu", graph, name, options | SHORT), torch.arange(40, device="meta")
+    to_meta(trainer)
     keep_on_host([users], torch.arange(40))
     with OneDevice():
-        trainer.objective.loss(users).backward()
-        assert any(parameter.grad is not None for parameter in trainer.model.parameters())
-        trainer.optimizer.step(0, 10)
+        assert trainer.step(users).is_meta
 
 
 @every_case
 def test_an_epoch_makes_no_tensor_on_the_default_device(graph, name, options):
     """This reaches the shuffling and the validation, which need values."""
-    trainer = trainer_on("cpu", graph, name, options)
+    trainer = trainer_on("cpu", graph, name, options | SHORT)
     with use_kernels(False), torch.device("meta"), OneDevice():
         (epoch,) = trainer.epochs()
     assert np.isfinite(epoch.val_loss)

@@ -11,16 +11,13 @@ from sklearn.linear_model import LinearRegression
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.graph import Graph, undirected
+from gnnfair.methods import adversary
+from gnnfair.methods.drop_edges import drop_within_groups
+from gnnfair.methods.gaps import gap
+from gnnfair.methods.options import METRICS
 from gnnfair.models.protocol import Model
-from gnnfair.training.mitigation import adversary
-from gnnfair.training.mitigation.edges import drop_within_groups
-from gnnfair.training.mitigation.gaps import Gaps
-from gnnfair.training.mitigation.groups import group_codes, training_groups
-from gnnfair.training.mitigation.objective import FairObjective
-from gnnfair.training.mitigation.options import METRICS, Mitigation
-from gnnfair.training.options import TaskOptions
-from gnnfair.training.task import define_task
-from tests.helpers import run_cli
+from gnnfair.training.groups import group_codes
+from tests.helpers import run_cli, trainer_on, with_split
 
 TASK = {"label": "y", "sens_attr": "g"}
 METHODS = ["reweight", "balanced-sampling", "penalty", "adversary", "fairgnn", "drop-edges", "select"]
@@ -77,6 +74,7 @@ def test_equalized_odds_keeps_the_difference_in_base_rates(biased, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_no_test_label_is_read(biased, method):
     options = {**TASK, "model": "graphsage", "epochs": 4, "mitigation": method}
+    biased = with_split(biased)
     first = gnnfair.train(biased, **options).predictions
     flipped = biased.users.assign(y=biased.users.y.mask(first.split == "test", 1 - biased.users.y))
     np.testing.assert_array_equal(
@@ -112,8 +110,8 @@ def test_the_gaps_are_the_audits(metric, n_classes):
     rng = np.random.default_rng(n_classes)
     labels, predicted, groups = (rng.integers(size, size=500) for size in (n_classes, n_classes, 5))
     positive, known = 0 if n_classes == 2 else None, groups > 0
-    found = Gaps(5, positive)(
-        metric, torch.eye(n_classes)[predicted], torch.tensor(labels), torch.tensor(groups - 1)
+    found = gap(
+        metric, torch.eye(n_classes)[predicted], torch.tensor(labels), torch.tensor(groups - 1), 5, positive
     )
     expected = fairness.audit(
         labels[known], predicted[known], sensitive=groups[known], positive_class=positive
@@ -134,19 +132,14 @@ def test_the_adversary_is_the_best_linear_guess(monkeypatch):
 
 @pytest.mark.parametrize("method", ["reweight", "balanced-sampling"])
 def test_label_and_group_become_independent(biased, method):
-    task, settings = define_task(biased, TaskOptions(**TASK), 0), Model.Settings()
-    options = {"options": Mitigation(mitigation=method), "groups": training_groups(task)}
-    objective = FairObjective(None, task, settings, torch.device("cpu"), **options)
-    totals = np.zeros((2, 2))
+    trainer, totals = trainer_on("cpu", biased, Linear, TASK | {"mitigation": method}), np.zeros((2, 2))
     with torch.random.fork_rng():
         torch.manual_seed(0)
         for _ in range(50):
-            users = objective.start_epoch().numpy()
-            np.add.at(
-                totals, tuple(biased.users.iloc[users].to_numpy().T), objective.epoch_weights[users].numpy()
-            )
+            users = trainer._sample().numpy()
+            np.add.at(totals, tuple(biased.users.iloc[users].to_numpy().T), trainer.weights[users].numpy())
     shares = [
-        biased.users.iloc[task.splits["train"]][name].value_counts(normalize=True).sort_index()
+        biased.users.iloc[trainer.data.train_users.numpy()][name].value_counts(normalize=True).sort_index()
         for name in "yg"
     ]
     expected = np.outer(*shares) if method == "reweight" else np.full((2, 2), 0.25)
@@ -157,7 +150,10 @@ def test_select_keeps_the_best_trade_and_no_collapsed_epoch(biased):
     options = {**TASK, "model": Linear, "epochs": 60, "patience": 0, "learning_rate": 0.05}
     run = gnnfair.train(biased, **options, mitigation="select", select_weight=0.5)
     history, rows = run.history.set_index("epoch"), run.predictions.query("split == 'val'")
-    assert run.metadata.best_epoch == (history.val_accuracy - 0.5 * history.val_gap).idxmax()
+    shares = run.predictions.query("split == 'train'").label.value_counts(normalize=True)
+    guessing = -np.log(shares[rows.label]).mean()
+    learnt = history[history.val_loss <= (history.val_loss.min() + guessing) / 2]
+    assert run.metadata.best_epoch == (learnt.val_accuracy - 0.5 * learnt.val_gap).idxmax()
     gap = fairness.audit(rows.label, rows.prediction, sensitive=rows.g)["equalized_odds"].gap
     assert history.val_gap[run.metadata.best_epoch] == pytest.approx(gap)
     rare = replace(biased, users=biased.users.assign(y=biased.users.y * (biased.features.merit > 1.3)))

@@ -14,7 +14,7 @@ import pytest
 import gnnfair
 from gnnfair import InputError
 from gnnfair.graph import Graph, undirected
-from gnnfair.runs import checkpoint
+from gnnfair.training import checkpoint
 from tests.helpers import read_json, stored_graph
 
 

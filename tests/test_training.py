@@ -12,12 +12,14 @@ from gnnfair import InputError
 from gnnfair.graph import Graph, undirected
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
+from gnnfair.models.epoch import Epoch
 from gnnfair.models.protocol import Model
 from gnnfair.models.settings import Settings
-from gnnfair.training.objective import Objective, Verdict
+from gnnfair.training.loop import Trainer
 from gnnfair.training.optimizer import Adam
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import define_task
+from tests.helpers import with_split
 
 MODELS = ["catgcn", "rhgn"]
 
@@ -77,6 +79,7 @@ def test_one_seed_gives_one_split_for_every_model_graph_kind_and_row_order(click
 
 @pytest.mark.parametrize("model", MODELS)
 def test_test_labels_change_no_score(clicks, model):
+    clicks = with_split(clicks)
     first = gnnfair.train(clicks, model=model, epochs=4, weight_balanced=True)
     gender = np.where(first.predictions.split == "test", np.arange(600) % 10 > 0, clicks.users.gender)
     second = gnnfair.train(
@@ -185,6 +188,6 @@ def test_the_last_level_of_an_ordered_label_is_positive(clicks):
 @pytest.mark.parametrize(("later_accuracy", "best"), [(0.8, 3), (0.7, 2)])
 def test_a_collapsed_epoch_yields_to_a_more_accurate_one(clicks, monkeypatch, later_accuracy, best):
     epochs = [(0.7, 0.3, False), (0.42, 0.75, True), (0.45, later_accuracy, False), (0.43, 0.75, True)]
-    verdicts = (Verdict(loss, accuracy, loss, collapsed=flag) for loss, accuracy, flag in epochs)
-    monkeypatch.setattr(Objective, "validate", lambda _: next(verdicts))
+    found = (Epoch(n, 0, 0, loss, right, loss, flag) for n, (loss, right, flag) in enumerate(epochs, 1))
+    monkeypatch.setattr(Trainer, "validate", lambda *_: next(found))
     assert gnnfair.train(clicks, model="mlp", epochs=4).metadata.best_epoch == best

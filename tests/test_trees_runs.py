@@ -12,7 +12,7 @@ import gnnfair
 from gnnfair import InputError
 from gnnfair.graph import Graph, UsualTask
 from gnnfair.graph.fields import user_fields
-from tests.helpers import read_json, run_cli, shop, stored_graph
+from tests.helpers import read_json, run_cli, shop, stored_graph, with_split
 from tests.test_trees_estimators import STORED, needs_lightgbm, people
 
 MODELS = ["dt", "fdt", pytest.param("flgbm", marks=needs_lightgbm), "fgp"]
@@ -44,13 +44,16 @@ def test_a_stored_run_predicts_what_it_did(model, town, tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_neither_test_users_nor_the_order_of_rows_shape_the_model(model, town):
+    town = with_split(town)
     run = gnnfair.train(town, model=model, **QUICK)
     is_test, order = (
         (run.predictions["split"] == "test").to_numpy(),
         np.random.default_rng(0).permutation(1500),
     )
     users, features = town.users.copy(), town.features.copy()
-    users[is_test], features.loc[is_test, "years"] = users[is_test].to_numpy()[::-1], 99
+    for name in users:
+        users.loc[is_test, name] = users[name].to_numpy()[is_test][::-1]
+    features.loc[is_test, "years"] = 99
     changed = replace(town, users=users.iloc[order], features=features.iloc[order])
     assert gnnfair.train(changed, model=model, **QUICK).model.to_data() == run.model.to_data()
 

@@ -18,6 +18,8 @@ def describe(
     label: str | None = None,
     sens_attr: tuple[str, ...] = (),
     unlabelled: str | None = None,
+    bin: tuple[str, ...] = (),
+    missing_values: tuple[str, ...] = (),
     with_feature: tuple[str, ...] = (),
     without_feature: tuple[str, ...] = (),
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -35,6 +37,10 @@ def describe(
         The columns whose groups are compared; by default the data's usual ones.
     unlabelled
         The value that marks no label, as in train.
+    bin
+        How to cut a sensitive column into groups, as in train.
+    missing_values
+        Values of a sensitive column that mean no group, as in train.
     with_feature
         Columns to count as features, as in train.
     without_feature
@@ -54,6 +60,8 @@ def describe(
             label=label,
             sens_attr=sens_attr,
             unlabelled=unlabelled,
+            bin=bin,
+            missing_values=missing_values,
             with_feature=with_feature,
             without_feature=without_feature,
             **{name: value for name, value in asdict(source or Source()).items() if name != "data"},

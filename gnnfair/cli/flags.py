@@ -1,6 +1,6 @@
-"""What must be read from the command line before cyclopts can parse it: the model decides the flags."""
+"""What must be read before cyclopts can parse the command line: the model and methods decide the flags."""
 
-from argparse import ArgumentError, ArgumentParser
+from argparse import ArgumentError, ArgumentParser, Namespace
 from typing import Annotated, Any, get_args
 
 from cyclopts import App, ArgumentCollection, Group, Parameter
@@ -53,15 +53,17 @@ def given_names(tokens: list[str]) -> set[str]:
     return names | {name.removeprefix("no_") for name in names}
 
 
-def model_and_config(tokens: list[str]) -> tuple[str | None, str | None]:
+def chosen(tokens: list[str]) -> Namespace:
+    """Return the `model`, the `config` and the `mitigation`, each None if it is not given."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--model")
     parser.add_argument("--config")
+    parser.add_argument("--mitigation", nargs="*", action="extend")
     try:
         found, _ = parser.parse_known_args(tokens)
     except ArgumentError as error:
         raise InputError(str(error)) from error
-    return found.model, found.config
+    return found
 
 
 def read_config(path: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from gnnfair.errors import warnings_to
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from gnnfair.training.epoch import Epoch
+    from gnnfair.models.epoch import Epoch
 
 
 def complain(message: str) -> None:

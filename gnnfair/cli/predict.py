@@ -20,6 +20,7 @@ def predict(
     *,
     out: Path,
     model: str | None = None,
+    mitigation: tuple[str, ...] = (),
     pick: int | None = None,
     max_gap: float | None = None,
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -31,11 +32,13 @@ def predict(
     Parameters
     ----------
     run
-        The run's directory, or a front's. A front's --data may be a table.
+        The run's directory, or a front's. --data may be a table, if the model reads no edges.
     out
         The CSV file to write. It must not exist.
     model
         For a run of your own model, its module:Class again.
+    mitigation
+        For a run of your own method that edits the graph, its module:Class again.
     pick
         Of a front, the model's number; by default the one that the search picked.
     max_gap
@@ -49,7 +52,7 @@ def predict(
 
     out = out.expanduser()
     parts = [asdict(part) for part in (source, hardware) if part is not None]
-    parts.append({"pick": pick, "max_gap": max_gap})
+    parts.append({"mitigation": mitigation, "pick": pick, "max_gap": max_gap})
     options = {name: value for part in parts for name, value in part.items() if value not in (None, ())}
     with claim_file(out) as place, redirect_stdout(sys.stderr):
         table = prediction.predict(run, model=model, **options)

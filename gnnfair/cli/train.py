@@ -14,21 +14,22 @@ from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain, epoch_progress
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config
 from gnnfair.data_process.options import Source
+from gnnfair.methods.options import mitigation_class
 from gnnfair.models.registry import settings_class
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
-from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
 DEVICE_FLAGS = {"device", "gpu"}  # two ways to say one thing
 
 
 def command(tokens: list[str]) -> App:
-    """Return the command with the chosen model's flags."""
+    """Return the command with the flags of the chosen model and methods."""
     tokens = flags.normalise(tokens)
-    chosen, config_file = flags.model_and_config(tokens)
+    chosen = flags.chosen(tokens)
+    config_file = chosen.config
     from_file = flags.read_config(config_file) if config_file else {}
-    kind = settings_class(chosen or str(from_file.get("model", DEFAULT_MODEL)))
+    kind = settings_class(chosen.model or str(from_file.get("model", DEFAULT_MODEL)))
     typed = flags.given_names(tokens)
     if typed & DEVICE_FLAGS:
         from_file = {name: value for name, value in from_file.items() if name not in DEVICE_FLAGS}
@@ -43,7 +44,7 @@ def command(tokens: list[str]) -> App:
         source: Annotated[Source | None, flattened("Data", 1)] = None,
         task: Annotated[TaskOptions | None, flattened("Task", 2)] = None,
         settings: Any = None,
-        fairer: Annotated[Mitigation | None, flattened("Mitigation", 4)] = None,
+        fairer: Any = None,
         hardware: Annotated[Hardware | None, flattened("Hardware", 5)] = None,
         tracking: Annotated[Tracking | None, flattened("Tracking", 6)] = None,
     ) -> None:
@@ -66,6 +67,8 @@ def command(tokens: list[str]) -> App:
         _run(Config.of(model, options), out, tracking or Tracking(), as_json=json)
 
     train.__annotations__["settings"] = Annotated[kind | None, flattened("Model and training", 3)]
+    with_own = mitigation_class(chosen.mitigation or from_file.get("mitigation"))
+    train.__annotations__["fairer"] = Annotated[with_own | None, flattened("Mitigation", 4)]
     defaults = Dict(from_file, source=config_file, use_commands_as_keys=False)
     app = App(
         name="train", default_command=train, config=[defaults, flags.refuse_fractions], version_flags=[]

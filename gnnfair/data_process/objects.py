@@ -1,6 +1,7 @@
 """Live PyG and DGL graphs. Neither library is imported here."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from gnnfair.data_process.typed_graph import NUMBERS, Nodes, TypedGraph, to_grap
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import one_vocabulary
+from gnnfair.graph.types import Edges
 
+EDGE_VALUES = ("edge_weight", "edge_type", "edge_attr")
+_DGL_NAMES = {"weight": "edge_weight", "w": "edge_weight", "etype": "edge_type"}
 STUDY_ATTRIBUTES = ("cid1", "cid2", "cid3")
 
 
@@ -32,7 +36,45 @@ def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | Non
         names.append(NUMBERS)
     if columns and not names:
         warn(f"No item column is a feature. Name some with item_attr: {listing(columns)}.")
-    return to_graph(typed, dict.fromkeys(names), category)
+    graph = to_graph(typed, dict.fromkeys(names), category)
+    return _with_edges_as_given(graph, typed, _edge_values(data))
+
+
+def _with_edges_as_given(graph: Graph, typed: TypedGraph, values: dict[Any, dict[str, NDArray]]) -> Graph:
+    """Keep the direction and values of the edges between users, and name what no model can read."""
+    user, _ = typed.node_types()
+    linking = [relation for relation in typed.edges if relation[0] == relation[2] == user]
+    edges = None
+    if linking:
+        kept = [name for name in EDGE_VALUES if all(name in values[relation] for relation in linking)]
+        joined = {name: np.concatenate([values[one].pop(name) for one in linking]) for name in kept}
+        pairs = [typed.edges[relation] for relation in linking]
+        if len(linking) > 1:
+            joined.setdefault("edge_type", np.repeat(np.arange(len(pairs)), list(map(len, pairs))))
+        edges = Edges(np.concatenate(pairs).T, joined, graph.links)
+    unread = [f"{name} of {relation[1]}" for relation, named in values.items() for name in named]
+    if unread:
+        warn(f"No model reads {listing(unread)}.")
+    columns = typed.nodes[user].columns
+    unread += [name for name in columns if name.endswith("_mask") and name not in graph.users]
+    return replace(graph, edges=edges, unread=tuple(unread))
+
+
+def _edge_values(data: Any) -> dict[Any, dict[str, NDArray]]:
+    """Return, by relation, what its edges hold beside their ends."""
+    if hasattr(data, "canonical_etypes"):
+        return {
+            relation: {
+                _DGL_NAMES.get(name, name): _array(one) for name, one in data.edges[relation].data.items()
+            }
+            for relation in data.canonical_etypes
+        }
+    stores = dict(data.edge_items()) if hasattr(data, "node_types") else {("user", "link", "user"): data}
+    return {
+        relation: {name: _array(store[name]) for name in EDGE_VALUES if name in store}
+        for relation, store in stores.items()
+        if "edge_index" in store
+    }
 
 
 def _from_dgl(graph: Any) -> TypedGraph:

@@ -69,6 +69,33 @@ class Items:
             )
 
 
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Directed edges between users. Index it with a mask to keep some."""
+
+    index: NDArray
+    """[2, edges]: the rows of the sources, and of the targets."""
+    values: Mapping[str, NDArray] = field(default_factory=dict)
+    """A value for each edge, by PyG's names: `edge_weight`, `edge_type` and `edge_attr`."""
+    links: sparse.csr_array | None = None
+    """The links that were made from these edges."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "index", np.asarray(self.index))
+        object.__setattr__(self, "values", {name: np.asarray(v) for name, v in self.values.items()})
+        for name, values in self.values.items():
+            require(
+                values.shape[:1] == (len(self),), f"{name} needs a value for each of {len(self):,} edges."
+            )
+
+    def __len__(self) -> int:
+        return int(self.index.shape[1])
+
+    def __getitem__(self, kept: Any) -> "Edges":
+        kept = np.asarray(kept)
+        return Edges(self.index[:, kept], {name: values[kept] for name, values in self.values.items()})
+
+
 @dataclass(frozen=True, kw_only=True)
 class UsualTask:
     """What a run on a graph predicts and compares, unless it is told otherwise."""
@@ -95,6 +122,10 @@ class Graph:
     """Columns of numbers or names, with the index of `users`. A model gets them as standardised numbers."""
     links: sparse.csr_array | None = None
     """User-user links, as `undirected` makes them."""
+    edges: Edges | None = None
+    """The links with their direction and values, if they were given so. Read them with `edges_of`."""
+    unread: tuple[str, ...] = ()
+    """What the source had, and no model can read."""
     items: Items | None = None
     name: str = "the graph"
     usual: UsualTask = field(default_factory=UsualTask)
@@ -177,6 +208,8 @@ class Graph:
             parts |= {f"feature {name}": column.to_numpy() for name, column in self.features.items()}
         if self.links is not None:
             parts |= {"link starts": self.links.indptr, "links": self.links.indices}
+        if self.edges is not None:
+            parts |= {"edges": self.edges.index, **self.edges.values}
         if self.items is not None:
             items = self.items
             parts[f"items {items.category}"] = np.array([items.count, items.are_users])

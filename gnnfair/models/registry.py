@@ -3,8 +3,10 @@
 import os
 import pkgutil
 import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, MLPSettings, RGCNSettings
@@ -14,6 +16,7 @@ from gnnfair.models.settings import Settings
 from gnnfair.models.trees.options import DTOptions, FDTOptions, FGPOptions, FLGBMOptions, TreeOptions
 
 if TYPE_CHECKING:
+    from gnnfair.graph import Graph
     from gnnfair.models.protocol import Model
 
 ENTRY_POINTS = "gnnfair.models"
@@ -34,18 +37,18 @@ TREES: dict[str, type[TreeOptions]] = {
 }
 
 
-def canonical_name(model: "str | type[Model]") -> str:
+def canonical_name(model: Any) -> str:
     if not isinstance(model, str):
-        path = f"{model.__module__}:{model.__qualname__}"
+        path = path_of(model)
         return next((name for name, (target, _) in BUILT_IN.items() if target == path), path)
     return model if ":" in model else model.lower()
 
 
-def settings_class(model: "str | type[Model]") -> type[Settings] | type[TreeOptions]:
+def settings_class(model: Any) -> type[Settings] | type[TreeOptions]:
     name = canonical_name(model)
     if name in TREES:
         return TREES[name]
-    kind = BUILT_IN[name][1] if name in BUILT_IN else model_class(model).Settings
+    kind = BUILT_IN[name][1] if name in BUILT_IN else getattr(model_class(model), "Settings", Settings)
     require(
         issubclass(kind, Settings) and "__dataclass_fields__" in vars(kind),
         f"The Settings of {name} must extend gnnfair's, under @dataclass(frozen=True, kw_only=True).",
@@ -53,40 +56,63 @@ def settings_class(model: "str | type[Model]") -> type[Settings] | type[TreeOpti
     return kind
 
 
-def model_class(model: "str | type[Model]") -> "type[Model]":
-    """Return the class of a built-in name, an entry point's name or `module:Class`."""
-    found = _import(_target(canonical_name(model))) if isinstance(model, str) else model
+def model_source(model: Any) -> Any:
+    """Return what a built-in name, an entry point's name or `module:Class` stands for."""
+    if not isinstance(model, str):
+        return model
+    targets = {name: target for name, (target, _) in BUILT_IN.items()} | dict.fromkeys(TREES, "")
+    return import_plug_in(canonical_name(model), "model", ENTRY_POINTS, targets)
+
+
+def is_plain_module(model: Any) -> bool:
+    return canonical_name(model) not in BUILT_IN and isinstance(model_class(model), partial)
+
+
+def model_class(model: Any) -> "Callable[[Graph, int, Any], Model]":
+    """Return what builds the model: its class or, for a plain torch module, an adapter."""
+    found = model_source(model)
+    from torch import nn
+
+    from gnnfair.models.module import ModuleModel
     from gnnfair.models.protocol import Model
 
+    if isinstance(found, type) and issubclass(found, Model):
+        return found
+    require(not isinstance(found, Model), f"Give the class {path_of(found)}, not an object of it.")
     require(
-        isinstance(found, type) and issubclass(found, Model),
-        f"{model} is not a subclass of gnnfair.models.protocol.Model.",
+        issubclass(found, nn.Module) if isinstance(found, type) else callable(found),
+        f"{canonical_name(model)} is not a subclass of gnnfair.Model, a torch module, or a function that "
+        "makes a module.",
     )
-    return found
+    return partial(ModuleModel, found)
 
 
-def _target(name: str) -> str:
-    if ":" in name:
-        return name
-    if name in BUILT_IN:
-        return BUILT_IN[name][0]
-    installed = entry_points(group=ENTRY_POINTS)
-    targets = {point.value for point in installed if point.name.lower() == name}
-    known = listing([*BUILT_IN, *TREES, *installed.names])
-    require(targets, f"There is no model {name!r}. Choose from: {known}; or give module:Class.")
-    require(
-        len(targets) == 1, f"Several packages register the model {name!r}. Give one of: {listing(targets)}."
-    )
-    return targets.pop()
+def path_of(source: Any) -> str:
+    """Return `module:Class` for a class, a function or an object."""
+    kind = source if hasattr(source, "__qualname__") else type(source)
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def _import(target: str) -> type:
+def import_plug_in(name: str, what: str, group: str, built_in: Mapping[str, str]) -> Any:
+    """Return what a built-in name, the name of an entry point in `group`, or `module:Class` stands for."""
+    target = name if ":" in name else built_in.get(name) or _installed(name, what, group, built_in)
     # A script's path lacks the current folder. It goes last, so that it shadows no package.
     sys.path.append(os.curdir)
     try:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the model {target}: {error}.") from error
+        raise InputError(f"Cannot import the {what} {target}: {error}.") from error
     finally:
         sys.path.remove(os.curdir)
         sys.path_importer_cache.pop(os.curdir, None)
+
+
+def _installed(name: str, what: str, group: str, built_in: Iterable[str]) -> str:
+    installed = entry_points(group=group)
+    targets = {point.value for point in installed if point.name.lower() == name}
+    known = listing([*built_in, *installed.names])
+    require(targets, f"There is no {what} {name!r}. Choose from: {known}; or give module:Class.")
+    require(
+        len(targets) == 1, f"Several packages register the {what} {name!r}. Give one of: {listing(targets)}."
+    )
+    return targets.pop()

@@ -45,7 +45,15 @@ class Settings(Checked):
     def reads_neighbours(self) -> bool:
         return True
 
+    def require_fits(self, methods: tuple[str, ...], *, has_threshold: bool) -> None:
+        """Refuse the options of a run that this model cannot honour."""
+
     @classmethod
     def choose(cls, given: dict[str, object], n_train: int) -> Self:
         """Complete the settings that the user gave. Override this for defaults that depend on the data."""
         return cls(**given)  # type: ignore[arg-type]
+
+
+def geometric(low: float, high: float, count: int) -> list[float]:
+    """Return values for a search, in equal ratios and to three digits."""
+    return [float(f"{low * (high / low) ** (step / (count - 1)):.3g}") for step in range(count)]

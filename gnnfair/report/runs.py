@@ -93,11 +93,29 @@ def _title(run: Run) -> str:
 def _setting(run: Run) -> str:
     epochs = 0 if run.history is None else len(run.history)
     best = run.metadata.choice or f"Epoch {run.metadata.best_epoch} of {epochs} was the best."
+    if folds := run.metadata.folds:
+        best = f"Each labelled user is tested by the one of {folds} models that never saw their label."
+    elif run.metadata.split == "given":
+        best = f"The split is the data's own. {best}"
     return f"Seed {run.config['seed']}. {best}{audits.positive_class(run.metrics['positive_class'])}"
 
 
 def _notes(run: Run) -> Iterator[Sentence]:
     data = run.metadata.data
+    if leaks := run.metadata.leaks_kept:
+        yield text(
+            f"The model reads {listing(leaks)}, which gives the label away. Its accuracy and its gaps say "
+            "nothing about users whose label is unknown.",
+            "yellow",
+        )
+    elif source := data.determined_by_a_feature.get(run.metrics["label"]):
+        yield text(
+            f"One input, {source}, all but determines the label. Check that it is known in advance.", "yellow"
+        )
+    if run.metadata.leaks_dropped:
+        yield text(f"Left out for giving the label away: {listing(run.metadata.leaks_dropped)}.")
+    if run.metadata.ignored:
+        yield text(f"The model did not read {listing(run.metadata.ignored)}.")
     if methods := run.config.get("mitigation"):
         yield text(f"Mitigation: {listing(methods)}.")
     if words := run.metadata.fading_note:

@@ -41,6 +41,8 @@ class Metadata:
     data: DataInfo
     versions: dict[str, str]
     best_epoch: int | None = None
+    best_epochs: list[int] | None = None
+    """Of each fold."""
     choice: str | None = None
     """How a tree model was chosen, as a sentence."""
     device: str | None = None
@@ -54,6 +56,7 @@ class Metadata:
     """Features that give the label away, and that the user asked for all the same."""
     ignored: list[str] = field(default_factory=list)
     """What the data has and the model did not read, such as the edges' weights."""
+    methods_at_prediction: list[str] = field(default_factory=list)
     repaired_from: str | None = None
     """The run or table that was post-processed."""
 

@@ -19,7 +19,17 @@ from gnnfair.names import SPLITS, find_name, folded
 
 ID, ORIGINAL = "id", "original_prediction"
 DEGREE, NODE_DEGREE = "degree", "node_degree"  # the second where the users have a column of the first name
-_BY_ROW = ("ids", "splits", "labels", "decisions", "scores", "attributes", "chances", "original_decisions")
+_BY_ROW = (
+    "ids",
+    "splits",
+    "folds",
+    "labels",
+    "decisions",
+    "scores",
+    "attributes",
+    "chances",
+    "original_decisions",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,6 +47,8 @@ class Predictions:
     sensitive: list[str]
     ids: pd.Series | None = None
     splits: NDArray | None = None
+    folds: NDArray | None = None
+    """In a run with folds, the one that tests each row, from 1, or 0."""
     labels: NDArray | None = None
     decisions: NDArray | None = None
     scores: NDArray | None = None
@@ -195,6 +207,8 @@ class Predictions:
         values = _values if self.chances is None else _categorical
         if self.splits is not None:
             columns["split"] = values(self.splits, list(SPLITS))
+        if self.folds is not None:
+            columns["fold"] = _values(self.folds - 1, list(range(1, self.folds.max() + 1)))
         for name, codes in (("label", self.labels), ("prediction", self.decisions)):
             if codes is not None:
                 columns[name] = values(codes, self.classes)

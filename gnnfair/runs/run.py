@@ -36,7 +36,8 @@ class Run(Reported):
     table
         The predictions with all that is known of each user, as the analyses take them.
     model
-        The trained model. It is None in a run that was loaded, which `predict` takes all the same.
+        The trained model, or a list with each fold's. It is None in a run that was loaded, which
+        `predict` takes all the same.
     directory
         Where the run was written, if it was.
     """
@@ -47,6 +48,8 @@ class Run(Reported):
     table: Predictions
     history: pd.DataFrame | None = None
     model: Any = None
+    learner: Any = None
+    """What `predict` scores other data with, in a run that was not loaded."""
     directory: Path | None = None
 
     @classmethod

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from gnnfair.checked import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
+from gnnfair.methods.options import BUILT_IN
 from gnnfair.models.registry import canonical_name
 from gnnfair.runs.studies import metric_named
-from gnnfair.training.mitigation.options import Method
 
 POSTPROCESS = "postprocess"
 MAX_SEEDS = 10_000
@@ -59,14 +59,14 @@ def model_axis(given: Any) -> Axis:
 
 def mitigation_axis(given: Any) -> Axis:
     """An entry runs the methods that it names. Its own name counts if it is made of methods."""
-    axis, known = _axis(given, "mitigations", "mitigation"), {*get_args(Method), POSTPROCESS}
+    axis, known = _axis(given, "mitigations", "mitigation"), {"none", *BUILT_IN, POSTPROCESS}
     for name, options in axis.items():
         in_name = set(_methods(name))
         # A free name must not look like a slip in a method's.
         is_free = not in_name <= known and "+" not in name
         require(is_free or in_name <= known, f"mitigations has no method {listing(sorted(in_name - known))}.")
         if is_free and "mitigation" not in options:
-            claimed = [method for method in get_args(Method) if method in "+".join(in_name)]
+            claimed = [method for method in ("none", *BUILT_IN) if method in "+".join(in_name)]
             require(
                 POSTPROCESS in options and not claimed,
                 f"Give mitigations.{name} a mitigation, or name it after one: {listing(sorted(known))}.",

@@ -20,13 +20,13 @@ from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import name_of
 from gnnfair.graph import Graph
+from gnnfair.methods.options import Mitigation
 from gnnfair.models.registry import TREES, canonical_name, settings_class
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.report import fronts as reports
 from gnnfair.runs.fronts import FORMAT, USUAL, VAL, StoredFront, require_bound, strict
 from gnnfair.runs.store import claim, require_free, run_name
-from gnnfair.sweeps.pareto_data import features_digest, is_table, table_graph
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search import indicators, tree_families
 from gnnfair.sweeps.search.families import Family
@@ -35,11 +35,11 @@ from gnnfair.sweeps.search.searching import Outcome, Progress, ScoreCache, searc
 from gnnfair.sweeps.search.space import read_space
 from gnnfair.sweeps.workers.pool import Resources
 from gnnfair.training.columns import with_usual_task
-from gnnfair.training.data import graph_for, split_data
+from gnnfair.training.data import graph_for, is_table, split_data
 from gnnfair.training.fronts import Front, load_front
-from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
-from gnnfair.training.results import require_direction_fits, require_free_names
+from gnnfair.training.results import require_free_names
+from gnnfair.training.tables import features_digest, table_graph
 
 OnProgress = Callable[[Progress], object]
 
@@ -203,7 +203,6 @@ class Search:
         self.in_quarters = loaded.is_table and request.name in TREES and "train_ratio" not in request.options
         self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=self.in_quarters)
         require_free_names(self.problem.task)
-        require_direction_fits(self.problem.task, self.task)
         self.problem.require_defined(self.objectives)
         self.family = self._family()
 

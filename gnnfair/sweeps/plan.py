@@ -13,6 +13,7 @@ from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.postprocessing import goal
 from gnnfair.graph import Graph
+from gnnfair.methods.options import Mitigation
 from gnnfair.models.registry import TREES, canonical_name
 from gnnfair.names import find_name
 from gnnfair.runs.store import run_name
@@ -20,7 +21,6 @@ from gnnfair.runs.studies import USUAL_METRICS, Variant, metric_named
 from gnnfair.sweeps import axes
 from gnnfair.sweeps.axes import POSTPROCESS, Options, as_list, named_options
 from gnnfair.training.columns import with_usual_task
-from gnnfair.training.mitigation.options import Mitigation
 from gnnfair.training.options import Hardware, TaskOptions
 
 USUAL_SEEDS, MAX_VARIANTS, MAX_RUNS = 10, 5_000, 100_000

@@ -1,5 +1,6 @@
 """Which of a graph's columns are the label, the sensitive attributes and the features."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
@@ -46,8 +47,10 @@ def with_usual_task(options: TaskOptions, graph: Graph) -> TaskOptions:
     )
 
 
-def choose_features(graph: Graph, options: TaskOptions, rows: NDArray) -> dict[str, pd.Series]:
-    """The label and the sensitive columns are left out, as is any copy of them among these rows."""
+def choose_features(
+    graph: Graph, options: TaskOptions, rows: NDArray, also_hidden: Collection[str] = ()
+) -> dict[str, pd.Series]:
+    """The label and the sensitive columns are left out, as is any copy of the latter among these rows."""
     added = {
         c.name: c for c in (named_column(graph, name, "--with-feature") for name in options.with_feature)
     }
@@ -55,21 +58,24 @@ def choose_features(graph: Graph, options: TaskOptions, rows: NDArray) -> dict[s
     label = named_column(graph, str(options.label), "--label")
     require(label.name not in added, f"--with-feature: {label.name!r} is the label.")
     require(removed.isdisjoint(added), "--with-feature and --without-feature name the same column.")
-    hidden = [label, *(named_column(graph, name, "--sens-attr") for name in options.sens_attr)]
-    removed |= {column.name for column in hidden}
+    hidden = [named_column(graph, name, "--sens-attr") for name in options.sens_attr]
+    removed |= {label.name, *also_hidden, *(column.name for column in hidden)}
     chosen = {}
     for name, column in () if graph.features is None else graph.features.items():
         if str(name) in removed or str(name) in added:
             continue
-        original = next((other.name for other in hidden if _is_copy(column, other, rows)), None)
+        original = next((other.name for other in hidden if is_copy(column, other, rows)), None)
         if original is None:
             chosen[str(name)] = column
         else:
-            warn(f"{name} is {original} again, so it is no feature. --with-feature puts it back.")
+            warn(
+                f"The feature {name} is a copy of the sensitive column {original}, so it was left out. "
+                "--with-feature puts it back."
+            )
     return chosen | added
 
 
-def _is_copy(column: pd.Series, other: pd.Series, rows: NDArray) -> bool:
+def is_copy(column: pd.Series, other: pd.Series, rows: NDArray) -> bool:
     for some in (rows[:_ROWS_TO_RULE_OUT], rows):
         first, second = (pd.factorize(each.iloc[some])[0] for each in (column, other))
         if (first != second).any():  # both are numbered by first appearance

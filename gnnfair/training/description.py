@@ -1,6 +1,7 @@
 """The bias that is in a graph before any training."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,12 +17,12 @@ from gnnfair.graph import Graph
 from gnnfair.graph.homophily import Homophily, homophily
 from gnnfair.graph.neighbours import user_degrees, user_neighbours
 from gnnfair.training.columns import choose_features, every_column, named_column, with_usual_task
-from gnnfair.training.data import graph_for, split_data
-from gnnfair.training.giveaways import GIVEAWAY, clues
+from gnnfair.training.data import Names, given_options, graph_for, split_data
+from gnnfair.training.leakage import DETERMINES, label_leaks, proxies
 from gnnfair.training.options import TaskOptions
-from gnnfair.training.task import encode_labels
+from gnnfair.training.task import label_classes, sensitive_columns
 
-_OPTIONS = ("label", "sens_attr", "unlabelled", "with_feature", "without_feature")
+_OPTIONS = ("label", "sens_attr", "unlabelled", "bin", "missing_values", "with_feature", "without_feature")
 _CLUES_SHOWN = 3
 
 
@@ -56,18 +57,51 @@ class Description:
         }
 
 
-def describe(data: Any = None, **options: Any) -> Description:
-    """Describe what `gnnfair.train` takes as `data`. The `options` are the flags of `gnnfair describe`."""
-    options, in_memory = split_data(data, options)
+def describe(
+    data: Any = None,
+    *,
+    label: str | None = None,
+    sens_attr: Names | None = None,
+    unlabelled: object = None,
+    bin: Names | None = None,
+    missing_values: Sequence[object] | None = None,
+    with_feature: Names | None = None,
+    without_feature: Names | None = None,
+    **settings: Any,
+) -> Description:
+    """Measure the bias that is in the data before any training.
+
+    Parameters
+    ----------
+    data, label, sens_attr, unlabelled, bin, missing_values, with_feature, without_feature
+        As in `train`.
+    **settings
+        Where the data is, as in `load`.
+
+    Returns
+    -------
+    Description
+        Each group's size, degrees and class shares, the homophily, and the columns that tell most about
+        the label and the groups.
+
+    Examples
+    --------
+    >>> import gnnfair
+    >>> found = gnnfair.describe("synthetic", label="gender", sens_attr="bin_age")
+    >>> list(found.groups["bin_age"].index), list(found.homophily)
+    ([0, 1], ['gender', 'bin_age'])
+    """
+    options, in_memory = split_data(data, given_options(locals(), besides=["data"]))
     require_known("describe", options, [*names_of(Source), *_OPTIONS])
     task = TaskOptions(**take(TaskOptions, options))
     graph = graph_for(Source(**take(Source, options)).absolute(), task, in_memory)
     task = with_usual_task(task, graph)
 
     label = named_column(graph, str(task.label), "--label")
-    labels, classes = encode_labels(label, task.unlabelled)
-    columns = (named_column(graph, name, "--sens-attr") for name in task.sens_attr)
-    groups = {column.name: encode(column, f"The sensitive attribute {column.name!r}") for column in columns}
+    coded = label_classes(label, task)
+    labels, classes = np.asarray(coded.labels), coded.names
+    columns = sensitive_columns(graph, task).items()
+    groups = {name: encode(column, f"The sensitive attribute {name!r}") for name, column in columns}
     require(label.name not in groups, f"{label.name!r} is both the label and a sensitive attribute.")
     targets = {label.name: labels} | {name: codes for name, (codes, _) in groups.items()}
     degrees = user_degrees(graph)
@@ -116,13 +150,16 @@ def _homophily(graph: Graph, targets: dict[str, NDArray]) -> dict[str, Homophily
 def _clues(graph: Graph, task: TaskOptions, targets: dict[str, NDArray]) -> pd.DataFrame:
     """Columns that no model reads are ranked too, to show what adding one would leak."""
     everyone, columns = np.arange(graph.n_users), every_column(graph)
-    unread = columns.keys() - choose_features(graph, task, everyone).keys()
-    rows = []
-    for target, ranked in clues(graph, columns, targets, everyone).items():
+    features, found = choose_features(graph, task, everyone), proxies(graph, columns, targets, everyone)
+    label, labels = next(iter(targets.items()))
+    leaks = label_leaks(features, found[label], labels, np.flatnonzero(labels >= 0))
+    wanted = {named_column(graph, name, "--with-feature").name for name in task.with_feature}
+    unread, rows = (columns.keys() - features.keys()) | (set(leaks) - wanted), []
+    for target, ranked in found.items():
         shown = [clue for clue in ranked if clue.feature not in unread][:_CLUES_SHOWN]
         rows += [
-            (target, clue.feature, clue.strength, clue.feature not in unread, clue.strength >= GIVEAWAY)
+            (target, clue.feature, clue.strength, clue.feature not in unread, clue.strength >= DETERMINES)
             for clue in ranked
-            if clue in shown or clue.strength >= GIVEAWAY
+            if clue in shown or clue.strength >= DETERMINES
         ]
     return pd.DataFrame(rows, columns=["target", "column", "balanced_accuracy", "is_feature", "gives_away"])

@@ -1,19 +1,23 @@
 """How a graph's values become a model's numbers. Fitted on the training users; stored with the run."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require, warn
+from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.graph import Graph, Items
 from gnnfair.names import find_name, places_among
 from gnnfair.training.columns import every_column
 
+FILE = "encoding.json"
 _FEW_ROWS = 20
+_OUTLIER_DISTANCE = 30  # from the median, in units of the distance within which nine tenths of the values lie
 
 MAX_CATEGORIES = 1000
 MAX_FEATURE_CELLS = 2 * 10**9
@@ -22,20 +26,42 @@ MAX_FEATURE_CELLS = 2 * 10**9
 @dataclass(frozen=True)
 class Encoding:
     features: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """By column, its `mean` and `scale`, or its `categories`."""
+    """By column, its `categories`, or its `mean` and `scale`. A number outside the `fences` is an outlier."""
     attributes: Mapping[str, list[Any]] = field(default_factory=dict)
     """By item attribute, the value of each code."""
     vectors: Mapping[str, list[list[float]]] = field(default_factory=dict)
     """By item attribute that has a table, a mark of each code's vector, by which others are told from it."""
 
     @classmethod
-    def fit(cls, graph: Graph, features: Mapping[str, pd.Series], rows: NDArray) -> "Encoding":
+    def fit(
+        cls, graph: Graph, features: Mapping[str, pd.Series], rows: NDArray, *, keeps_x: bool = False
+    ) -> "Encoding":
+        """With `keeps_x`, a PyG graph's x keeps its numbers and its width: a column left out is zeros."""
+        names = [] if graph.features is None else list(graph.features)
+        rules: dict[str, Any] = {}
+        if keeps_x and names == [f"x{place}" for place in range(len(names))]:
+            rules = {name: {"mean": 0.0, "scale": float(name in features)} for name in names}
+        rules |= {name: _fit_column(c.iloc[rows]) for name, c in features.items() if name not in rules}
         values, tables = (graph.items.values, graph.items.tables) if graph.items else ({}, {})
         return cls(
-            {name: _fit_column(column.iloc[rows]) for name, column in features.items()},
+            rules,
             {name: list(known) for name, known in values.items()},
             {name: _marks(table).round(5).tolist() for name, table in tables.items() if name in values},
         )
+
+    @classmethod
+    def read(cls, folder: Path, *, needed: bool) -> "Encoding":
+        if not (needed or (folder / FILE).exists()):
+            return cls()
+        try:
+            return cls(**json.loads((folder / FILE).read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{folder / FILE} is damaged: {error}.") from error
+
+    def write(self, folder: Path) -> None:
+        """A run has the file if its graph has features or named categories."""
+        if self != Encoding():
+            (folder / FILE).write_text(json.dumps(vars(self), default=str), encoding="utf-8")
 
     def apply(self, graph: Graph, *, as_given: bool = False) -> Graph:
         """Return the graph as a model sees it: float32 features, and the codes that it was trained on.
@@ -49,13 +75,24 @@ class Encoding:
         )
         columns = every_column(graph)
         numbers: dict[str, Any] = {}
-        found = {name: find_name(name, columns) for name in self.features}
+        outliers = []
+        found = {name: name if name in columns else find_name(name, columns) for name in self.features}
         for name, rule in self.features.items():
             require(found[name], f"{graph.name} has no column {name!r}, which the run reads.")
             values = _read(columns[str(found[name])].rename(name), rule)
+            if not as_given and "fences" in rule:
+                is_outlier = (values < rule["fences"][0]) | (values > rule["fences"][1])
+                if is_outlier.any():
+                    outliers.append(f"{name} ({is_outlier.sum():,})")
+                    values = np.where(is_outlier, np.clip(values, *rule["range"]), values)
             numbers |= {name: values} if as_given else _encoded(name, values, rule)
         if not as_given and (gaps := [name for name in found.values() if columns[str(name)].hasnans]):
             warn(f"An empty cell counts as the training users' mean, or as no category, in: {listing(gaps)}.")
+        if outliers:
+            warn(
+                "Cells far beyond the rest count as the nearest ordinary value of the training users, in: "
+                f"{listing(outliers)}. If they mean missing, leave them empty."
+            )
         kind = None if as_given else np.float32
         return replace(
             graph,
@@ -130,8 +167,19 @@ def _fit_column(column: pd.Series) -> dict[str, Any]:
     if not len(known) or known[0] == known[-1]:
         return {"mean": 0.0, "scale": 0.0}
     # Scaling a rare flag to unit variance would make it dwarf the rest.
-    is_flag = np.isin(known, (0, 1)).all()
-    return {"mean": float(known.mean()), "scale": 1.0 if is_flag else float(1 / known.std())}
+    if np.isin(known, (0, 1)).all():
+        return {"mean": float(known.mean()), "scale": 1.0}
+    # One cell of 999999999 would otherwise squeeze every other value of its column to the same number.
+    median = known[len(known) // 2]
+    reach = _OUTLIER_DISTANCE * np.quantile(np.abs(known[known != median] - median), 0.9, method="lower")
+    ordinary = known[np.abs(known - median) <= reach]
+    known = known.clip(ordinary[0], ordinary[-1])
+    return {
+        "mean": float(known.mean()),
+        "scale": float(1 / known.std()),
+        "fences": [float(median - reach), float(median + reach)],
+        "range": [float(ordinary[0]), float(ordinary[-1])],
+    }
 
 
 def _read(column: pd.Series, rule: Mapping[str, Any]) -> NDArray | pd.Categorical:

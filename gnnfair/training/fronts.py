@@ -13,15 +13,13 @@ import pandas as pd
 from gnnfair.errors import require
 from gnnfair.models import trees
 from gnnfair.models.registry import TREES
-from gnnfair.runs.encoding import read_encoding
 from gnnfair.runs.fronts import MODELS, SETTINGS, StoredFront, write_files
-from gnnfair.runs.trees import read_trees
-from gnnfair.sweeps.pareto_data import features_digest, is_table, rows_to_predict
 from gnnfair.training.columns import every_column
-from gnnfair.training.data import load
-from gnnfair.training.prediction import predict, require_structure
+from gnnfair.training.data import is_table, load
+from gnnfair.training.encoding import Encoding
+from gnnfair.training.reloading import predict_run, require_structure
 from gnnfair.training.results import scored
-from gnnfair.training.trees import tree_scores
+from gnnfair.training.trees import read_trees, tree_scores
 
 _ESTIMATORS = {
     "dt": "FairDecisionTree",
@@ -54,13 +52,15 @@ class Front(StoredFront):
         The label and the groups come along if the data has them, so the result can be audited.
         On the data of the search, so does each row's split.
         """
+        from gnnfair.training.tables import features_digest, rows_to_predict  # imports polars
+
         facts = self.facts
         with self._folder(self.chosen(pick, max_gap)) as folder:
             is_tree = facts["model"] in TREES
             if not (is_tree or is_table(data)):
-                return predict(folder, data, model=model, **options)
+                return predict_run(folder, data, model=model, **options)
             require(data is not None, "Give the rows to predict, as --data.")
-            encoding = read_encoding(folder, needed=bool(facts["features"]))
+            encoding = Encoding.read(folder, needed=bool(facts["features"]))
             graph, ids = (
                 rows_to_predict(data, facts, encoding)
                 if is_table(data)
@@ -71,7 +71,7 @@ class Front(StoredFront):
                 scores = tree_scores(read_trees(folder), encoding.apply(graph, as_given=True), 1)
                 result = scored(graph.users.index, scores, facts["classes"], 1, 0.5)
             else:
-                result = predict(folder, graph, model=model, **options).filter(
+                result = predict_run(folder, graph, model=model, **options).filter(
                     regex="^(id$|prediction$|score)"
                 )
         if ids is not None:

@@ -17,21 +17,36 @@ class TaskOptions(Checked):
     """A user column that the model may read though it is left out by default, such as a sensitive one."""
     without_feature: tuple[str, ...] = ()
     """A feature that the model may not read."""
+    bin: tuple[str, ...] = ()
+    """Cut a sensitive column of numbers into groups: age=40, age=30,50, or age=q4 for quartiles."""
     positive_class: str | None = None
     """The positive one of two classes; by default the later in sorted order."""
     positive_is: Literal["good", "bad"] | None = None
-    """Whether the positive class is good or bad to get. By default the data's own; else good is assumed."""
+    """Whether the positive class is good or bad to get. By default the data's own, if it says."""
     threshold: float = 0.5
     """A score of this or more is a positive prediction."""
     unlabelled: str | None = None
     """The value that, like an empty cell, marks no label, or none. By default -1 beside 0 and 1."""
     missing_groups: Literal["error", "drop"] = "error"
     """What to do about labelled users without a group: drop leaves them out of the gaps."""
+    missing_values: tuple[str, ...] = ()
+    """Values of a sensitive column that mean no group, such as Unknown. Those users are in no gap."""
+    min_group_size: int = 1
+    """Leave smaller groups out: of the gaps by their test users, and of a method by their training users."""
+    split: str | None = None
+    """A column that says train, val or test for each user, or random. By default a PyG graph's masks, or
+    else random."""
+    stratify: bool = True
+    """Give each part of a random split its share of every pair of label and group."""
+    folds: int | None = None
+    """Train this many models, so that every labelled user is tested once. For small data."""
     train_ratio: float = 0.8
     """The training share of the labelled users. Validation and test halve the rest."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.require_range("min_group_size", 1)
+        self.require_range("folds", 2, 100)
         self.require_range("threshold", 0, 1)
         self.require_range("train_ratio", 0, 1, open_low=True, open_high=True)
 

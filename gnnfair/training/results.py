@@ -17,6 +17,7 @@ from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, class
 from gnnfair.runs.users import auditable
 from gnnfair.training.columns import every_column
 from gnnfair.training.options import TaskOptions
+from gnnfair.training.splits import split_columns
 from gnnfair.training.task import Task
 
 _MAX_FEATURE_CELLS_WRITTEN = 2_000_000  # more would take longer to write than to train on
@@ -46,32 +47,37 @@ def scored(
 
 
 def require_free_names(task: Task) -> None:
-    ours = {"id", "split", "label", "prediction", "score", *(f"score_{name}" for name in task.classes)}
+    ours = {
+        "id",
+        "split",
+        *["fold"] * bool(task.folds),
+        "label",
+        "prediction",
+        "score",
+        *(f"score_{name}" for name in task.classes),
+    }
     clashes = ours.intersection(task.sensitive)
     require(
         not clashes, f"Rename the sensitive column {listing(clashes)}: predictions.csv uses that name itself."
     )
 
 
-def require_direction_fits(task: Task, options: TaskOptions) -> None:
-    require(
-        options.positive_is is None or task.positive is not None,
-        f"--positive-is needs two classes, and there are {len(task.classes)}.",
-    )
-
-
-def predictions_of(graph: Graph, task: Task, scores: NDArray, options: TaskOptions) -> Predictions:
+def predictions_of(
+    graph: Graph, task: Task, scores: NDArray, options: TaskOptions, *, with_others: bool = True
+) -> Predictions:
+    """`with_others` adds the degree, and the users' other columns that an audit can use."""
     splits = np.full(graph.n_users, -1, np.int8)
     for name, rows in task.splits.items():
         splits[rows] = SPLITS.index(name)
-    is_small = graph.features is None or graph.features.size <= _MAX_FEATURE_CELLS_WRITTEN
-    columns = every_column(graph if is_small else replace(graph, features=None))
-    others = pd.DataFrame(columns, index=graph.users.index).drop(
-        columns=[task.label, *task.sensitive], errors="ignore"
-    )
-    degree = NODE_DEGREE if DEGREE in map(folded, columns) else DEGREE
     groups = {str(name): named(*encode(column, str(name))) for name, column in task.sensitive.items()}
-    attributes = {**groups, **auditable(others.reset_index(drop=True)), degree: user_degrees(graph)}
+    attributes, degree = dict(groups), None
+    if with_others:
+        is_small = graph.features is None or graph.features.size <= _MAX_FEATURE_CELLS_WRITTEN
+        columns = every_column(graph if is_small else replace(graph, features=None))
+        taken = [task.label, *task.sensitive, *split_columns(graph, options.split)]
+        others = pd.DataFrame(columns, index=graph.users.index).drop(columns=taken, errors="ignore")
+        degree = NODE_DEGREE if DEGREE in map(folded, columns) else DEGREE
+        attributes |= {**auditable(others.reset_index(drop=True)), degree: user_degrees(graph)}
     return Predictions(
         classes=task.classes,
         positive=task.positive,
@@ -85,7 +91,9 @@ def predictions_of(graph: Graph, task: Task, scores: NDArray, options: TaskOptio
         decisions=decide(scores, task.positive, options.threshold),
         scores=scores,
         threshold=None if task.positive is None else options.threshold,
-        missing_groups=options.missing_groups,
+        missing_groups=task.missing_groups,
+        min_group_size=options.min_group_size,
+        folds=task.fold_of() if task.folds else None,
         label=task.label,
         score_columns=tuple(class_columns("score", task.classes)),
         id_column=ID,

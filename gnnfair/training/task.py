@@ -1,20 +1,27 @@
-"""What to learn, from whom, and whom to test on."""
+"""What to learn, from which features, from whom, and whom to test on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require, warn
-from gnnfair.fairness.classes import unlabelled_mark
-from gnnfair.fairness.inputs import encode, encode_groups
-from gnnfair.graph import Graph, keyed
-from gnnfair.names import SPLITS, find_name
-from gnnfair.training.columns import named_column, with_usual_task
+from gnnfair.bins import binned, parse_bins
+from gnnfair.errors import collecting_warnings, listing, require, warn, warning_once
+from gnnfair.fairness.classes import Classes, code_labels
+from gnnfair.fairness.inputs import MissingGroups, encode_groups
+from gnnfair.graph import Graph
+from gnnfair.names import find_name, places_among
+from gnnfair.runs.metadata import Metadata
+from gnnfair.runs.predictions import codes_among
+from gnnfair.training import splits as splitting
+from gnnfair.training.columns import choose_features, named_column, with_usual_task
+from gnnfair.training.groups import group_codes
+from gnnfair.training.leakage import DETERMINES, label_leaks, proxies
 from gnnfair.training.options import TaskOptions
+from gnnfair.training.splits import Splits
 
 UNLABELLED = -1
 
@@ -27,117 +34,199 @@ class Task:
     """The code of the positive class, if there are two."""
     labels: NDArray
     """A class code for each user, or UNLABELLED."""
-    splits: dict[str, NDArray]
-    """The sorted rows of each split."""
+    splits: Splits
     sensitive: pd.DataFrame
     threshold: float
+    missing_groups: MissingGroups = "error"
+    split_kind: Literal["stratified", "random", "given"] = "given"
+    features: dict[str, pd.Series] = field(default_factory=dict)
+    leaks_dropped: list[str] = field(default_factory=list)
+    """The columns that were left out because they give the label away."""
+    leaks_kept: list[str] = field(default_factory=list)
+    """Those that `with_feature` put back."""
+    determined: dict[str, str] = field(default_factory=dict)
+    """For the label and each sensitive column, something that the model reads and that all but fixes it."""
+    folds: "tuple[Task, ...]" = ()
+    """A task for each fold. This one then has only test users."""
 
-    def class_weights(self) -> NDArray:
-        """Return n / (classes · count), over the training users alone."""
-        counts = np.bincount(self.labels[self.splits["train"]], minlength=len(self.classes))
-        return counts.sum() / (len(counts) * np.maximum(counts, 1))
+    @property
+    def n_train(self) -> int:
+        return len((self.folds[0] if self.folds else self).splits["train"])
+
+    def fold_of(self) -> NDArray:
+        """Return the fold that tests each user, from 1, or 0."""
+        folds = np.zeros(len(self.labels), int)
+        for number, fold in enumerate(self.folds, 1):
+            folds[fold.splits["test"]] = number
+        return folds
 
 
 def define_task(
-    graph: Graph,
-    options: TaskOptions,
-    seed: int,
-    *,
-    split: Callable[[NDArray], dict[str, NDArray]] | None = None,
+    graph: Graph, options: TaskOptions, seed: int, *, split: Callable[[NDArray], Splits] | None = None
 ) -> Task:
-    """Check the columns, and split the labelled users. `split` takes their rows, to do that another way."""
+    """Check the columns, split the labelled users, and choose the features on the training users.
+
+    `split` takes the labelled rows, to split them another way.
+    """
     options = with_usual_task(options, graph)
-    target = named_column(graph, str(options.label), "--label")
-    columns = (named_column(graph, name, "--sens-attr") for name in options.sens_attr)
-    label, attributes = target.name, pd.DataFrame({column.name: column for column in columns})
+    target, sensitive = named_column(graph, str(options.label), "--label"), sensitive_columns(graph, options)
+    label = target.name
     require(
-        label not in attributes, f"{label!r} is both the label and a sensitive attribute. They must differ."
+        label not in sensitive, f"{label!r} is both the label and a sensitive attribute. They must differ."
     )
     if graph.items is not None and graph.items.are_users:
         require(label not in graph.items.attributes, f"The label {label!r} is one of the model's features.")
-    labels, classes = encode_labels(target, options.unlabelled)
-    labelled = np.flatnonzero(labels != UNLABELLED)
-    splits = split(labelled) if split else split_users(graph.users.index, labelled, options.train_ratio, seed)
-
-    trained = np.unique(labels[splits["train"]])
-    require(len(trained) > 1, f"All training users have one {label}, so there is nothing to learn.")
-    if unseen := [name for code, name in enumerate(classes) if code not in trained]:
-        warn(f"No training user has {label} {listing(unseen)}, so the model cannot learn it.")
-    for name in attributes:
-        _check_attribute(attributes[name], labels, splits["test"], options)
-    return Task(
-        label, classes, _positive(classes, target, options), labels, splits, attributes, options.threshold
-    )
-
-
-def split_users(ids: pd.Index, labelled: NDArray, train_ratio: float, seed: int) -> dict[str, NDArray]:
-    """Shuffle by id and seed alone, so that every model and every row order gets the same split."""
-    order = labelled[np.argsort(keyed.keys(ids[labelled], seed=seed, purpose="split"), kind="stable")]
-    n_train = round(train_ratio * len(order))
-    parts = np.split(order, [n_train, n_train + (len(order) - n_train) // 2])
-    require(
-        all(map(len, parts)),
-        f"{len(order)} labelled users at --train-ratio {train_ratio} leave a split without anyone.",
-    )
-    return {name: np.sort(part) for name, part in zip(SPLITS, parts, strict=True)}
-
-
-def encode_labels(column: pd.Series, unlabelled: str | None) -> tuple[NDArray, list[Any]]:
-    codes, classes = encode(column, f"The label {column.name!r}")
-    require(
-        len({isinstance(name, str) for name in classes}) < 2,
-        f"The label {column.name!r} mixes text and numbers.",
-    )
-    if unlabelled is None:
-        marker = unlabelled_mark(classes)
-        if marker is None and -1 in classes and len(classes) > 2:
-            warn(f"{column.name} -1 counts as a class. If it marks no label, give --unlabelled=-1.")
+    coded = label_classes(target, options)
+    labels, missing = np.asarray(coded.labels), "drop" if options.missing_values else options.missing_groups
+    task = Task(label, coded.names, coded.positive, labels, {}, sensitive, options.threshold, missing)
+    own = splitting.split_columns(graph, options.split)
+    if split:
+        task = replace(task, splits=split(np.flatnonzero(labels != UNLABELLED)), split_kind="random")
     else:
-        marker = None if unlabelled == "none" else _class_named(unlabelled, classes, "--unlabelled")
-    if marker is not None:
-        gone = classes.index(marker)
-        warn(f"{column.name} {marker} marks {(codes == gone).sum()} users as unlabelled.")
-        codes = np.where(codes == gone, UNLABELLED, codes - (codes > gone))
-        del classes[gone]
-    require(len(classes) > 1, f"The label {column.name!r} needs two classes or more, and has {len(classes)}.")
-    require(
-        not any(isinstance(name, float) for name in classes) or len(classes) <= 20,
-        f"The label {column.name!r} looks continuous. Put it in bins.",
+        task = _split(task, graph, options, seed, own)
+    for name in sensitive:
+        _check_attribute(sensitive[name], task, options)
+    if not task.folds:
+        return _with_features(task, graph, options, own)
+    with warning_once():
+        folds = tuple(_with_features(fold, graph, options, own) for fold in task.folds)
+    return replace(
+        task,
+        folds=folds,
+        features={name: column for fold in folds for name, column in fold.features.items()},
+        leaks_dropped=list(dict.fromkeys(name for fold in folds for name in fold.leaks_dropped)),
+        leaks_kept=list(dict.fromkeys(name for fold in folds for name in fold.leaks_kept)),
+        determined={name: feature for fold in folds for name, feature in fold.determined.items()},
     )
-    return codes, classes
 
 
-def _class_named(text: str, classes: list[Any], flag: str) -> Any:
-    found = find_name(text, classes)
-    require(found is not None, f"{flag}: there is no class {text!r}. Choose from: {listing(classes)}.")
-    return found
+def stored_task(graph: Graph, options: TaskOptions, seed: int, metadata: Metadata) -> Task:
+    """Return a stored run's labels, groups and split, from the very data that it was trained on."""
+    target, sensitive = named_column(graph, str(options.label), "--label"), sensitive_columns(graph, options)
+    labels = codes_among(target, metadata.classes).astype(np.intp)
+    task = Task(target.name, metadata.classes, metadata.positive, labels, {}, sensitive, options.threshold)
+    own = splitting.split_columns(graph, options.split) if metadata.split == "given" else []
+    with collecting_warnings():  # the run gave them
+        return _split(task, graph, replace(options, stratify=metadata.split == "stratified"), seed, own)
 
 
-def _positive(classes: list[Any], label: pd.Series, options: TaskOptions) -> int | None:
-    if len(classes) > 2:
-        require(
-            options.positive_class is None and options.threshold == TaskOptions.threshold,
-            f"--positive-class and --threshold need two classes, and there are {len(classes)}.",
+def label_classes(column: pd.Series, options: TaskOptions) -> Classes:
+    what = f"The label {column.name!r}"
+    coded = code_labels(
+        column, unlabelled=options.unlabelled, positive_class=options.positive_class, what=what
+    )
+    n_classes = len(coded.names)
+    require(
+        n_classes <= 20 or not any(isinstance(name, float) for name in coded.names),
+        f"{what} looks continuous. Put it in bins.",
+    )
+    require(
+        n_classes == 2
+        or (options.positive_class, options.positive_is, options.threshold)
+        == (None, None, TaskOptions.threshold),
+        f"--positive-class, --positive-is and --threshold need two classes, and there are {n_classes}. Train "
+        "without them, and then look at one class with `gnnfair audit RUN --positive-class CLASS "
+        "--positive-is "
+        "good`.",
+    )
+    return coded
+
+
+def sensitive_columns(graph: Graph, options: TaskOptions) -> pd.DataFrame:
+    """Return the sensitive attributes, in their bins and without the values that mean missing."""
+    columns = {c.name: c for c in (named_column(graph, name, "--sens-attr") for name in options.sens_attr)}
+    for name, column in columns.items() if options.missing_values else ():
+        values = pd.Series(column.dropna().unique()).tolist()
+        places = places_among(values, options.missing_values)
+        if marks := [value for value, place in zip(values, places, strict=True) if place >= 0]:
+            columns[name] = _without(column, marks)
+    for wanted, cuts in parse_bins(options.bin).items():
+        name = find_name(wanted, columns)
+        require(name is not None, f"--bin: {wanted!r} is no --sens-attr. Choose from: {listing(columns)}.")
+        columns[name] = pd.Series(binned(columns[name], cuts), graph.users.index, name=name)
+    return pd.DataFrame(columns)
+
+
+def _without(column: pd.Series, marks: list[Any]) -> pd.Series:
+    known = (column.convert_dtypes() if column.dtype.kind in "iub" else column).mask(column.isin(marks))
+    if column.dtype.kind != "O" or any(not isinstance(mark, str) for mark in marks):
+        return known
+    # Only the marks may have made a column of numbers text.
+    numbers = pd.to_numeric(known.astype(object), errors="coerce")
+    return numbers.convert_dtypes() if numbers.count() == known.count() > 0 else known
+
+
+def _split(task: Task, graph: Graph, options: TaskOptions, seed: int, own: list[str]) -> Task:
+    """`own` names the columns that hold the user's own split."""
+    if own and not options.folds:
+        given = splitting.given_split(graph, options.split, task.labels, options.train_ratio, seed)
+        return replace(task, splits=given, split_kind="given")
+    if own:
+        require(not options.split, "--folds makes its own split, so it takes no --split.")
+        warn(f"With --folds every labelled user is tested, so {listing(own)} are not used.")
+    ids, labelled = graph.users.index, np.flatnonzero(task.labels != UNLABELLED)
+    strata = [task.labels, group_codes(task.sensitive)] if options.stratify else []
+    order, ratio = splitting.shuffled(ids, labelled, seed, strata), options.train_ratio
+    task = replace(task, split_kind="stratified" if options.stratify else "random")
+    if options.folds:
+        parts = splitting.fold_splits(order, task.labels, options.folds, ratio, seed)
+        everyone = {"train": labelled[:0], "val": labelled[:0], "test": labelled}
+        return replace(task, splits=everyone, folds=tuple(replace(task, splits=part) for part in parts))
+    if options.stratify:
+        return replace(task, splits=splitting.stratified_split(order, task.labels, ratio, seed))
+    return replace(task, splits=splitting.random_split(order, ratio))
+
+
+def _with_features(task: Task, graph: Graph, options: TaskOptions, split_columns: list[str]) -> Task:
+    """A feature that gives the label away is left out, unless `with_feature` names it."""
+    label, rows = task.label, task.splits["train"]
+    trained = np.unique(task.labels[rows])
+    require(len(trained) > 1, f"All training users have one {label}, so there is nothing to learn.")
+    if unseen := [name for code, name in enumerate(task.classes) if code not in trained]:
+        warn(f"No training user has {label} {listing(unseen)}, so the model cannot learn it.")
+
+    features = choose_features(graph, options, rows, also_hidden=split_columns)
+    targets = {label: task.labels} | {name: pd.factorize(c)[0] for name, c in task.sensitive.items()}
+    ranked = proxies(graph, features, targets, rows)
+    wanted = {named_column(graph, name, "--with-feature").name for name in options.with_feature}
+    leaks = label_leaks(features, ranked[label], task.labels, rows)
+    dropped, kept = ([name for name in leaks if (name in wanted) == is_kept] for is_kept in (False, True))
+    for name in dropped:
+        del features[name]
+        warn(
+            f"The feature {name} gives the label {label} away, so it was left out. --with-feature puts it "
+            "back."
         )
-        return None
-    if options.positive_class is None:
-        return (
-            classes.index(label[label.isin(classes)].max()) if getattr(label.dtype, "ordered", False) else 1
-        )
-    return classes.index(_class_named(options.positive_class, classes, "--positive-class"))
+    determined = {label: kept[0]} if kept else {}
+    for name, found in ranked.items():
+        if strong := [
+            one.feature for one in found if one.strength >= DETERMINES and one.feature not in dropped
+        ]:
+            determined.setdefault(name, strong[0])
+    for name, feature in determined.items():
+        warn(f"The model can read {name} off a feature: {feature} determines it.")
+    return replace(task, features=features, leaks_dropped=dropped, leaks_kept=kept, determined=determined)
 
 
-def _check_attribute(column: pd.Series, labels: NDArray, test: NDArray, options: TaskOptions) -> None:
-    what, is_labelled = f"The sensitive attribute {column.name!r}", labels != UNLABELLED
-    codes, groups = encode_groups(column[is_labelled], options.missing_groups, what)
-    known = labels[is_labelled][codes >= 0]
+def _check_attribute(column: pd.Series, task: Task, options: TaskOptions) -> None:
+    what, rows = f"The sensitive attribute {column.name!r}", np.concatenate(list(task.splits.values()))
+    codes, groups = encode_groups(column.iloc[rows], task.missing_groups, what)
+    known = task.labels[rows][codes >= 0]
     pairs = np.count_nonzero(np.bincount(known * len(groups) + codes[codes >= 0]))
     require(
         not pairs == len(groups) == np.count_nonzero(np.bincount(known)),
         f"{what} is the label under another name. They must differ.",
     )
-    _, tested = encode_groups(
-        column.iloc[test], options.missing_groups, f"Among the test users, {column.name!r}"
+    tested = codes[len(rows) - len(task.splits["test"]) :]
+    sizes, least = np.bincount(tested[tested >= 0], minlength=len(groups)), options.min_group_size
+    require(
+        np.count_nonzero(sizes >= least) > 1,
+        f"Among the {len(tested):,} test users, fewer than two groups of {column.name!r} have "
+        f"{'a user' if least == 1 else f'{least:,} users'}, so there is nothing to compare. --folds 5 tests "
+        "everyone.",
     )
-    if absent := [group for group in groups if group not in tested]:
-        warn(f"No test user has {column.name} {listing(absent)}, so the gaps leave that out.")
+    if absent := [group for group, size in zip(groups, sizes, strict=True) if not size]:
+        warn(
+            f"No test user has {column.name} {listing(absent)}, so no gap covers that. --folds 5 tests "
+            "everyone."
+        )

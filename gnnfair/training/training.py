@@ -2,12 +2,12 @@
 
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -16,55 +16,117 @@ from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import warn
 from gnnfair.graph import Graph, keyed
-from gnnfair.models.registry import model_class
-from gnnfair.models.settings import Settings
-from gnnfair.models.trees.options import TreeOptions
-from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.metadata import DataInfo, Metadata
 from gnnfair.runs.run import Run
-from gnnfair.runs.store import Workspace, claim, require_free, run_name
+from gnnfair.runs.store import claim, require_free, run_name
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
 from gnnfair.training import results
-from gnnfair.training.columns import choose_features, with_usual_task
-from gnnfair.training.data import graph_for, model_graph, require_edges_matter, split_data
-from gnnfair.training.encoding import Encoding
-from gnnfair.training.epoch import Epoch, Fitted
-from gnnfair.training.giveaways import find_giveaways
+from gnnfair.training.columns import with_usual_task
+from gnnfair.training.data import Names, given_options, graph_for, split_data
+from gnnfair.training.folds import run_learner
+from gnnfair.training.learner import Checkpoint, OnEpoch
 from gnnfair.training.task import Task, define_task
 
-if TYPE_CHECKING:
-    from gnnfair.models.protocol import Model
-
-
-OnEpoch = Callable[[Epoch], object]
+_LIBRARIES = ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
 
 
 def train(
     data: Any = None,
     *,
-    model: "str | type[Model]" = DEFAULT_MODEL,
+    model: Any = DEFAULT_MODEL,
+    label: str | None = None,
+    sens_attr: Names | None = None,
+    mitigation: Any = None,
+    split: str | None = None,
+    folds: int | None = None,
+    train_ratio: float | None = None,
+    with_feature: Names | None = None,
+    without_feature: Names | None = None,
+    positive_class: object = None,
+    positive_is: Literal["good", "bad"] | None = None,
+    threshold: float | None = None,
+    unlabelled: object = None,
+    bin: Names | None = None,
+    missing_groups: Literal["error", "drop"] | None = None,
+    missing_values: Sequence[object] | None = None,
+    min_group_size: int | None = None,
+    seed: int | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    weight_balanced: bool | None = None,
+    device: str | None = None,
     out: str | os.PathLike[str] | None = None,
     on_epoch: OnEpoch | None = None,
-    **options: Any,
+    **settings: Any,
 ) -> Run:
     """Train a model, and audit it on the test users.
 
-    `data` is what `--data` takes, a `Graph`, a PyG `Data` or `HeteroData`, or a DGL graph. The
-    `options` are the flags of `gnnfair train`, with underscores. Without `out` nothing is written,
-    unless a tracker is chosen: it mirrors a directory, which is then made under runs/.
+    Parameters
+    ----------
+    data
+        A folder, a data set's name, a table (a file or a data frame), a `Graph`, a PyG `Data` or
+        `HeteroData`, or a DGL graph. By default a small synthetic graph.
+    model
+        A name such as "graphsage" or "fdt", a subclass of `Model`, a torch module that takes
+        `(x, edge_index)`, or a function that makes one. A module is copied, and the copy gets new weights.
+    label, sens_attr
+        The column to predict, and those whose groups are compared. By default the data's usual ones.
+    mitigation
+        One or more debiasing methods: a name such as "penalty", a `Method`, or "module:Class".
+    split
+        A column that says train, val or test for each user, or "random". By default a PyG graph's masks,
+        or else a random split that is stratified by label and group.
+    folds
+        Train this many models, so that every labelled user is tested once. For small data.
+    train_ratio
+        The training share of a random split (0.8). Validation and test halve the rest.
+    with_feature, without_feature
+        Columns that the model may read though they are left out by default, and features that it may not.
+    positive_class, positive_is, threshold
+        Of two classes: the positive one, whether it is good or bad to get, and the score from which it is
+        predicted (0.5).
+    unlabelled
+        The value that marks no label.
+    bin
+        How to cut a sensitive column of numbers into groups, such as "age=40".
+    missing_groups, missing_values, min_group_size
+        Whether users without a group are an error (the default) or are left out of the gaps; the values
+        that mean no group; and the size under which a group is left out.
+    seed
+        Sets the split, the starting weights and every later draw (42).
+    epochs, learning_rate, weight_balanced
+        The most epochs, the rate, and whether classes weigh equally. The defaults are the model's.
+    device
+        "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+    out
+        The run's directory. Without it nothing is written, unless a tracker is chosen.
+    on_epoch
+        Called with each finished epoch.
+    **settings
+        The model's and the methods' own settings, and any other flag of `gnnfair train`, with underscores.
+
+    Returns
+    -------
+    Run
+        The predictions, the metrics, an audit for each sensitive attribute, and the trained model.
+
+    Examples
+    --------
+    >>> import gnnfair
+    >>> run = gnnfair.train("synthetic", model="dt", label="gender", sens_attr="bin_age", seed=0)
+    >>> list(run.predictions)
+    ['id', 'split', 'label', 'prediction', 'score', 'bin_age']
+    >>> 0 <= run.audits["bin_age"]["equal_opportunity"].gap <= 1
+    True
     """
+    options = given_options(locals(), besides=("data", "model", "out", "on_epoch"))
     tracking = Tracking(**{name: options.pop(name) for name in names_of(Tracking) if name in options})
     options, in_memory = split_data(data, options)
     config = Config.of(model, options)
     with mirroring(tracking) as mirror:
-        run = execute(
-            config,
-            in_memory,
-            out=None if out is None else Path(out),
-            under=RUNS if tracking.trackers else None,
-            on_epoch=on_epoch,
-        )
+        place, under = None if out is None else Path(out), RUNS if tracking.trackers else None
+        run = execute(config, in_memory, out=place, under=under, on_epoch=on_epoch)
         if run.directory:
             mirror.send(run.directory)
     return run
@@ -99,128 +161,67 @@ def train_on(
     config = replace(config, task=with_usual_task(config.task, graph))
     task = define_task(graph, config.task, config.settings.seed)
     results.require_free_names(task)
-    results.require_direction_fits(task, config.task)
-    config = replace(config, settings=config.settings.choose(dict(config.given), len(task.splits["train"])))
-    require_edges_matter(graph, config)
-    features = choose_features(graph, config.task, task.splits["train"])
-    encoding = Encoding.fit(graph, features, task.splits["train"])
-    data = DataInfo(
+    config = replace(config, settings=config.settings.choose(dict(config.given), task.n_train))
+    data, learner = _data_info(graph, task, in_memory), run_learner(config)
+    # The same data may have moved.
+    identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data.sha256}
+    if (out or under) and (code := config.code_digests()):
+        identity["code"] = code
+    place = out or (under and under / run_name(identity))
+
+    with claim(place, numbered=out is None, resumes=True) if place else nullcontext() as workspace:
+        checkpoint = workspace and Checkpoint(workspace.checkpoint, identity)
+        scores, history, outcome = learner.fit(graph, task, checkpoint=checkpoint, on_epoch=on_epoch)
+        versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+        metadata = Metadata(
+            classes=task.classes,
+            positive=task.positive,
+            data=data,
+            versions=versions | outcome.pop("versions", {}),
+            split=task.split_kind,
+            folds=config.task.folds,
+            leaks_dropped=task.leaks_dropped,
+            leaks_kept=task.leaks_kept,
+            ignored=[*graph.unread, *outcome.pop("ignored", ())],
+            **outcome,
+        )
+        if metadata.fading_note:
+            warn(metadata.fading_note)
+        run = Run.of(
+            results.predictions_of(graph, task, scores, config.task),
+            config=config.to_dict(),
+            metadata=metadata,
+            history=pd.DataFrame(history),
+            model=learner.model,
+            learner=learner,
+            directory=workspace.out if workspace else None,
+        )
+
+        def write(folder: Path) -> None:
+            learner.save(folder)
+            run.write(folder)
+            write_page(run, folder)
+
+        if workspace is not None:
+            workspace.publish(write)
+    return run
+
+
+def _data_info(graph: Graph, task: Task, in_memory: bool) -> DataInfo:
+    return DataInfo(
         name=graph.name,
         sha256=graph.digest(),
         users=graph.n_users,
         structure=graph.structure(),
-        features=list(features),
-        sensitive_features=[name for name in task.sensitive if name in features],
-        legend={name: graph.legend[name] for name in (task.label, *task.sensitive) if name in graph.legend},
-        determined_by_a_feature=find_giveaways(graph, features, task),
+        features=list(task.features),
+        sensitive_features=[name for name in task.sensitive if name in task.features],
+        legend={
+            name: dict(graph.legend[name]) for name in (task.label, *task.sensitive) if name in graph.legend
+        },
+        determined_by_a_feature=task.determined,
         test_users=_split_key(graph, task),
         in_memory=in_memory,
     )
-    # The same data may have moved.
-    identity = config.to_dict() | dict.fromkeys(PATHS) | {"data": data.sha256}
-    place = out or (under and under / run_name(identity))
-    with claim(place, numbered=out is None, resumes=True) if place else nullcontext() as workspace:
-        run = _fit(config, graph, encoding, task, data, workspace, identity, on_epoch)
-        if workspace is not None:
-            workspace.publish(lambda folder: _write(run, encoding, folder))
-    return run
-
-
-def _fit(
-    config: Config,
-    graph: Graph,
-    encoding: Encoding,
-    task: Task,
-    data: DataInfo,
-    workspace: Workspace | None,
-    identity: dict[str, Any],
-    on_epoch: OnEpoch | None,
-) -> Run:
-    encoded = model_graph(graph, config, encoding)
-    if isinstance(config.settings, TreeOptions):
-        from gnnfair.training.trees import fit_trees
-
-        fitted = fit_trees(encoded, task, config.settings, on_epoch)
-    else:
-        fitted = _fit_network(config, config.settings, encoded, task, workspace, identity, on_epoch)
-    model, scores, epochs, outcome = fitted
-    libraries = ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
-    versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
-    if "lightgbm" in outcome:
-        versions["lightgbm"] = outcome.pop("lightgbm")
-    metadata = Metadata(classes=task.classes, positive=task.positive, data=data, versions=versions, **outcome)
-    if metadata.fading_note:
-        warn(metadata.fading_note)
-    return Run.of(
-        results.predictions_of(graph, task, scores, config.task),
-        config=config.to_dict(),
-        metadata=metadata,
-        history=pd.DataFrame(map(asdict, epochs))
-        .drop(columns=["cost", "collapsed"])
-        .dropna(axis=1, how="all"),
-        model=model,
-        directory=workspace.out if workspace else None,
-    )
-
-
-def _fit_network(
-    config: Config,
-    settings: Settings,
-    graph: Graph,
-    task: Task,
-    workspace: Workspace | None,
-    identity: dict[str, Any],
-    on_epoch: OnEpoch | None,
-) -> Fitted:
-    # torch is imported only now, so that bad input is refused without that wait.
-    from gnnfair.runs.checkpoint import Checkpoints
-    from gnnfair.training.fitting import make_trainer
-    from gnnfair.training.hardware import running_on
-    from gnnfair.training.loop import DivergedError, probabilities
-
-    with running_on(config.hardware) as device:
-        # Each path draws its own dropout masks, so a run must end on the one that it began on.
-        path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
-        checkpoints = Checkpoints(workspace.checkpoint, identity | path) if workspace else None
-        trainer = make_trainer(model_class(config.model), graph, task, settings, device, config.mitigation)
-        model = trainer.model
-        if checkpoints:
-            checkpoints.resume(trainer)
-        try:
-            for epoch in trainer.epochs():
-                if checkpoints:
-                    checkpoints.save_if_due(trainer)
-                if on_epoch:
-                    on_epoch(epoch)
-        except DivergedError:
-            if checkpoints:
-                checkpoints.path.unlink(missing_ok=True)  # it would only diverge again
-            raise
-        scores = probabilities(model, graph.n_users, device)
-
-    assert trainer.best is not None
-    outcome: dict[str, Any] = {
-        "best_epoch": trainer.best.epoch,
-        "device": str(device),
-        "fused": path["fused"],
-    }
-    if trainer.best.mitigation_strength is not None:
-        outcome["mitigation_strength"] = trainer.best.mitigation_strength
-    return Fitted(model, scores, trainer.history, outcome)
-
-
-def _write(run: Run, encoding: Encoding, folder: Path) -> None:
-    write_encoding(encoding, folder)
-    run.write(folder)
-    if not hasattr(run.model, "state_dict"):  # asking for its type would import torch
-        from gnnfair.runs.trees import write_trees
-
-        write_trees(run.model, folder)
-    else:
-        from gnnfair.runs.weights import save_weights
-
-        save_weights(run.model, folder)
-    write_page(run, folder)
 
 
 def _split_key(graph: Graph, task: Task) -> str:

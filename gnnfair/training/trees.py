@@ -1,16 +1,19 @@
-"""Fitting a tree model on the training users, and choosing its size on the validation users."""
+"""The learner of trees. It fits on the training users, and chooses a size on the validation users."""
 
+import json
 import time
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import require, warn
+from gnnfair.errors import InputError, require, warn
 from gnnfair.graph import Graph, keyed
+from gnnfair.models.epoch import Epoch
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.boosting import BoostingRows, Ensemble, boost
 from gnnfair.models.trees.columns import Columns
@@ -19,10 +22,13 @@ from gnnfair.models.trees.options import DTOptions, FGPOptions, FLGBMOptions, Tr
 from gnnfair.models.trees.profiler import Profiler, common_codes, fields_read, user_table
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
 from gnnfair.models.trees.tree import Tree
-from gnnfair.training.epoch import Epoch, Fitted
-from gnnfair.training.mitigation.groups import UNKNOWN, training_groups
+from gnnfair.runs.metadata import Metadata
+from gnnfair.training.encoding import Encoding
+from gnnfair.training.groups import UNKNOWN, coded_like, only_known, trained_groups
+from gnnfair.training.learner import Checkpoint, Fit, Learner, OnEpoch
 from gnnfair.training.task import Task
 
+MODEL, RULES = "model.json", "rules.txt"
 _LEAST_SCORE = 1e-3  # a pure leaf's score of 0 would make one wrong user's loss infinite
 
 
@@ -56,27 +62,68 @@ class _History:
         return float(np.average(losses, weights=np.where(rows.labels, self.positive_weight, 1)))
 
 
-def fit_trees(
-    graph: Graph, task: Task, options: TreeOptions, on_epoch: Callable[[Epoch], object] | None
-) -> Fitted:
-    table, codes = tree_table(graph, task, options.max_codes)
-    assert task.positive is not None
-    train, val = _rows(table, task, options)
-    columns = Columns.of(train.table)
-    history = _History(train, val, task, getattr(options, "weight_balanced", False), on_epoch)
-    model: Tree | Ensemble
-    if isinstance(options, DTOptions):
-        model, best, choice = _grow(columns, history, options)
-    elif isinstance(options, FLGBMOptions):
-        model, best, choice = _boost(columns, history, options)
-    else:
-        assert isinstance(options, FGPOptions)
-        model, best, choice = _prune(history, options)
-    profiler = Profiler(model, columns, codes, (task.classes[1 - task.positive], task.classes[task.positive]))
-    facts = {"best_epoch": best, "choice": choice, "device": "cpu", "fused": False}
-    if isinstance(model, Ensemble):
-        facts["lightgbm"] = version("lightgbm")
-    return Fitted(profiler, _by_class(profiler.score(table), task.positive), history.epochs, facts)
+class TreeLearner(Learner):
+    model: Profiler
+    positive: int
+
+    def fit(
+        self,
+        graph: Graph,
+        task: Task,
+        *,
+        checkpoint: Checkpoint | None = None,
+        on_epoch: OnEpoch | None = None,
+    ) -> Fit:
+        """Trees are quick to fit again, so they leave no checkpoint."""
+        options = self.config.settings
+        assert isinstance(options, TreeOptions)
+        self.encoding = Encoding.fit(graph, task.features, task.splits["train"])
+        table, codes = tree_table(self.encoding.apply(graph, as_given=True), task, options.max_codes)
+        assert task.positive is not None
+        train, val = _rows(table, task, options, self.config.task.min_group_size)
+        columns = Columns.of(train.table)
+        history = _History(train, val, task, getattr(options, "weight_balanced", False), on_epoch)
+        model: Tree | Ensemble
+        if isinstance(options, DTOptions):
+            model, best, choice = _grow(columns, history, options)
+        elif isinstance(options, FLGBMOptions):
+            model, best, choice = _boost(columns, history, options)
+        else:
+            assert isinstance(options, FGPOptions)
+            model, best, choice = _prune(history, options)
+        self.positive = positive = task.positive
+        self.model = Profiler(model, columns, codes, (task.classes[1 - positive], task.classes[positive]))
+        metadata: dict[str, Any] = {"best_epoch": best, "choice": choice, "device": "cpu", "fused": False}
+        if isinstance(model, Ensemble):
+            metadata["versions"] = {"lightgbm": version("lightgbm")}
+        return Fit(_by_class(self.model.score(table), positive), [e.row() for e in history.epochs], metadata)
+
+    def score(self, graph: Graph) -> NDArray:
+        return tree_scores(self.model, self.encoding.apply(graph, as_given=True), self.positive)
+
+    def save(self, folder: Path) -> None:
+        self.encoding.write(folder)
+        write_trees(self.model, folder)
+
+    def load(self, folder: Path, metadata: Metadata) -> None:
+        require(metadata.positive is not None, f"run.json in {folder} is damaged: it has no positive class.")
+        self.encoding = Encoding.read(folder, needed=bool(metadata.data.features))
+        self.model, self.positive = read_trees(folder), metadata.positive or 0
+
+
+def write_trees(profiler: Profiler, folder: Path) -> None:
+    (folder / MODEL).write_text(
+        json.dumps(profiler.to_data(), allow_nan=False, default=str), encoding="utf-8"
+    )
+    if isinstance(profiler.model, Tree):
+        (folder / RULES).write_text(profiler.rules() + "\n", encoding="utf-8")
+
+
+def read_trees(folder: Path) -> Profiler:
+    try:
+        return Profiler.from_data(json.loads((folder / MODEL).read_bytes()))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {folder / MODEL}: {error}") from error
 
 
 def tree_table(graph: Graph, task: Task, max_codes: int) -> tuple[pd.DataFrame, tuple[int, ...]]:
@@ -109,10 +156,11 @@ def _by_class(scores: NDArray, positive: int) -> NDArray:
     return np.column_stack([1 - scores, scores] if positive else [scores, 1 - scores])
 
 
-def _rows(table: pd.DataFrame, task: Task, options: TreeOptions) -> list[_Rows]:
+def _rows(table: pd.DataFrame, task: Task, options: TreeOptions, min_group_size: int) -> list[_Rows]:
     splits, groups = [task.splits["train"], task.splits["val"]], None
     if options.is_fair:
-        groups = training_groups(task, needed_by="A --fair-param above 0")
+        names = trained_groups(task.sensitive, splits[0], "A --fair-param above 0", min_group_size)
+        groups = only_known(coded_like(task.sensitive, names), names)
         splits = grouped_splits(task, groups)
     # LightGBM samples rows and sums in their order, which must not be the file's.
     splits = [rows[np.argsort(keyed.keys(table.index[rows], seed=0, purpose="trees"))] for rows in splits]

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
 from gnnfair.checked import Checked
+from gnnfair.errors import listing, require
 from gnnfair.models.trees.settings import BoostingSettings, Criterion, FairCriterion, FairSign, TreeSettings
 
 Core = TypeVar("Core", TreeSettings, BoostingSettings)
@@ -27,6 +28,17 @@ class TreeOptions(Checked):
     @classmethod
     def choose(cls, given: dict[str, Any], n_train: int) -> Self:
         return cls(**given)
+
+    def require_fits(self, methods: tuple[str, ...], *, has_threshold: bool) -> None:
+        require(
+            not methods,
+            f"--mitigation {listing(methods)} is for neural models, not trees. "
+            "Use --fair-param of fdt, flgbm or fgp, or post-process the run.",
+        )
+        require(
+            not (self.is_fair and has_threshold),
+            "--fair-param closes the gap at a score of 0.5, so it takes no other --threshold.",
+        )
 
     @property
     def is_fair(self) -> bool:

@@ -11,6 +11,7 @@ from gnnfair.analysis.objectives import ModelScores
 from gnnfair.checked import flag
 from gnnfair.config import Config, names_of
 from gnnfair.errors import listing, require
+from gnnfair.methods.options import METRICS, READERS, Mitigation
 from gnnfair.models.registry import settings_class
 from gnnfair.models.settings import Settings
 from gnnfair.runs.run import Run
@@ -18,7 +19,7 @@ from gnnfair.sweeps.runner import written
 from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.space import Space, ladder, steps
-from gnnfair.training.mitigation.options import METRICS, READERS, Mitigation
+from gnnfair.training.learner import DivergedError
 from gnnfair.training.training import train_on
 
 _STRENGTHS = {
@@ -57,7 +58,6 @@ class Networks(Family):
         given = {name: [typed(model, name, value) for value in values] for name, values in given.items()}
 
         self.options: dict[str, Any] = {"mitigation": ["penalty"]} | dict(options)
-        self.options["without_feature"] = [*self._config({}).task.without_feature, *problem.giveaways]
         if aimed := [name for name in objectives if name in METRICS]:
             self.options.setdefault("mitigation_metric", aimed)
         methods = {
@@ -90,8 +90,6 @@ class Networks(Family):
         self.variation = Space(values, [unmitigated, vars(usual) | vars(Mitigation())])
 
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted | None:
-        from gnnfair.training.loop import DivergedError
-
         settings = self.variation.settings(genome)
 
         def train(out: Path | None) -> Run:

@@ -9,12 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.analysis.objectives import EvaluationSet, ModelScores
-from gnnfair.errors import require, warn
+from gnnfair.errors import require
 from gnnfair.fairness.inputs import encode_groups
 from gnnfair.graph import Graph
 from gnnfair.names import SPLITS
-from gnnfair.sweeps.search.leaks import leaking
-from gnnfair.training.columns import choose_features, named_column
 from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import Task, define_task
 
@@ -33,13 +31,7 @@ class Problem:
     def of(cls, graph: Graph, options: TaskOptions, seed: int, *, in_quarters: bool) -> "Problem":
         """Unless it is `in_quarters`, the split is that of a run with this seed."""
         task = define_task(graph, options, seed, split=partial(quarters, seed=seed) if in_quarters else None)
-        features = choose_features(graph, options, task.splits["train"])
-        wanted = {named_column(graph, name, "--with-feature").name for name in options.with_feature}
-        giveaways = leaking(graph, {name: features[name] for name in features if name not in wanted}, task)
-        for name in giveaways:
-            del features[name]
-            warn(f"{name} gives {task.label} away, so it is no feature. --with-feature puts it back.")
-        return cls(graph, task, features, giveaways, _evaluation_sets(task, options))
+        return cls(graph, task, task.features, task.leaks_dropped, _evaluation_sets(task, options))
 
     def require_defined(self, objectives: tuple[str, ...]) -> None:
         """Refuse an objective that no model could have a value for."""
@@ -72,7 +64,7 @@ def quarters(rows: NDArray, *, seed: int) -> dict[str, NDArray]:
 
 def _evaluation_sets(task: Task, options: TaskOptions) -> dict[str, EvaluationSet]:
     labelled = np.flatnonzero(task.labels >= 0)
-    codes, names = encode_groups(task.sensitive.iloc[labelled], options.missing_groups, "--sens-attr")
+    codes, names = encode_groups(task.sensitive.iloc[labelled], task.missing_groups, "--sens-attr")
     groups = np.zeros(len(task.labels), np.intp)
     groups[labelled] = np.where(codes < 0, len(names), codes)
     labels, classes = (

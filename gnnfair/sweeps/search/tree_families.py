@@ -14,17 +14,15 @@ from gnnfair.extras import require_extra
 from gnnfair.models import trees
 from gnnfair.models.trees.profiler import Profiler
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings
-from gnnfair.runs.encoding import write_encoding
 from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.store import to_json
-from gnnfair.runs.trees import write_trees
 from gnnfair.sweeps.runner import written
 from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
-from gnnfair.training.mitigation.groups import group_codes
-from gnnfair.training.trees import grouped_splits, tree_table
+from gnnfair.training.groups import group_codes
+from gnnfair.training.trees import grouped_splits, tree_table, write_trees
 
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
 _CRITERIA = {
@@ -100,7 +98,7 @@ class TreeFamily(Family):
             write_trees(
                 Profiler(model, self.columns, self.codes, tuple(self.evaluation_sets["val"].classes)), folder
             )
-            write_encoding(self.encoding, folder)
+            self.encoding.write(folder)
             (folder / SETTINGS).write_text(to_json(settings), encoding="utf-8")
 
         return Fitted(scores, settings, written(write)[1] if keep else {})

@@ -1,8 +1,6 @@
-"""The data of a search, which is a graph or a plain table. A table is a graph of users without links."""
+"""A plain table as data: a graph of users without links."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,19 +19,7 @@ from gnnfair.training.columns import every_column
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.options import TaskOptions
 
-_TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls"}
-_ARCHIVE_ENDINGS = {".zip", ".tar", ".tgz"}
 _FEW_NAMES = 20
-
-
-def is_table(data: Any) -> bool:
-    if not isinstance(data, str | os.PathLike):
-        return isinstance(data, pd.DataFrame | pl.DataFrame)
-    path = Path(data).expanduser()
-    endings = {ending.lower().partition("#")[0] for ending in path.suffixes}
-    return not path.is_dir() and bool(
-        endings & _TABLE_ENDINGS or (path.is_file() and not endings & _ARCHIVE_ENDINGS)
-    )
 
 
 def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Graph, str | None]:

@@ -8,7 +8,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gnnfair.methods.batch import Batch
+from gnnfair.methods.fading import Fading
+from gnnfair.methods.options import AdversarySettings
+from gnnfair.models.protocol import Model
+
 _RIDGE = 0.01  # of the mean variance, so that a model cannot hide by shrinking
+
+
+class Adversary(Fading):
+    """Adds to the loss the share of the group's variance that the adversary explains."""
+
+    Settings = AdversarySettings
+    totals: Tensor
+    """The sum of the term over this epoch's steps, and their number."""
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.settings.adversary_weight)
+
+    def setup(self, model: Model) -> None:
+        self.register_buffer("totals", self.data.offset.new_zeros(2), persistent=False)
+
+    def term(self, batch: Batch) -> Tensor | float:
+        data = self.data
+        known = (batch.state, batch.labels, batch.groups, (data.n_classes, data.n_groups), data.positive)
+        shares = [revealed(name, *known) for name in self.settings.mitigation_metric or data.metrics]
+        term = self.settings.adversary_weight * torch.stack(shares).sum()
+        self.totals += torch.stack([term.detach(), torch.ones_like(term)])
+        return term
+
+    def validation_term(self, batch: Batch) -> Tensor | float:
+        mean = self.totals[0] / self.totals[1].clamp(min=1)
+        self.totals.zero_()
+        return mean
 
 
 def revealed(

@@ -9,9 +9,31 @@ from scipy import sparse
 
 from gnnfair.errors import require
 from gnnfair.graph import Graph, keyed, undirected
-from gnnfair.training.mitigation.groups import UNKNOWN
+from gnnfair.graph.fields import has_fields
+from gnnfair.methods.method import Method
+from gnnfair.methods.options import DropEdgesSettings
 
 _PURPOSE = "drop edges"
+
+
+class DropEdges(Method):
+    """Drops edges within groups once, so they stay out in validation, testing and `predict`."""
+
+    Settings = DropEdgesSettings
+    capturable = True
+
+    def fit(self, graph: Graph) -> None:
+        # A model that hears no neighbour still notices dropped clicks, if its fields are drawn from them.
+        has_clicks = graph.items is not None and not graph.items.are_users
+        require(
+            self.data.settings.reads_neighbours
+            or (has_clicks and graph.fields is None and has_fields(graph)),
+            f"drop-edges would change nothing: this model reads no edge of {graph.name}. Choose another "
+            "--mitigation or --model.",
+        )
+
+    def edit_graph(self, graph: Graph, groups: NDArray, seed: int) -> Graph:
+        return drop_within_groups(graph, groups, share=self.settings.drop_share, seed=seed)
 
 
 def drop_within_groups(graph: Graph, groups: NDArray, *, share: float, seed: int) -> Graph:
@@ -31,7 +53,7 @@ def drop_within_groups(graph: Graph, groups: NDArray, *, share: float, seed: int
         draws = keyed.uniform(
             user_keys[pairs[:, 0]] + other_keys[pairs[:, 1]], 1, seed=seed, purpose=_PURPOSE
         )
-        return pairs[(draws[:, 0] >= share * within) | (groups[pairs[:, 0]] == UNKNOWN)]
+        return pairs[(draws[:, 0] >= share * within) | (groups[pairs[:, 0]] < 0)]
 
     def kept_links(pairs: NDArray) -> NDArray:
         sources, targets = pairs.T

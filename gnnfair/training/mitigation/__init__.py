@@ -1,1 +1,0 @@
-"""Training any model to be fairer. Nothing here reads a test label."""
