@@ -1,6 +1,7 @@
 """Findings: whom they name, what they allow for, and how often they are wrong."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,11 @@ from gnnfair.fairness import conditional_demographic_parity as cdp
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import strict_proportion
 from gnnfair.fairness.findings import joint_critical_value
+from gnnfair.fairness.impact import impact_columns
 from gnnfair.fairness.metrics import RESTATEMENTS, metrics_of
 from gnnfair.fairness.performance import performance
+from gnnfair.fairness.rates import Rate
+from gnnfair.report.audits import impact_section
 from gnnfair.report.findings import of_audits
 
 PARITY = "statistical_parity"
@@ -206,6 +210,34 @@ def test_impact_ratios_are_against_the_most_selected_group_that_is_not_tiny(posi
     assert (table["count"].tolist(), table["small"].sum(), result.unknown_rows) == ([1000] * 3 + [1], 1, 7)
     textbook = stats.contingency.relative_risk(300, 1000, 500, 1000).confidence_interval()
     assert table.loc["b", ["low", "high"]].tolist() == pytest.approx(textbook, abs=0.02)
+
+
+@pytest.mark.parametrize("rates", [[0.3, 0.5], [0.4, 0.5, 0.5, 0.5, 0.5], [0.3, 0.5, 0.48, 0.48, 0.48]])
+def test_an_impact_ratios_interval_covers_the_ratio_to_the_truly_most_selected(rates, rng):
+    sizes = np.broadcast_to([2000, 200, 200, 200, 200][: len(rates)], (600, len(rates)))
+    drawn = (Rate("", [1], hits[None], sizes[:1], sizes[:1], "") for hits in rng.binomial(sizes, rates))
+    limits = np.array([(one["low"][0, 0], one["high"][0, 0]) for one in map(impact_columns, drawn)])
+    truth = rates[0] / max(rates)
+    assert np.mean((limits[:, 0] <= truth) & (truth <= limits[:, 1])) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("options", "outcomes"),
+    [
+        ({}, ["denied", "approved"]),
+        ({"positive_is": "bad"}, ["approved"]),
+        ({"positive_class": "approved"}, ["approved"]),
+    ],
+)
+def test_the_ratio_of_denials_does_not_hide_that_of_approvals(options, outcomes):
+    rows = selected(m=(100, 500), f=(25, 500))
+    result = audit(
+        None, np.where(rows["y_pred"], "approved", "denied"), sensitive=rows["sensitive"], **options
+    )
+    tables = "".join(map(str, impact_section({"sex": result}).blocks))
+    assert re.findall(r"for getting (\w+)", tables) == outcomes
+    assert "'0.250'" in tables
+    assert set(result.impact_table()["outcome"]) == {outcomes[0]}
 
 
 @pytest.mark.parametrize("bins", [{"age": 40}, {"age": [40]}, "age=40", ["Age=40"]])

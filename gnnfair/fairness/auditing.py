@@ -124,18 +124,29 @@ class Audit(Reported):
         columns = impact_columns(rate(favoured, self.counts))
         return self._by_group_and_class(columns)
 
+    @property
+    def favourable_outcome(self) -> str:
+        """What the selected of `impact` get."""
+        if self.direction.positive_is != "bad":
+            return str(self.positive_class)
+        others = [name for name in self.classes if name != self.positive_class]
+        return str(others[0]) if len(others) == 1 else f"any class but {self.positive_class}"
+
     def impact_table(self, attribute: str = "group") -> pd.DataFrame:
         """Return `impact` as one flat table, with that of each part, and rows for the people of no group."""
         tables = []
         for part, result in [("", self), *self.by.items()]:
             table = result.impact.reset_index().assign(group=lambda rows: rows["group"].map(name_of))
             if not any(MISSING_LEVEL in name for name in table["group"]):
-                table = pd.concat([table, pd.DataFrame({"group": [UNKNOWN], "count": result.unknown_rows})])
+                unknown = pd.DataFrame({"group": [UNKNOWN], "count": result.unknown_rows})
+                table = pd.concat([table.astype({"selected": object}), unknown])  # counts stay whole
             if self.by:
                 table.insert(0, "by", name_of(part))
             tables.append(table)
-        whole = pd.concat(tables, ignore_index=True).convert_dtypes(convert_string=False)
+        whole = pd.concat(tables, ignore_index=True)
         whole.insert(0, "attribute", attribute)
+        if self.positive_class is not None:
+            whole["outcome"] = self.favourable_outcome
         return whole
 
     def _by_group_and_class(self, columns: dict[str, Any]) -> pd.DataFrame:
@@ -386,7 +397,7 @@ class _Auditor:
         counts = every_class.only(coded.compared)
         metrics = metrics_of(every_class, coded.compared, positive_is_bad=comparison.positive_is == "bad")
         rates, scored = _rates(every_class, counts, is_labelled), self._scored(sample, counts)
-        calibration = scored and scored.calibration()
+        calibration = scored.calibration() if scored else None
         if scored and calibration:
             rates["auc"] = scored.auc()
             metrics["auc_parity"] = simple(rates["auc"], LESS_ACCURATE)

@@ -168,7 +168,7 @@ def code_labels(
         warn(f"{what} has the value -1, which counts as a class. If it marks no label, give --unlabelled=-1.")
     coded = Classes.of(known, None, positive_class, levels if unlabelled == "none" else ())
     labels = np.full(len(series), MISSING, np.intp)
-    labels[is_labelled] = coded.labels
+    labels[is_labelled] = np.asarray(coded.labels)
     return replace(coded, labels=labels)
 
 

@@ -247,10 +247,10 @@ def conditional_demographic_parity(
         # Noise alone keeps the highest of many groups above the lowest, so the share follows one pair.
         pair = groups.levels.index(overall.highest), groups.levels.index(overall.lowest)
         of_pair = _signed(within, standardised, pair)
-        by_stratum = cells.by_stratum(kept)
+        by_stratum = replace(cells.by_stratum(kept), classes=examples[kept].tolist())
         finding = _finding(comparison, standardised, by_stratum, RISK / n_audits)
     if finding:
-        row = None if finding.of_class is None else examples[np.flatnonzero(kept)[finding.of_class]]
+        row: Any = finding.of_class
         where = {} if row is None else {name: one.levels[one.codes[row]] for name, one in factors.items()}
         finding = replace(finding, of_class=coded.positive_class, within=where, given=tuple(factors))
     kept_share = cells.share_in(kept)
@@ -285,7 +285,7 @@ def conditional_demographic_parity(
 
 
 def _finding(comparison: Comparison, standardised: Rate, by_stratum: Rate, risk: float) -> Finding | None:
-    """The mean gets half of the risk, and the strata share the rest. A stratum stands in for the class."""
+    """The mean gets half of the risk, and the strata share the rest. A stratum's class is one of its rows."""
     found = []
     for rates in (standardised, by_stratum)[: min(len(by_stratum.classes), 2)]:
         metric = simple(rates, FEWER_POSITIVES).comparable()
@@ -349,7 +349,7 @@ class Cells:
     def by_stratum(self, kept: NDArray) -> Rate:
         rate = self._rate(lambda sums: sums[kept])
         limit = np.inf if self.clusters is None else self.clusters.size_by_cell(self.rows.shape)[kept]
-        return replace(rate, classes=list(range(len(rate.size))), size=np.minimum(rate.size, limit))
+        return replace(rate, size=np.minimum(rate.size, limit))
 
     def pooled(self, strata: NDArray | slice) -> Rate:
         return self._limited(self._rate(lambda sums: sums[strata].sum(axis=0, keepdims=True)), strata, 1)

@@ -66,8 +66,9 @@ class Finding:
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Finding":
-        stored = {one.name: content[one.name] for one in fields(cls)}
-        return cls(**stored | {name: tuple(stored[name]) for name in ("interval", "given")})
+        stored: dict[str, Any] = {one.name: content[one.name] for one in fields(cls)}
+        stored |= {name: tuple(stored[name]) for name in ("interval", "given")}
+        return cls(**stored)
 
 
 def by_harm(items: Iterable[Item], key: Callable[[Any], Finding] = lambda finding: finding) -> list[Item]:

@@ -100,7 +100,7 @@ def code_attributes(
     return coded
 
 
-def without_values(column: Column, missing_values: Iterable[Hashable]) -> Column:
+def without_values(column: Column, missing_values: Any) -> Column:
     """Make these values missing, whether they are given as text or as numbers."""
     is_one = isinstance(missing_values, str) or not isinstance(missing_values, Iterable)
     marks = [missing_values] if is_one else list(missing_values)

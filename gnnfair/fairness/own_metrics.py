@@ -146,7 +146,9 @@ class _Sample:
         elif self.weights is not None and self.weights_are_counts:
             n_units = int(self.weights[rows].sum())
             chances = self.weights[rows] / n_units
-            return _spread([self.value(rows, rng.multinomial(n_units, chances) + 0.0) for _ in range(DRAWS)])
+            return _spread(
+                [self.value(rows, rng.multinomial(n_units, chances).astype(float)) for _ in range(DRAWS)]
+            )
         else:
             n_units = len(rows)
         n_drawn, values = min(n_units, _MOST_DRAWN), []

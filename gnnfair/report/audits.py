@@ -1,6 +1,7 @@
 """An audit in sentences, tables and figures."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, product
 
 from rich.console import Group
@@ -10,9 +11,11 @@ from gnnfair.fairness import Audit, ConditionalParity, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS, UNKNOWN
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
+from gnnfair.fairness.gaps import Direction
 from gnnfair.fairness.inputs import MISSING_LEVEL
 from gnnfair.fairness.metrics import RATIO, RESTATEMENTS
 from gnnfair.fairness.rates import FEWEST_PEOPLE
+from gnnfair.fairness.spellings import evident_positive
 from gnnfair.report import findings, group_plots, strata
 from gnnfair.report.findings import collapse_warning, direction, gap_cells
 from gnnfair.report.names import RATES, metric_title
@@ -70,7 +73,8 @@ def audit_page(
 def impact_section(audits: Mapping[str, Audit]) -> Section:
     blocks: list[Block] = []
     for attribute, result in audits.items():
-        blocks += [*_impact(attribute, result, None), *group_plots.impact(attribute, result)]
+        blocks += _impact(attribute, result, None)
+        blocks += group_plots.impact(attribute, result) if len(_outcomes(result)) == 1 else ()
     return Section("Impact ratios", blocks)
 
 
@@ -155,31 +159,52 @@ def _findings(result: Audit, limit: int) -> Iterator[Printed]:
         yield from rest(len(every), "findings", limit)
 
 
+def _outcomes(result: Audit) -> list[Audit]:
+    """Return the audit once for each outcome that may be the favourable one.
+
+    Of approved and denied, the second is positive only since it sorts last. Its ratio can pass where that of
+    approvals fails, so both are shown.
+    """
+    if result.positive_class is None:
+        return []
+    is_by_order = result.classes[1:] == [result.positive_class] and evident_positive(result.classes) is None
+    if result.direction.positive_is or not is_by_order:
+        return [result]
+    turned = {part: replace(one, direction=Direction("bad")) for part, one in result.by.items()}
+    return [result, replace(result, direction=Direction("bad"), by=turned)]
+
+
 def _impact(attribute: str, result: Audit, limit: int | None) -> Iterator[Printed]:
     """An auditor's page must have every group, so it has no `limit`."""
-    if result.positive_class is None:
-        return
-    who_counts = "do not get" if result.direction.positive_is == "bad" else "get"
-    for part, one in [(None, result), *result.by.items()][:limit]:
-        where = "" if one is result else f", where {findings.who(result.by_name, part)}"
-        yield text(f"Impact ratios by {attribute}{where}", "bold")
-        shown = largest_rows(one.impact, "count", limit or len(one.impact))
-        rows = [
-            [name_of(group), *map(amount, row[:2]), *row[2:4], interval(row[4:6]), _remark(*row[-2:], row[0])]
-            for group, row in zip(shown.index, shown.itertuples(index=False, name=None), strict=True)
+    for whole in _outcomes(result):
+        for part, one in [(None, whole), *whole.by.items()][:limit]:
+            where = "" if one is whole else f", where {findings.who(result.by_name, part)}"
+            yield text(f"Impact ratios by {attribute}{where}, for getting {one.favourable_outcome}", "bold")
+            yield from _impact_table(attribute, one, limit or len(one.groups))
+    if result.positive_class is not None:
+        if limit and len(result.by) >= limit:
+            yield text(f"The page has the tables of all {len(result.by):,} values of {result.by_name}.")
+        yield text("An impact ratio is a group's rate over that of the most selected group.\n", "dim")
+
+
+def _impact_table(attribute: str, result: Audit, limit: int) -> Iterator[Printed]:
+    shown = largest_rows(result.impact, "count", limit)
+    rows = [
+        [
+            name_of(group),
+            *map(amount, (row["count"], row["selected"])),
+            row["selection_rate"],
+            row["impact_ratio"],
+            interval((row["low"], row["high"])),
+            _remark(row["below_four_fifths"], row["small"], row["count"]),
         ]
-        if not any(MISSING_LEVEL in name_of(group) for group in one.groups):
-            rows.append([UNKNOWN, amount(one.unknown_rows), *[""] * 5])
-        headers = [attribute, "people", "selected", "rate", "impact ratio", "95% interval", ""]
-        yield table(headers, rows, words=(0, 6))
-        yield from rest(len(one.impact), "groups", len(shown))
-    if limit and len(result.by) >= limit:
-        yield text(f"The page has the tables of all {len(result.by):,} values of {result.by_name}.")
-    yield text(
-        f"The selected are those who {who_counts} {result.positive_class}. Each rate is divided by that "
-        "of the most selected group.\n",
-        "dim",
-    )
+        for group, row in zip(shown.index, shown.to_dict("records"), strict=True)
+    ]
+    if not any(MISSING_LEVEL in name_of(group) for group in result.groups):
+        rows.append([UNKNOWN, amount(result.unknown_rows), *[""] * 5])
+    headers = [attribute, "people", "selected", "rate", "impact ratio", "95% interval", ""]
+    yield table(headers, rows, words=(0, 6))
+    yield from rest(len(result.groups), "groups", limit)
 
 
 def _remark(is_below: bool, is_small: bool, count: float) -> str:

@@ -95,7 +95,11 @@ def of_audits(
     conditional = conditional or {}
     told = [(attribute, one) for attribute, result in audits.items() for one in _worth_a_sentence(result)]
     told += [(attribute, result.finding) for attribute, result in conditional.items() if result.finding]
-    for attribute, found in by_harm(told, itemgetter(1))[:MAX_SENTENCES]:
+    # The parts of the rows may have many findings, and must not crowd out those of the whole.
+    ranked = by_harm(told, itemgetter(1))
+    of_all_rows = [pair for pair in ranked if not pair[1].within][: MAX_SENTENCES // 2]
+    shown = [*of_all_rows, *(pair for pair in ranked if pair not in of_all_rows)][:MAX_SENTENCES]
+    for attribute, found in by_harm(shown, itemgetter(1)):
         yield sentence(attribute, found, has_predictions=has_predictions)
     if len(told) > MAX_SENTENCES:
         yield text(f"The tables have {len(told) - MAX_SENTENCES:,} more findings of this kind.")
@@ -143,10 +147,11 @@ def _the_rest(attribute: str, result: Audit, has_predictions: bool) -> Iterator[
     parts = {name: part["statistical_parity"] for name, part in result.by.items() if not part.findings}
     if parts:
         most = max(1 if gap.is_thin or gap.reason else gap.interval[1] for gap in parts.values())
+        size = "any size" if most == 1 else f"up to {points(most)} points"
         yield finding(
             f"By {attribute}, there is no finding where {result.by_name} is "
             f"{listing(map(name_of, parts), _MAX_NAMES)}.",
-            f"A gap in selection rate of up to {points(most)} points could have been missed there.",
+            f"A gap in selection rate of {size} could have been missed there.",
         )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from gnnfair.fairness import Audit, Gap
 from gnnfair.fairness.columns import name_of
@@ -53,7 +54,7 @@ def gaps(attribute: str, result: Audit) -> Iterator[Plot]:
 
 
 def impact(attribute: str, result: Audit) -> Iterator[Plot]:
-    if result.positive_class is not None and not result["disparate_impact"].reason:
+    if not result["disparate_impact"].reason:
         caption = f"Impact ratios by {attribute}, with 95% intervals. The line is at four fifths."
         yield Plot(f"impact_{attribute}", partial(_impact, result), caption + _which_groups(result))
 
@@ -74,7 +75,7 @@ def scores(attribute: str, result: Audit) -> Iterator[Plot]:
         f"decisions are.{_which_groups(result)}"
     )
     yield Plot(f"roc_{attribute}", partial(_roc, attribute, result, ranking), caption)
-    if not calibration.reason:
+    if not calibration.reason and len(_filled_bins(result, calibration)):
         some = f" with {_FEWEST_IN_BIN} rows or more" * (result.counts.squares is None)
         caption = (
             f"Calibration by {attribute}{_of_class(calibration)}, in tenths of the score{some}. "
@@ -97,7 +98,7 @@ def shown_groups(result: Audit, gap: Gap, limit: int) -> list[Hashable]:
 
 
 def _class_of(gap: Gap) -> Hashable:
-    """Return the class with the widest gap. The metric itself names an undefined one, if there is any."""
+    """Return the class with the widest gap. A metric without a gap names an undefined one."""
     defined = {name: value for name, value in gap.by_class.items() if not math.isnan(value)}
     return max(defined, key=defined.__getitem__, default=gap.of_class)
 
@@ -159,12 +160,16 @@ def _roc(attribute: str, result: Audit, gap: Gap) -> "Figure":
     return charts.in_unit_square(curves, "false positive rate", "true positive rate")
 
 
-def _calibration(attribute: str, result: Audit, gap: Gap) -> "Figure":
+def _filled_bins(result: Audit, gap: Gap) -> pd.DataFrame:
     bins = result.calibration
     assert bins is not None
     # Weights have no scale, so under them no bin is left out.
     least = _FEWEST_IN_BIN if result.counts.squares is None else 0
-    bins = bins[(bins["class"] == _class_of(gap)) & (bins["size"] >= least)]
+    return bins[(bins["class"] == _class_of(gap)) & (bins["size"] >= least)]
+
+
+def _calibration(attribute: str, result: Audit, gap: Gap) -> "Figure":
+    bins = _filled_bins(result, gap)
     names = np.array(list(map(name_of, bins["group"])), str)
     x, y = bins["mean_score"].to_numpy(), bins["base_rate"].to_numpy()
     curves = [
