@@ -251,8 +251,8 @@ def test_without_a_header_columns_go_by_number(tmp_path, content, wanted, expect
 @pytest.mark.parametrize(
     ("content", "wanted", "message"),
     [
-        ("39, Male, no\n50, Female, yes\n", "sex", "no header row.*from 1 to 3.*39, Male, no"),
-        ("39, Male, 0\n50, Female, 1\n", "0", "no header row.*from 1 to 3"),
+        ("39, Male, no\n50, Female, yes\n", "sex", r"no header row.*1 \(39\), 2 \(Male\), 3 \(no\)"),
+        ("39, Male, 0\n50, Female, 1\n", "0", "no header row.*by its number"),
         ("age,sex,y\n39,Male,no\n", "2", "no column '2'. Choose from: age"),
         ("sex,y\nf,no\nsex,y\nm,yes\n", "2", "no column '2'. Choose from: sex"),
         ("0,1,2\n1,0.25,0\n", "1", "may be data or the columns' numbers"),

@@ -53,17 +53,19 @@ class Delimited(Table):
     def column(self, *spellings: str, flag: str = "") -> str:
         if self.has_header:
             return super().column(*spellings, flag=flag)
-        start = listing(self.layout.first_row, 40)
         require(
             not self.layout.counts_columns,
-            f"{self} starts with {start}, which may be data or the columns' numbers. Give it a header row "
+            f"{self} starts with {listing(self.layout.first_row)}, which may be data or the columns' numbers. Give it a header row "
             "of names: in place of that row if it is no data, and otherwise above it.",
         )
         if found := self.find(*spellings):
             return found
+        shown = (
+            f"{number} ({cell})" for number, cell in zip(self.header, self.layout.first_row, strict=False)
+        )
         raise InputError(
             f"{f'{flag}: ' if flag else ''}{self} has no header row, and so no column {spellings[0]!r}. "
-            f"Give a column's number, from {self.header[0]} to {self.header[-1]}. The first row is: {start}."
+            f"Choose a column by its number: {listing(shown, 40)}."
         )
 
     def without_header(self) -> "Delimited":
