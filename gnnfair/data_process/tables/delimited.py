@@ -55,8 +55,8 @@ class Delimited(Table):
             return super().column(*spellings, flag=flag)
         require(
             not self.layout.counts_columns,
-            f"{self} starts with {listing(self.layout.first_row)}, which may be data or the columns' numbers. Give it a header row "
-            "of names: in place of that row if it is no data, and otherwise above it.",
+            f"{self} starts with {listing(self.layout.first_row)}, which may be data or the columns' "
+            "numbers. Give it a header row of names: in place of that row if it is no data, else above it.",
         )
         if found := self.find(*spellings):
             return found

@@ -130,10 +130,9 @@ class Ids:
         if unknown.is_empty() or unknown.dtype != pl.String:
             return
         known = _unspelled(self.ids)
-        if known.n_unique() < len(known):  # the spelling tells these ids apart
-            return
-        respelled = unknown.filter(_unspelled(unknown).is_in(known.implode()))
-        if len(respelled):
+        keys = _unspelled(unknown)
+        respelled = unknown.filter(keys.is_in(known.filter(known.is_in(keys.implode())).implode()))
+        if len(respelled) and known.n_unique() == len(known):  # or else the spelling tells ids apart
             meant = self.ids.filter(known == _unspelled(respelled.head(1))[0])[0]
             found = f"{place} has the id {respelled[0]!r} where {self.place} has {meant!r}."
             # Among many strangers' ids, a few look alike by chance.
@@ -143,7 +142,10 @@ class Ids:
 
 def _unspelled(ids: pl.Series) -> pl.Series:
     """Drop letter case, spaces, marks between thousands and leading zeros."""
-    text = ids.cast(pl.String).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s,']", "")
+    text = ids.cast(pl.String)
+    if not text.str.contains(r"[^a-z0-9_-]|(^|\D)0\d").any():
+        return text
+    text = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s,']", "")
     return text.str.replace_all(r"\.(\d{3})\b", "$1").str.replace_all(r"(^|\D)0+(\d)", "$1$2")
 
 
