@@ -241,7 +241,7 @@ def test_in_facebook100_zero_is_unknown(mirror, monkeypatch):
     assert graph.users["student"][:4].tolist() == [pd.NA, 1, 0, 0]
     assert graph.features["major"].cat.categories.tolist() == [1, 2, 3, 4]
     assert graph.fields[:6, 0].tolist() == [0, 4, 2, 3, 1, 5]
-    run = gnnfair.train(file, model="mlp", epochs=1, missing_groups="drop")
+    run = gnnfair.train(file, model="mlp", epochs=1)
     assert run.predictions["label"].fillna(0).tolist() == info[:, 1].tolist()
     assert list(run.audits["student"].groups) == [0, 1]
 
@@ -265,6 +265,13 @@ def test_incomes_codes_are_categories(tmp_path):
         graph = gnnfair.load(tmp_path)
         assert list(graph.features.select_dtypes("category")) == list(codes)
         assert (graph.features["age"].tolist(), graph.counts()["links"]) == ([73, 33, 40], 1)
+
+
+@pytest.mark.parametrize("name", ["income.csv", "credit.csv", "german.csv"])
+def test_a_users_own_table_may_have_a_data_sets_name(tmp_path, name):
+    shop()["users"].to_csv(tmp_path / name, index=False)
+    run = gnnfair.train(tmp_path / name, model="mlp", label="buys", sens_attr="sex", epochs=1)
+    assert len(run.predictions) == 300
 
 
 def test_the_real_cornell_and_income_files_give_the_published_counts(shared):

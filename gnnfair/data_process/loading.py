@@ -12,6 +12,7 @@ from gnnfair.data_process.files import File, Folder, existing, open_folder
 from gnnfair.data_process.named.catalogue import DATA_SETS
 from gnnfair.data_process.named.loading import (
     data_set_in,
+    data_set_of,
     is_matlab,
     load_college,
     load_data_set,
@@ -72,9 +73,8 @@ def _find(source: Source) -> Graph | Folder:
     )
     if is_matlab(path.name) and path.is_file():
         return load_college(File.at(path))
-    for name, data_set in DATA_SETS.items():
-        if path.name == data_set.files["users"]:
-            return load_data_set(name, open_folder(path.parent))
+    if name := data_set_of(path):
+        return load_data_set(name, open_folder(path.parent))
     folder = open_folder(path, lambda own: _is_ready(own) or data_set_in(own))
     if prepared.is_prepared(folder):
         return prepared.load(folder, str(folder)).graph

@@ -168,6 +168,7 @@ class _Arrays:
         )
 
 
+_USUAL = ("label", "sens_attr", "positive_class", "positive_is")
 _ITEM_ARRAYS = ("relations", "attributes", "tables")
 
 
@@ -176,7 +177,7 @@ def _describe(graph: Graph, arrays: _Arrays) -> dict[str, Any]:
         return {name: arrays.put_column(column) for name, column in frame.items()}
 
     parts = {
-        "usual": asdict(graph.usual),
+        "usual": {name: getattr(graph.usual, name) for name in _USUAL},
         "ids": arrays.put_column(graph.users.index),
         "users": columns(graph.users),
     }

@@ -105,32 +105,64 @@ class UsualTask:
     positive_class: str | None = None
     positive_is: Literal["good", "bad"] | None = None
     """Whether that class is good or bad to get, if the data says."""
+    has_unknown_groups: bool = False
+    """The publisher marks some users' group as unknown, so a run leaves them out of its gaps unasked."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Graph:
     """Users with links between them, with items that they act on, or with both.
 
-    Arrays name a user by row; the id stays in the index of `users`.
+    Arrays name a user by row, and the id stays in the index of `users`. `train`, `describe` and `experiment`
+    take a Graph as their data. To start from tables with ids, use `gnnfair.prepare`.
+
+    Parameters
+    ----------
+    users
+        Labels and sensitive columns, indexed by id. They are no features unless a run asks.
+    fields
+        [users, F] category codes, from 0 and of one vocabulary.
+    features
+        Columns of numbers or names, with the index of `users`. A model gets them as standardised numbers.
+    links
+        Links between users, as `gnnfair.graph.undirected` makes them.
+    edges
+        The links with their direction and values, if they were given so. Read them with `edges_of`.
+    unread
+        What the source had, and no model can read.
+    items
+        The things that users click, as `gnnfair.graph.Items`.
+    name
+        What messages and reports call the graph.
+    usual
+        The label and the sensitive columns of a run that names none.
+    legend
+        By user column or item attribute, the name of each value that is only a code.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gnnfair.graph import Graph, undirected
+    >>> ids = ["ann", "bob", "cy"]
+    >>> graph = Graph(
+    ...     users=pd.DataFrame({"hired": [1, 0, 1], "sex": ["f", "m", "m"]}, index=ids),
+    ...     features=pd.DataFrame({"years": [4, 1, 9], "job": ["cook", "nurse", "cook"]}, index=ids),
+    ...     links=undirected([0, 1], [1, 2], n_users=3),
+    ... )
+    >>> graph.counts()
+    {'users': 3, 'features': 2, 'links': 2}
     """
 
     users: pd.DataFrame
-    """Labels and sensitive columns, indexed by id. They are no features unless a run asks."""
     fields: NDArray | None = None
-    """[users, F] category codes."""
     features: pd.DataFrame | None = None
-    """Columns of numbers or names, with the index of `users`. A model gets them as standardised numbers."""
     links: sparse.csr_array | None = None
-    """User-user links, as `undirected` makes them."""
     edges: Edges | None = None
-    """The links with their direction and values, if they were given so. Read them with `edges_of`."""
     unread: tuple[str, ...] = ()
-    """What the source had, and no model can read."""
     items: Items | None = None
     name: str = "the graph"
     usual: UsualTask = field(default_factory=UsualTask)
     legend: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By user column or item attribute, the name of each value that is only a code."""
 
     def __post_init__(self) -> None:
         ids = self.users.index

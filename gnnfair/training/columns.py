@@ -35,6 +35,8 @@ def with_usual_task(options: TaskOptions, graph: Graph) -> TaskOptions:
     usual = graph.usual
     label = options.label or usual.label
     options = replace(options, label=label, sens_attr=options.sens_attr or usual.sens_attr)
+    if usual.has_unknown_groups and options.sens_attr == usual.sens_attr:
+        options = replace(options, missing_groups="drop")
     is_usual_class = not options.positive_class or folded(options.positive_class) == folded(
         usual.positive_class
     )

@@ -11,7 +11,7 @@ import pandas as pd
 from gnnfair.checked import flag, option_name
 from gnnfair.config import names_of, require_known, take
 from gnnfair.data_process.loading import load_graph
-from gnnfair.data_process.named.catalogue import DATA_SETS
+from gnnfair.data_process.named.loading import data_set_of
 from gnnfair.data_process.objects import from_object
 from gnnfair.data_process.options import Source
 from gnnfair.data_process.prepared import Prepared
@@ -21,7 +21,7 @@ from gnnfair.training.options import TaskOptions
 
 Names = str | Sequence[str]
 _TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls"}
-_ARCHIVE_ENDINGS = {".zip", ".tar", ".tgz"}
+_GRAPH_ENDINGS = {".zip", ".tar", ".tgz", ".mat"}
 
 
 def given_options(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def is_table(data: Any) -> bool:
     path = Path(data).expanduser()
     endings = {ending.lower().partition("#")[0] for ending in path.suffixes}
     return not path.is_dir() and bool(
-        endings & _TABLE_ENDINGS or (path.is_file() and not endings & _ARCHIVE_ENDINGS)
+        endings & _TABLE_ENDINGS or (path.is_file() and not endings & _GRAPH_ENDINGS)
     )
 
 
@@ -97,8 +97,7 @@ def table_in(source: Source, in_memory: Any) -> Any:
     """Return the data if it is a plain table. A named data set's file of users stands for its graph."""
     if in_memory is not None or source.data is None:
         return in_memory if is_table(in_memory) else None
-    is_named = any(Path(source.data).name == one.files["users"] for one in DATA_SETS.values())
-    return source.data if is_table(source.data) and not is_named else None
+    return source.data if is_table(source.data) and not data_set_of(Path(source.data)) else None
 
 
 def graph_for(source: Source, task: TaskOptions, in_memory: Any, *, prefers_items: bool = False) -> Graph:

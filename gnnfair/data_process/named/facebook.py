@@ -43,6 +43,6 @@ def read_college(file: File) -> Graph:
         fields=(schools[:, None] + 1).astype(np.int32),
         links=undirected(*friends.nonzero(), n_users=len(columns)),
         name=file.name.rpartition(".")[0],
-        usual=UsualTask(label="gender", sens_attr=("student",)),
+        usual=UsualTask(label="gender", sens_attr=("student",), has_unknown_groups=True),
         legend={"student": {"0": "any other status", "1": "a student"}},
     )

@@ -35,6 +35,17 @@ def data_set_in(folder: Folder) -> str | None:
     return next(iter(found), None)
 
 
+def data_set_of(file: Path) -> str | None:
+    """Return the name of the data set whose table of users this is. A user's own income.csv is none."""
+    for name, data_set in DATA_SETS.items():
+        if file.name == data_set.files["users"] and file.is_file():
+            folder = open_folder(file.parent)
+            absent = {part for part in data_set.files.values() if not folder.find(part)}
+            if not absent or (absent <= DERIVED and data_set.label.encode() in file.read_bytes()):
+                return name
+    return None
+
+
 def load_data_set(name: str, folder: Folder) -> Graph:
     files = {
         role: folder.get(file)
