@@ -212,10 +212,8 @@ def test_describe_against_pandas(tmp_path, capsys):
             row[name] for name in ("users", "share_yes", "mean_degree", "median_degree")
         ] == pytest.approx(expected)
     assert found["homophily"]["buys"]["adjusted"] == 1
-    assert [c["column"] for c in found["clues"] if c["gives_away"] and c["is_feature"]] == [
-        "paid",
-        "a click on aisle toys",
-    ]
+    leaks = {clue["column"]: clue["is_feature"] for clue in found["clues"] if clue["gives_away"]}
+    assert leaks == {"paid": False, "spend": False, "a click on aisle toys": True}
     assert all(
         abs(clue["balanced_accuracy"] - 0.5) < 0.1 for clue in found["clues"] if clue["target"] == "sex"
     )
