@@ -11,6 +11,10 @@ from gnnfair.errors import InputError, require
 
 Cuts = int | list[float]
 """A number of parts of equal size, or the values at which a new bin starts."""
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_BIN_NAME = re.compile(
+    rf"<(?P<end>{_NUMBER})|>=(?P<start>{_NUMBER})|\[(?P<low>{_NUMBER}), (?P<high>{_NUMBER})\)"
+)
 
 
 def parse_bins(given: Sequence[str]) -> dict[str, Cuts]:
@@ -50,3 +54,19 @@ def binned(column: pd.Series, cuts: Cuts) -> pd.Categorical:
     shown = [np.format_float_positional(cut, trim="-") for cut in cuts]
     names = [f"<{shown[0]}", *(f"[{low}, {high})" for low, high in pairwise(shown)), f">={shown[-1]}"]
     return pd.Categorical.from_codes(codes, names).remove_unused_categories()
+
+
+def in_named_bins(column: pd.Series, names: Sequence[object]) -> pd.Series:
+    """Put numbers in the bins that `binned` gave these names. Anything else stays as it is.
+
+    >>> in_named_bins(pd.Series([18, 40, 65]), ["<40", ">=40"]).tolist()
+    ['<40', '>=40', '>=40']
+    """
+    bins = [found for name in names if (found := _BIN_NAME.fullmatch(str(name)))]
+    if not bins:
+        return column
+    numbers, named = pd.to_numeric(column.astype(object), errors="coerce"), column.astype(object)
+    for found in bins:
+        low, high = found["start"] or found["low"] or "-inf", found["end"] or found["high"] or "inf"
+        named = named.mask((numbers >= float(low)) & (numbers < float(high)), found[0])
+    return named

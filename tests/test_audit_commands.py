@@ -52,7 +52,7 @@ def test_a_file_gives_what_python_gives(table, file, printed):
         "audit", file, *AUDIT, "h", "--intersect", "--weight", "w", "--threshold", 0.25, "--given", "age"
     )
     assert list(result) == ["g", "h", "g & h"]
-    options = {"sensitive": table[["g", "h"]], "sample_weight": table.w}
+    options = {"sensitive": table[["g", "h"]], "sample_weight": table.w, "n_audits": 6}
     expected = fairness.audit(table.y, y_score=table.s, threshold=0.25, **options).to_dict()
     conditional = result["g & h"].pop("conditional_demographic_parity")
     assert result["g & h"] == expected
@@ -296,7 +296,7 @@ def test_a_run_keeps_the_direction_of_its_data(clicks, tmp_path, printed):
     assert (own["positive_is"], turned["positive_is"], own["by_group"]) == ("bad", "good", turned["by_group"])
     repair = gnnfair.postprocess(run, out=tmp_path / "repair")
     assert printed("audit", repair.directory) == repair.metrics["fairness"]
-    with pytest.raises(gnnfair.InputError, match="--positive-is needs two classes"):
+    with pytest.raises(gnnfair.InputError, match="need two classes"):
         gnnfair.train(replace(clicks, users=clicks.users.assign(gender=cycle(0, 1, 2))), positive_is="bad")
 
 
@@ -436,3 +436,26 @@ def test_a_scans_members_are_rows_of_the_whole_table():
         table, label="y", score="p", features="g", unlabelled="-1", replicates=0, direction="under"
     )
     np.testing.assert_array_equal(found.members, (table.split == "test") & (table.g == 1) & (table.y >= 0))
+
+
+def test_later_subgroups_say_whose_rows_they_leave_out():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.integers(3, size=6000), "b": rng.integers(3, size=6000), "p": 0.8})
+    table["y"] = rng.random(6000) < np.select([table.a == 0, table.b == 0], [0.1, 0.6], 0.8)
+    first, second, *_ = gnnfair.scan(
+        table, label="y", score="p", features=[*"ab"], top=3, penalty=5, replicates=19
+    ).findings
+    assert (first.description, first.rows) == ("a is 0", (table.a == 0).sum())
+    assert second.description == "b is 0, outside the earlier subgroups"
+    assert second.rows == ((table.b == 0) & (table.a != 0)).sum() == (table.b == 0).sum() - second.overlap
+
+
+def test_a_runs_scan_keeps_a_strong_honest_predictor(clicks, notes):
+    noise = np.random.default_rng(0).normal(0, 0.3, (2, 600))
+    read, unread = clicks.users.gender.to_numpy() + noise
+    features = pd.DataFrame({"read": read}, clicks.users.index)
+    run = gnnfair.train(
+        replace(clicks, users=clicks.users.assign(unread=unread), features=features), model="dt"
+    )
+    assert {"read", "unread"} <= set(gnnfair.scan(run, replicates=0).features)
+    assert "giving" not in notes.text

@@ -136,7 +136,7 @@ def test_test_rows_have_no_say_in_the_rule(table):
 def test_a_run_in_memory_and_on_disk_give_one_repair(run, tmp_path, capsys):
     out = tmp_path / "out"
     assert run_cli("postprocess", run.directory, "--constraint", "equal-opportunity", "--out", out) == 0
-    assert "The test gap goes from" in capsys.readouterr().out
+    assert "gap on the test rows" in capsys.readouterr().out
     repair = gnnfair.postprocess(run, constraint="equal_opportunity")
     assert json.loads(json.dumps(repair.metrics)) == read_json(out / "metrics.json")
     assert repair.metrics["repair"]["fairness_before"] == run.metrics["fairness"]

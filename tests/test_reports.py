@@ -20,7 +20,6 @@ from tests.helpers import run_cli
 STORED = Path(__file__).parent / "stored/format-1"
 LONG = "a name that goes on and on and on and on and on and on, number "
 NAMES = ["<script>alert(1)</script>", "$x$", "_a", "=1+1", "日本語", "</svg>&amp;", LONG + "1", LONG + "2"]
-BROWSER_FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
 BROWSER_FLAGS += " --disable-component-update --disable-sync"
 
 
@@ -135,16 +134,16 @@ def test_the_rates_figure_shows_the_audits_rates(run):
 
 
 def test_gaps_by_degree_are_those_of_each_range(run):
-    found = graph_views.by_degree(run.test)
+    (view,) = graph_views.views_of(run.test)
     test = run.predictions.assign(degree=run.users.degree).query("split == 'test'")
-    for band in found.bands["bin_age"]:
+    for band in view.bands:
         ends = list(map(int, band.name.split(" to ")))
         rows = test[test.degree.between(ends[0], ends[-1])]
         assert (band.users, band.accuracy) == (len(rows), (rows.label == rows.prediction).mean())
         expected = np.ptp(rows.groupby("bin_age").prediction.mean().to_numpy(float))
-        assert band.gaps["statistical_parity"].gap == pytest.approx(expected)
-    assert sum(band.users for band in found.bands["bin_age"]) == len(test)
-    assert found.conditional["bin_age"].strata.equals(
+        assert band.audit["statistical_parity"].gap == pytest.approx(expected)
+    assert sum(band.users for band in view.bands) == len(test)
+    assert graph_views.parity_given_degree(run.test)["bin_age"].strata.equals(
         gnnfair.audit(run, given="degree", bins=5).conditional["bin_age"].strata
     )
 
@@ -188,7 +187,7 @@ def test_a_comparison_ranks_like_with_like(run, repair):
     }
     assert f"Fairest in accuracy parity by bin_age: {min(gaps, key=gaps.get)}," in said(page)
     assert "These runs" not in said(page)
-    assert said(page).count("may be chance, as its interval overlaps") == 2
+    assert said(page).count("may be chance, as the 95% intervals overlap") == 2
     marks = page.figures["accuracy_parity_bin_age"].axes[0].lines[1::2]
     expected = [
         [[gap, one.metrics["test"]["accuracy"]]]
@@ -282,15 +281,6 @@ def test_a_run_keeps_its_report_whatever_its_history_and_columns(clicks, tmp_pat
 def test_no_two_series_look_alike_without_colour():
     looks = [style.look(position) for position in range(20)]
     assert len({(look["marker"], look["linestyle"]) for look in looks}) == 20
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS.split())
 
 
 def test_in_a_browser_names_stay_text_and_nothing_is_cut_off(browser, awkward):

@@ -7,10 +7,11 @@ from typing import Literal
 
 import pandas as pd
 
+from gnnfair.analysis.options import Values
 from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING
-from gnnfair.fairness.inputs import require_choice
+from gnnfair.fairness.inputs import policy_for, require_choice
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.postprocessing.storage import from_json
@@ -22,6 +23,7 @@ from gnnfair.runs.columns import (
     column_names,
     open_scored,
     read_scored,
+    without_marks,
 )
 from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import FRONT
@@ -44,6 +46,7 @@ def apply(
     id: ColumnName | None = None,
     seed: int | None = None,
     missing_groups: Literal["error", "drop"] = "error",
+    missing_values: Values = (),
 ) -> pd.DataFrame:
     """Decide new rows with a rule from postprocess.
 
@@ -65,6 +68,8 @@ def apply(
         By default the rule's own, so that people keep the decisions that they had.
     missing_groups
         Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
+    missing_values
+        Groups that mean missing, such as Unknown. Their rows are treated as those that are dropped.
 
     Returns
     -------
@@ -84,8 +89,9 @@ def apply(
         out is None or Path(out).suffix.lower() in _CSV_ENDINGS,
         f"The decisions are written as plain CSV, so give --out a name that ends in .csv, not {out}.",
     )
+    policy = policy_for(missing_groups, missing_values)
     with nullcontext() if out is None else claim_file(Path(out)) as place:
-        result = _decided(_open_rule(rule), table, score, sens_attr, id, seed, missing_groups)
+        result = _decided(_open_rule(rule), table, score, sens_attr, id, seed, policy, missing_values)
         if place:
             place.publish(lambda file: write_table(result, file))
     return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
@@ -99,6 +105,7 @@ def _decided(
     id: ColumnName | None,
     seed: int | None,
     missing_groups: str,
+    missing_values: Values,
 ) -> pd.DataFrame:
     usual = class_columns("score", fitted.classes)
     given, sensitive = column_names(score), _sensitive_columns(fitted, sens_attr)
@@ -117,9 +124,10 @@ def _decided(
     )
     require(len(rows), "There are no rows.")
 
-    has_group = rows[sensitive].notna().all(axis=1).to_numpy()
+    known = without_marks(rows[sensitive], missing_values)
+    has_group = known.notna().all(axis=1).to_numpy()
     groups = fitted.group_codes(
-        rows[sensitive].set_axis(fitted.attributes, axis=1), missing_groups == "error" or has_group
+        known.set_axis(fitted.attributes, axis=1), missing_groups == "error" or has_group
     )
     numbers = fitted.scores(rows[scores])
     codes, chances = fitted.decide(numbers, groups, ids=ids, seed=seed)

@@ -1,19 +1,27 @@
-"""Limits on an audit's gaps, for use in CI."""
+"""Limits on an audit's gaps, for use in CI.
+
+A gap that cannot be told fails, since the lack of a figure shows nothing. Groups of under ten people are in
+no gap, so they neither fail a model nor pass it.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gnnfair.errors import InputError, require
+from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import Audit, ConditionalParity
-from gnnfair.fairness.inputs import require_choice
-from gnnfair.fairness.metrics import RATIO, WITHOUT_LABELS, metric_names
+from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.counts import EVERY_CELL
+from gnnfair.fairness.metrics import CONDITIONAL, RATIO, WITHOUT_LABELS, parse_metric
+from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.fairness.spellings import evident_positive
 from gnnfair.runs.columns import column_names
+from gnnfair.runs.predictions import Predictions
 
-CONDITIONAL = "conditional_demographic_parity"
 _ROUNDING = 1e-12  # 0.8 − 0.7 is not above 0.1
+_UNBOUNDED = ("treatment", "overall", "calibration", "conditional")
+_SMALL_PART = 3 * FEWEST_PEOPLE
 
 
 @dataclass(frozen=True)
@@ -21,77 +29,125 @@ class Limit:
     metric: str
     bound: float
 
-    @classmethod
-    def parse(cls, text: str, side: str) -> "Limit":
-        name, _, number = text.partition("=")
-        metric = name.strip().lower().replace("-", "_")
-        try:
-            bound = float(number)
-        except ValueError as error:
-            raise InputError(f"--fail-{side} takes METRIC=NUMBER, not {text!r}.") from error
-        require_choice(f"The metric of --fail-{side}", metric, [*metric_names(), CONDITIONAL])
-        require(
-            (metric == RATIO) == (side == "below"),
-            f"{RATIO} is fair at 1, and takes --fail-below. Every other metric takes --fail-above.",
-        )
-        largest = math.inf if metric.startswith(("treatment", "overall", "calibration", "conditional")) else 1
-        require(
-            0 <= bound <= largest and math.isfinite(bound),
-            f"{metric} cannot be {number}. Give the limit as a share, such as 0.1, and not in percent.",
-        )
-        return cls(metric, bound)
+    def is_broken_by(self, gap: float) -> bool:
+        return (self.bound - gap if self.metric == RATIO else gap - self.bound) > _ROUNDING
 
-    def failures(
-        self,
-        audits: Mapping[str, Audit],
-        conditional: Mapping[str, ConditionalParity],
-        has_predictions: bool,
-        is_positive_named: bool,
-    ) -> list[str]:
-        """An undefined gap fails, and so does a collapsed model: neither shows that it is fair."""
-        require(
-            has_predictions or self.metric in (*WITHOUT_LABELS, CONDITIONAL),
-            f"A limit on {self.metric} needs the model's output: --prediction or --score.",
-        )
-        if self.metric == RATIO and not is_positive_named:
-            _require_direction(audits)
-        found = []
-        for attribute, result in audits.items():
-            gap = conditional.get(attribute) if self.metric == CONDITIONAL else result.gaps.get(self.metric)
-            if gap is None:
-                needs = "--given" if self.metric == CONDITIONAL else "--label and --score"
-                raise InputError(f"A limit on {self.metric} needs {needs}.")
-            side, excess = ("below", -1) if self.metric == RATIO else ("above", 1)
-            if math.isnan(gap.gap) or (isinstance(gap, ConditionalParity) and not gap.is_representative):
-                found.append(f"{self.metric} of {attribute} is undefined: {gap.reason}")
-            elif excess * (abs(gap.gap) - self.bound) > _ROUNDING:
-                found.append(f"{self.metric} of {attribute} is {abs(gap.gap):.4g}, {side} {self.bound:g}")
-            elif has_predictions and result.collapsed:
-                found.append(
-                    f"{self.metric} of {attribute} says nothing, since nearly everyone gets one answer. "
-                    "A model passes that way only if the labels (--label) are about as one-sided."
-                )
-        return found
+    def breach(self, gap: float) -> str:
+        return f"is {gap:.4g}, {'below' if self.metric == RATIO else 'above'} {self.bound:g}"
 
 
-def _require_direction(audits: Mapping[str, Audit]) -> None:
-    """The ratio of the unfavourable outcome can pass where that of the favourable one fails."""
-    result = next(iter(audits.values()))
-    if len(result.classes) > 2 or not result.direction.is_assumed:
-        return
-    require(
-        evident_positive(result.classes) == result.classes.index(result.positive_class),
-        f"A limit on {RATIO} needs to know which of {' and '.join(map(str, result.classes))} is favourable. "
-        f"Name it with --positive-class, or say with --positive-is whether {result.positive_class} "
-        "is good or bad to get.",
-    )
-
-
-def limits(above: Any, below: Any) -> list[Limit]:
+def parse_limits(above: Any, below: Any, own_metrics: Collection[str]) -> list[Limit]:
     """Each side is METRIC=X, several of those, or a dict."""
-    found = []
+    limits = []
     for side, given in (("above", above), ("below", below)):
         if isinstance(given, Mapping):
             given = [f"{metric}={bound}" for metric, bound in given.items()]
-        found += [Limit.parse(str(text), side) for text in column_names(given)]
-    return found
+        limits += [_limit(text, side, own_metrics) for text in column_names(given)]
+    return limits
+
+
+def _limit(text: str, side: str, own_metrics: Collection[str]) -> Limit:
+    name, _, number = text.partition("=")
+    try:
+        bound = float(number)
+    except ValueError as error:
+        raise InputError(f"--fail-{side} takes METRIC=NUMBER, not {text!r}.") from error
+    metric = parse_metric(name.strip(), also=[CONDITIONAL, *own_metrics])
+    require(
+        (metric == RATIO) == (side == "below"),
+        f"{RATIO} is fair at 1, and takes --fail-below. Every other metric takes --fail-above.",
+    )
+    largest = math.inf if metric in own_metrics or metric.startswith(_UNBOUNDED) else 1
+    require(
+        0 <= bound <= largest and math.isfinite(bound),
+        f"{metric} cannot be {number}. Give the limit as a share, such as 0.1, and not in percent.",
+    )
+    return Limit(metric, bound)
+
+
+def failures(
+    limits: list[Limit],
+    table: Predictions,
+    audits: Mapping[str, Audit],
+    conditional: Mapping[str, ConditionalParity],
+    *,
+    has_predictions: bool,
+) -> Iterator[str]:
+    """Yield a sentence for each way in which the audits of `table` miss the limits."""
+    for attribute, sizes in table.absent_groups.items() if limits else ():
+        if absent := {group: size for group, size in sizes.items() if size >= table.min_group_size}:
+            yield (
+                f"no audited row has {attribute} = {listing(map(name_of, absent), 5)}, which others have. To "
+                f"leave such groups out, give --min-group-size {max(absent.values()) + 1}."
+            )
+    for limit in limits:
+        _require_figure(limit, table, next(iter(audits.values())), bool(conditional), has_predictions)
+        for attribute, result in audits.items():
+            what = f"{limit.metric} of {attribute}"
+            found = [f"{what} {why}" for why in _of_strata(limit, conditional.get(attribute))]
+            if limit.metric != CONDITIONAL:
+                found += [f"{what} {why}" for why in _of_audit(limit, result, result.small_groups)]
+                found += [f"{what} {why}" for why in _of_parts(limit, result)]
+            if not found and has_predictions and result.collapsed:
+                found.append(
+                    f"{what} says nothing, since nearly everyone gets one answer. "
+                    "A model passes that way only if the labels (--label) are about as one-sided."
+                )
+            yield from found
+
+
+def _of_audit(limit: Limit, result: Audit, excused: Collection[Hashable]) -> Iterator[str]:
+    gap = result[limit.metric]
+    lacking = [group for group, _ in gap.empty if group not in (*excused, *result.absent_groups)]
+    if gap.reason:
+        yield f"is undefined: {gap.reason}"
+    elif gap.is_thin:
+        yield f"cannot be told: no two groups have {FEWEST_PEOPLE} people to measure it on"
+    elif limit.is_broken_by(gap.gap):
+        yield limit.breach(gap.gap)
+    elif lacking:
+        yield f"is undefined for {listing(map(name_of, dict.fromkeys(lacking)), 5)}"
+
+
+def _of_parts(limit: Limit, result: Audit) -> Iterator[str]:
+    for name, part in result.by.items():
+        gap = part[limit.metric]
+        if part.counts.total(EVERY_CELL)[0].sum() >= _SMALL_PART or not (gap.reason or gap.is_thin):
+            for why in _of_audit(limit, part, part.small_groups):
+                yield f"where {result.by_name} = {name_of(name)} {why}"
+
+
+def _of_strata(limit: Limit, result: ConditionalParity | None) -> Iterator[str]:
+    """Strata whose gaps cancel hide nothing, from either limit on selection rates."""
+    if result is None or limit.metric not in (CONDITIONAL, "statistical_parity"):
+        return
+    found = result.finding
+    if limit.metric == CONDITIONAL and (math.isnan(result.gap) or not result.is_representative):
+        yield f"is undefined: {result.reason}"
+    elif found and limit.is_broken_by(found.gap):
+        where = " and ".join(f"{name} = {name_of(value)}" for name, value in found.within.items())
+        yield f"{f'where {where}' if where else 'within strata'} {limit.breach(found.gap)}"
+    elif limit.metric == CONDITIONAL and limit.is_broken_by(result.largest_gap):
+        yield limit.breach(result.largest_gap)
+
+
+def _require_figure(
+    limit: Limit, table: Predictions, result: Audit, has_strata: bool, has_predictions: bool
+) -> None:
+    metric = limit.metric
+    require(
+        has_predictions or metric in (*WITHOUT_LABELS, CONDITIONAL),
+        f"A limit on {metric} needs the model's output: --prediction or --score.",
+    )
+    require(
+        has_strata if metric == CONDITIONAL else metric in result.gaps,
+        f"A limit on {metric} needs {'--given' if metric == CONDITIONAL else '--label and --score'}.",
+    )
+    # The ratio of the unfavourable outcome can pass where that of the favourable one fails.
+    if metric == RATIO and len(table.classes) == 2 and not (table.is_positive_named or table.positive_is):
+        require(
+            evident_positive(table.classes) == table.positive,
+            f"A limit on {RATIO} needs to know which of {' and '.join(map(str, table.classes))} is "
+            f"favourable. Name it with --positive-class, or say with --positive-is whether "
+            f"{table.positive_class} is good or bad to get.",
+        )

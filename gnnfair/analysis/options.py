@@ -16,9 +16,10 @@ if TYPE_CHECKING:  # Python takes more forms than can be typed after a flag
     Pairs: TypeAlias = str | Iterable[Any] | Mapping[Any, Any]
     Out: TypeAlias = str | os.PathLike[str] | None
     Data: TypeAlias = Any
+    Metrics: TypeAlias = Pairs | Callable[..., float]
 else:
     Name = Value = Data = str | None
-    Names = Values = Pairs = tuple[str, ...]
+    Names = Values = Pairs = Metrics = tuple[str, ...]
     Out = Path | None
 
 _Keywords = ParamSpec("_Keywords")
@@ -67,6 +68,22 @@ class AuditOptions:
         Also compare the intersections of those columns.
     reference
         For each of those columns, a group to set every other against.
+    bin
+        COLUMN=30,50 or COLUMN=q4. Cut a quantity such as age into groups, at these values or in quartiles.
+    by
+        Repeat the audit for each value of this column, such as the job or the year, under one correction.
+    cluster
+        The unit that repeats, whose rows are not independent. By default the id, if ids repeat; or none.
+    graph
+        The users' graph, as train's data. It adds the gaps by degree and by the neighbours' groups, and
+        supplies any column that the table lacks.
+    id
+        The table's column of ids; by default id, if there is one.
+    metrics
+        Your own metrics, as module:function; in Python also functions, or a dict of them. Each takes a
+        group's labels and its predictions, or its scores if the second parameter has a name like y_score.
+    seed
+        Of the bootstrap for your own metrics.
     given
         Factors for conditional demographic parity. On a run, or with a graph, degree is one.
     categorical
@@ -76,7 +93,7 @@ class AuditOptions:
     min_size
         Skip a stratum with fewer rows of any group.
     min_group_size
-        Leave out a group with fewer rows.
+        Leave out a group with fewer rows. One of under ten people is shown, and decides nothing.
     threshold
         A score of this or more is a positive prediction; by default 0.5, or a run's own.
     positive_class
@@ -90,6 +107,8 @@ class AuditOptions:
         Each weight is the number of people that its row stands for.
     missing_groups
         Refuse rows without a group or factor (the default, or a run's own), drop them, or keep them as one.
+    missing_values
+        Groups that mean missing, such as Unknown. Their rows are dropped, unless missing groups are kept.
     unlabelled
         Leave out rows with this label or a blank one. Give blank for only those, or none if -1 is a class.
     split
@@ -100,6 +119,8 @@ class AuditOptions:
         disparate_impact=X. Likewise, if that ratio is below X.
     out
         Also write a report: this .html file, or report.html in this folder.
+    csv
+        Also write each group's count, selection rate and impact ratio to this file. It must not exist.
     """
 
     label: Name = None
@@ -108,6 +129,13 @@ class AuditOptions:
     sens_attr: Names = ()
     intersect: bool = False
     reference: Values = ()
+    bin: Pairs = ()
+    by: Names = ()
+    cluster: Name = None
+    graph: Data = None
+    id: Name = None
+    metrics: Metrics = ()
+    seed: int = 0
     given: Names = ()
     categorical: Names = ()
     bins: int | None = None
@@ -119,11 +147,13 @@ class AuditOptions:
     weight: Name = None
     weights_are_counts: bool = False
     missing_groups: Literal["error", "drop", "keep"] | None = None
+    missing_values: Values = ()
     unlabelled: Value = None
     split: str | None = None
     fail_above: Pairs = ()
     fail_below: Pairs = ()
     out: Out = None
+    csv: Out = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +196,10 @@ class ScanOptions:
         By default 1, yes or True, or else the later of two classes in sorted order. A run has its own.
     missing_groups
         Refuse rows with a blank feature (the default for a table), drop them, or keep the blank as a value.
+    missing_values
+        Values of a feature that mean missing, such as Unknown. They count as blanks, which are then dropped.
+    bin
+        COLUMN=30,50 or COLUMN=q4. Cut a quantity such as age into bins, at these values or in quartiles.
     unlabelled
         Leave out the rows with this label or a blank one. Give blank for only those.
     split
@@ -191,6 +225,8 @@ class ScanOptions:
     recalibrate: bool | None = None
     positive_class: Value = None
     missing_groups: Literal["error", "drop", "keep"] | None = None
+    missing_values: Values = ()
+    bin: Pairs = ()
     unlabelled: Value = None
     split: str | None = None
     out: Out = None
@@ -225,6 +261,12 @@ class PostprocessOptions:
         A column of sampling weights.
     missing_groups
         Refuse rows without a group (the default, or a run's own), drop them, or keep them as one.
+    missing_values
+        Groups that mean missing, such as Unknown. Their rows are dropped, unless missing groups are kept.
+    bin
+        COLUMN=30,50 or COLUMN=q4. Cut a quantity such as age into groups, at these values or in quartiles.
+    categorical
+        Sensitive columns whose numbers are codes, and no quantity.
     min_group_size
         A group with fewer fitting rows is left out of the fit, and keeps the model's decisions. By default
         10, if two larger groups remain.
@@ -262,6 +304,9 @@ class PostprocessOptions:
     sens_attr: Names = ()
     weight: Name = None
     missing_groups: Literal["error", "drop", "keep"] | None = None
+    missing_values: Values = ()
+    bin: Pairs = ()
+    categorical: Names = ()
     min_group_size: int | None = None
     seed: int | None = None
     label: Name = None

@@ -36,7 +36,8 @@ def page_place(out: Out, *, of_run: Path | None = None) -> "Iterator[Callable[[C
     file, named = file_named(out), Path(out).expanduser()
     require(
         file == named or named.is_dir() or not (named.exists() or named.suffix[1:].isalpha()),
-        f"A report is an HTML page, so --out must end in .html or name a folder, not {out}.",
+        f"A report is an HTML page, so --out must end in .html or name a folder, not {out}."
+        + " An audit writes its table to --csv." * (named.suffix.lower() == ".csv"),
     )
     if of_run is None or file.resolve() != (of_run / REPORT).resolve():
         _require_replaceable(file)

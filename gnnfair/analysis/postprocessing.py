@@ -22,6 +22,7 @@ from gnnfair.fairness.postprocessing.draws import MAX_SEED, checked_ids, numbers
 from gnnfair.fairness.postprocessing.evaluation import evaluate
 from gnnfair.fairness.postprocessing.goal import Settings, implied_objective, operating_score
 from gnnfair.fairness.postprocessing.rows import Labelled
+from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.names import SPLITS, places_among, split_name
 from gnnfair.runs.columns import column_names
 from gnnfair.runs.metadata import FORMAT, REPAIR, DataInfo, Metadata
@@ -33,7 +34,6 @@ from gnnfair.runs.store import claim
 
 TRAIN, VAL, TEST = range(3)
 TEST_SHARE = 0.3
-SMALL_GROUP = 10
 _COSTS = ("objective", "false_positive_cost", "false_negative_cost")
 
 
@@ -71,9 +71,8 @@ def postprocess(source: Source, options: PostprocessOptions) -> Repair:
     with nullcontext() if options.out is None else claim(Path(options.out)) as place:
         run = as_run(source)
         table, counts = _opened(run or source, run, options)
-        repair = _repair(table, run, settings, options, counts)
+        repair = _repair(table, run, settings, options, counts, place.out if place else None)
         if place:
-            repair = replace(repair, directory=place.out)
             place.publish(lambda folder: _write(repair, folder))
     return repair
 
@@ -163,6 +162,7 @@ def _repair(
     settings: Settings,
     options: PostprocessOptions,
     counts: dict[str, int],
+    directory: Path | None,
 ) -> Repair:
     offered, weight = np.asarray(table.splits), next(iter(table.columns(column_names(options.weight))), None)
     groups = _groups(table)
@@ -244,6 +244,7 @@ def _repair(
             chances=chances,
             original_decisions=table.decisions,
             threshold=None,
+            folds=None,
             prediction_column=None,
             sensitive=list(dict.fromkeys([*table.sensitive, *(run.table.sensitive if run else ())])),
         ),
@@ -251,8 +252,9 @@ def _repair(
         metadata=_metadata(table, run),
         history=run.history if run else None,
         rule=processor,
-        evaluation=evaluation,
+        directory=directory,
     )
+    vars(repair)["evaluation"] = evaluation  # as if it had been read already
     metrics = repair.metrics
     for name in metrics["dropped_rows"]:  # the audits never saw the test rows without a group
         metrics["dropped_rows"][name] += int((left_out == TEST).sum())
@@ -294,8 +296,8 @@ def _is_small(groups: Column, is_fitting: NDArray, is_test: NDArray, min_size: i
         require((fitting >= min_size).sum() > 1, f"Fewer than two groups have {min_size:,} fitting rows.")
         return fitting < min_size
     # A group that is common among the test rows alone is a fault of the split, which the rule refuses.
-    is_small = (fitting < SMALL_GROUP) & ((fitting > 0) | (test < SMALL_GROUP))
-    return is_small & ((fitting >= SMALL_GROUP).sum() > 1)
+    is_small = (fitting < FEWEST_PEOPLE) & ((fitting > 0) | (test < FEWEST_PEOPLE))
+    return is_small & ((fitting >= FEWEST_PEOPLE).sum() > 1)
 
 
 def _weights(table: Predictions, column: str | None, in_use: NDArray) -> Floats | None:

@@ -23,7 +23,7 @@ from gnnfair.report.strata import conditional_page
 from gnnfair.report.studies import study_page
 from gnnfair.runs.columns import column_names
 from gnnfair.runs.fronts import FRONT, StoredFront
-from gnnfair.runs.graph_views import by_degree
+from gnnfair.runs.graph_views import parity_given_degree, views_of
 from gnnfair.runs.loading import load_run
 from gnnfair.runs.repairs import Repair
 from gnnfair.runs.run import Run
@@ -91,7 +91,7 @@ def page_of(result: Any) -> Page:
         case Repair():
             return repair_page(result)
         case Run():
-            return run_page(result, by_degree(result.test))
+            return _run_page(result, None)
         case Audit():
             return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
         case Study():
@@ -113,8 +113,12 @@ def write_page(run: Run, folder: Path) -> None:
 
 def _of_one(result: Any, with_scan: bool) -> Page:
     if with_scan and type(result) is Run:
-        return run_page(result, by_degree(result.test), _scan(result))
+        return _run_page(result, _scan(result))
     return result.report() if isinstance(result, Reported) else page_of(result)
+
+
+def _run_page(run: Run, scan: Scan | str | None) -> Page:
+    return run_page(run, views_of(run.test), parity_given_degree(run.test), scan)
 
 
 def _scan(run: Run) -> Scan | str:
@@ -135,7 +139,10 @@ def _of_several(sources: list[Any], metrics: list[str]) -> Page:
         opened = _opened(source)
         require(isinstance(opened, Run), "Only runs and post-processed runs can be compared.")
         runs[name if short.count(name) == 1 or not folder else str(folder)] = opened
-    return comparison_page(runs, metrics)
+    n_audits = sum(
+        len(run.table.sensitive) for run in runs.values()
+    )  # the page has one risk of a false finding
+    return comparison_page(runs, {name: run.test.audits(n_audits) for name, run in runs.items()}, metrics)
 
 
 def _opened(source: Any) -> Any:

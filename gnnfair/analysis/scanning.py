@@ -5,21 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair import fairness
 from gnnfair.analysis.auditing import note_reversed_scores, require_in_use
 from gnnfair.analysis.options import ScanOptions, with_keywords
 from gnnfair.analysis.pages import page_place
+from gnnfair.bins import binned
 from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import Scan
 from gnnfair.fairness.association import cramers_v
 from gnnfair.fairness.columns import MISSING, Column
 from gnnfair.fairness.factors import as_factor, fine_bins
-from gnnfair.fairness.inputs import EVERY_ROW, Rows, settle_missing
+from gnnfair.fairness.inputs import EVERY_ROW, Rows, cuts_by_column, policy_for, settle_missing
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
-from gnnfair.runs.columns import column_names
+from gnnfair.runs.columns import column_names, without_marks
 from gnnfair.runs.opening import Reading, Source, as_run, open_held_out
 from gnnfair.runs.predictions import Predictions
 from gnnfair.runs.run import Run
@@ -63,8 +65,15 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
     subgroup, categorical = _values_by_column(options.subgroup), column_names(options.categorical)
     names, run = column_names([*column_names(options.features), *subgroup]), as_run(source)
     has_classes = options.scoring == "bernoulli"
-    others = {"--features": names, "--categorical": categorical}
-    reading = Reading.of(options, others=others, has_classes=has_classes, decides=False, reads_ids=False)
+    reading = Reading.of(
+        options,
+        others={"--features": names},
+        has_classes=has_classes,
+        decides=False,
+        ids_for="nothing",
+        bin=(),
+        missing_values=(),
+    )
     if run is None:
         require(
             reading.label and reading.score and names,
@@ -82,7 +91,10 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
     table, rows, missing_groups = held_out.table, EVERY_ROW, options.missing_groups
     features = table.columns(names, categorical)
     require_in_use(table.columns(categorical), features)
-    if run is not None and missing_groups is None:
+    features = _recoded(features, options)
+    if np.size(np.array(options.missing_values, object)):
+        missing_groups = policy_for(missing_groups or "error", options.missing_values)
+    elif run is not None and missing_groups is None:
         # The run's policy is for its sensitive columns. It took users with blanks in the others.
         missing_groups = "keep"
         rows = Rows.of(
@@ -113,6 +125,14 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         dropped_rows=found.dropped_rows + rows.dropped,
         source=f"{held_out.title}. {table.description}",
     )
+
+
+def _recoded(features: pd.DataFrame, options: ScanOptions) -> pd.DataFrame:
+    """Blank out the values that mean missing, and cut the columns that have bins of the user's."""
+    features = without_marks(features, options.missing_values)
+    for name, cuts in cuts_by_column(options.bin, list(features)).items():
+        features[name] = binned(features[name], cuts)
+    return features
 
 
 def _values_by_column(subgroup: Any) -> dict[Any, Any]:

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -63,7 +64,7 @@ def app_for(tokens: list[str]) -> App:
         name="gnnfair",
         help="Train graph neural networks for user profiling, and measure how fairly they treat groups.",
         help_format="plaintext",
-        default_parameter=Parameter(negative_iterable=(), consume_multiple=True),
+        default_parameter=Parameter(negative_iterable=(), consume_multiple=True, show_default=_shown_default),
         config=flags.refuse_fractions,
         result_action="return_value",
         suppress_keyboard_interrupt=False,
@@ -76,3 +77,8 @@ def app_for(tokens: list[str]) -> App:
         else:
             app.command(f"gnnfair.cli.{name}:{name}", name=name, help=summary)
     return app
+
+
+def _shown_default(value: Any) -> Any:
+    """An option that is off or empty has no default worth showing."""
+    return None if value is None or value is False or value == () else str(value)

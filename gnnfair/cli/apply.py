@@ -19,6 +19,7 @@ def apply(
     id: str | None = None,
     seed: int | None = None,
     missing_groups: Literal["error", "drop"] = "error",
+    missing_values: tuple[str, ...] = (),
     json: Switch = False,
 ) -> None:
     """Decide new rows with a rule from postprocess.
@@ -41,6 +42,8 @@ def apply(
         By default the rule's own, so that people keep the decisions that they had.
     missing_groups
         Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
+    missing_values
+        Groups that mean missing, such as Unknown. Their rows are treated as those that are dropped.
     json
         Print the file's name and number of rows as JSON.
     """

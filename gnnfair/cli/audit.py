@@ -38,9 +38,14 @@ def audit(
         if any(one.collapsed for one in result.by_attribute.values()):
             complain("note: The model has collapsed: it gives nearly everyone one answer.")
     else:
-        from gnnfair.report.audits import audit_summary
+        from gnnfair.report import audits, degrees
 
-        print_summary(audit_summary(result.title, result.by_attribute, result.conditional))
+        summary = audits.audit_summary(
+            result.title, result.by_attribute, result.conditional, has_predictions=result.has_predictions
+        )
+        print_summary(summary, *degrees.tables(result.views))
+    if options.csv:
+        complain(f"Saved the table in {options.csv}")
     print_saved_report(options.out)
     for failure in result.failures:
         complain(f"failed: {failure}")

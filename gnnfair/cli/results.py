@@ -14,10 +14,12 @@ def print_json(content: Any) -> None:
     sys.stdout.write(to_json(content))
 
 
-def print_summary(summary: Any) -> None:
+def print_summary(*parts: Any) -> None:
     from rich.console import Console
 
-    Console().print(summary)
+    console = Console()
+    for part in parts:
+        console.print(part)
 
 
 def print_saved_report(out: Out) -> None:

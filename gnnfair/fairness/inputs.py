@@ -86,7 +86,7 @@ def code_attributes(
     The columns `as_they_are` may hold any numbers.
     """
     columns, coded = columns_of(sensitive, "sensitive"), {}
-    cuts = _cuts_by_column(bins, list(columns))
+    cuts = cuts_by_column(bins, list(columns))
     for name, values in columns.items():
         if isinstance(values, Column):
             coded[name] = values
@@ -122,7 +122,7 @@ def _called(name: Hashable) -> str:
     return "The sensitive attribute" + ("" if name == "sensitive" else f" {name!r}")
 
 
-def _cuts_by_column(bins: BinOption, names: list[Hashable]) -> dict[Hashable, Cuts]:
+def cuts_by_column(bins: BinOption, names: list[Hashable]) -> dict[Hashable, Cuts]:
     if isinstance(bins, Mapping):
         bins = [f"{name}={','.join(map(str, np.atleast_1d(cuts)))}" for name, cuts in bins.items()]
     found = {}

@@ -1,14 +1,12 @@
 """From a model's name to its class. The built-in settings load without torch."""
 
-import os
-import pkgutil
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
-from gnnfair.errors import InputError, listing, require
+from gnnfair.errors import listing, require
+from gnnfair.extras import import_named
 from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, MLPSettings, RGCNSettings
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.rhgn.settings import RHGNSettings
@@ -96,15 +94,7 @@ def path_of(source: Any) -> str:
 def import_plug_in(name: str, what: str, group: str, built_in: Mapping[str, str]) -> Any:
     """Return what a built-in name, the name of an entry point in `group`, or `module:Class` stands for."""
     target = name if ":" in name else built_in.get(name) or _installed(name, what, group, built_in)
-    # A script's path lacks the current folder. It goes last, so that it shadows no package.
-    sys.path.append(os.curdir)
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the {what} {target}: {error}.") from error
-    finally:
-        sys.path.remove(os.curdir)
-        sys.path_importer_cache.pop(os.curdir, None)
+    return import_named(target, what)
 
 
 def _installed(name: str, what: str, group: str, built_in: Iterable[str]) -> str:

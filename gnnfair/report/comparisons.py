@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pandas.util import hash_pandas_object
 
 from gnnfair.errors import listing
-from gnnfair.fairness import Gap
+from gnnfair.fairness import Audit, Gap
 from gnnfair.fairness.estimates import proportion
+from gnnfair.fairness.findings import by_harm
 from gnnfair.report import charts, findings
 from gnnfair.report.charts import Series
 from gnnfair.report.group_plots import Z
@@ -26,24 +28,28 @@ if TYPE_CHECKING:
 
 MAX_RUNS = 40
 Runs = Mapping[str, Run]
+Audits = Mapping[str, Mapping[str, Audit]]
+"""By run, and then by attribute."""
 _METRICS = ("statistical_parity", "equal_opportunity")
 _SHOWN_ELSEWHERE = ("model", "data", "seed", REPAIR)
 
 
-def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
+def comparison_page(runs: Runs, audits: Audits, metrics: Sequence[str] = ()) -> Page:
+    """`audits` has each run's, all under one correction."""
     constraints = [run.metrics[REPAIR]["constraint"] for run in runs.values() if REPAIR in run.metrics]
     metrics = list(dict.fromkeys(metrics or [*constraints, *_METRICS]))
-    attributes = list(dict.fromkeys(name for run in runs.values() for name in run.audits))
+    attributes = list(dict.fromkeys(name for own in audits.values() for name in own))
     found = [
         *_differences(runs),
-        *_collapsed(runs),
-        *_rankings(runs, attributes, metrics),
-        *_caveats(runs),
+        *_unranked(runs),
+        *_findings(audits, attributes, metrics),
+        *_rankings(runs, audits, attributes, metrics),
+        *_caveats(runs, audits),
     ]
     sections = [
         Section("The runs", [_overview(runs)]),
         *(
-            Section(f"Accuracy against gap by {name}", _by_attribute(runs, name, metrics))
+            Section(f"Accuracy against gap by {name}", _by_attribute(runs, audits, name, metrics))
             for name in attributes
         ),
         Section("Settings that differ", _settings(runs)),
@@ -51,6 +57,31 @@ def comparison_page(runs: Runs, metrics: Sequence[str] = ()) -> Page:
     return Page(
         f"A comparison of {len(runs)} runs", found, sections, subtitle="All figures are of test rows."
     )
+
+
+def _findings(audits: Audits, attributes: Sequence[str], metrics: Sequence[str]) -> Iterator[Sentence]:
+    """Give each run's leading finding in the compared metrics, in order of harm, then the runs with none."""
+    told, without = [], defaultdict(list)
+    for name, own in audits.items():
+        for attribute, result in own.items():
+            gaps = [result[metric] for metric in metrics]
+            if found := by_harm(gap.finding for gap in gaps if gap.finding):
+                told.append((attribute, found[0], f"In {name}"))
+            else:
+                without[attribute].append((name, gaps))
+    for parts in by_harm(told, itemgetter(1))[: findings.MAX_SENTENCES]:
+        yield findings.sentence(*parts)
+    if len(told) > findings.MAX_SENTENCES:
+        yield text(f"The tables star the findings of {len(told) - findings.MAX_SENTENCES} more.")
+    for attribute in filter(without.__contains__, attributes):
+        names, each = zip(*without[attribute], strict=True)
+        gaps = [gap for own in each for gap in own if not gap.is_ratio]
+        is_bounded = gaps and not any(gap.reason or gap.is_thin for gap in gaps)
+        size = f"up to {max(gap.interval[1] for gap in gaps):.3f}" if is_bounded else "any size"
+        yield finding(
+            f"By {attribute}, these runs have no finding in the compared metrics: {listing(names)}.",
+            f"A gap of {size} could have been missed.",
+        )
 
 
 def _partition(runs: Runs, key: Callable[[Run], Hashable]) -> dict[Hashable, list[str]]:
@@ -72,7 +103,7 @@ def _test_rows(run: Run) -> Hashable:
 _TASK: dict[str, Callable[[Run], Hashable]] = {
     "predict different labels": lambda run: run.metrics["label"],
     "take different classes as positive": lambda run: str(run.metrics["positive_class"]),
-    "differ on whether a positive is bad": lambda run: run.config.get("positive_is") == "bad",
+    "differ on whether a positive is bad": lambda run: run.table.positive_is == "bad",
 }
 
 
@@ -89,26 +120,35 @@ def _differences(runs: Runs) -> Iterator[Sentence]:
             yield text(f"These runs {words}." + f" Alike in this: {alike}." * bool(alike), "yellow")
 
 
-def _rankings(runs: Runs, attributes: Sequence[str], metrics: Sequence[str]) -> Iterator[Sentence]:
+def _rankings(
+    runs: Runs, audits: Audits, attributes: Sequence[str], metrics: Sequence[str]
+) -> Iterator[Sentence]:
     # Two models may read different files about the same test users.
     users = _partition(runs, lambda run: run.metadata.data.test_users or id(run))
     is_one_task = all(len(_partition(runs, key)) == 1 for key in _TASK.values())
     if not is_one_task or min(len(users), len(_partition(runs, _data))) > 1:
         yield finding("The runs are not ranked,", "since their figures mean different things.")
         return
+    runs = {name: run for name, run in runs.items() if not run.metadata.leaks_kept}
+    if len(runs) < 2:
+        return
     yield _most_accurate(runs)
     for attribute in attributes:
-        ranked = {metric: _fairest(runs, attribute, metric) for metric in metrics}
+        ranked = {metric: _fairest(runs, audits, attribute, metric) for metric in metrics}
         yield from filter(None, ranked.values())
         if lacking := [metric_title(metric) for metric, sentence in ranked.items() if not sentence]:
-            why = "as no two runs have a defined gap and have not collapsed"
+            why = "since it needs two runs that have a gap and have not collapsed"
             yield text(f"By {attribute} there is no ranking in {listing(lacking)}, {why}.")
 
 
-def _collapsed(runs: Runs) -> Iterator[Sentence]:
+def _unranked(runs: Runs) -> Iterator[Sentence]:
     for name, run in runs.items():
         for warning in findings.collapse_warning(run.collapsed):
             yield text(f"{name}: {warning.plain}", warning.style)
+        if leaks := run.metadata.leaks_kept:
+            yield text(
+                f"{name} reads {listing(leaks)}, which gives the label away, so it is not ranked.", "yellow"
+            )
 
 
 def _accuracy(run: Run) -> tuple[float, tuple[float, float]]:
@@ -117,51 +157,54 @@ def _accuracy(run: Run) -> tuple[float, tuple[float, float]]:
     return test["accuracy"], (float(found.low), float(found.high))
 
 
-def _ends(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) -> tuple[str, str, str]:
-    """Return the best and the worst run, and how sure their order is. `sign` is 1 if more is better."""
-    best, *others = sorted(values, key=lambda name: -sign * values[name][0])
-    low, high = values[best][1]
+def _order(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) -> tuple[list[str], str, str]:
+    """Return the best runs, the worst one, and how sure their order is. `sign` is 1 if more is better."""
+    ranked = sorted(values, key=lambda name: -sign * values[name][0])
+    best = [name for name in ranked if values[name][0] == values[ranked[0]][0]]
+    low, high = min(values[name][1][0] for name in best), max(values[name][1][1] for name in best)
+    others = ranked[len(best) :]
     near = [name for name in others if values[name][1][0] <= high and low <= values[name][1][1]]
-    if not near:
-        return best, others[-1], f"No other run's interval overlaps that of {best}."
-    return best, others[-1], f"That may be chance, as its interval overlaps with: {listing(near)}."
+    apart = [name for name in others if name not in near]
+    sure = [
+        f"The lead over {listing(apart)} is beyond the 95% intervals, which do not overlap." * bool(apart),
+        f"The lead over {listing(near)} may be chance, as the 95% intervals overlap." * bool(near),
+    ]
+    return best, ranked[-1], " ".join(filter(None, sure))
 
 
 def _most_accurate(runs: Runs) -> Sentence:
     values = {name: _accuracy(run) for name, run in runs.items()}
-    best, worst, sure = _ends(values, 1)
-    most, least = values[best][0], values[worst][0]
+    best, worst, sure = _order(values, 1)
+    most, least = values[best[0]][0], values[worst][0]
     if most == least:
         return finding(f"Every run is right for {most:.1%} of its test rows.")
-    tied = [name for name in values if values[name][0] == most]
     return finding(
-        f"Most accurate: {listing(tied)},", f"with {most:.1%} against {least:.1%} for {worst}. {sure}"
+        f"Most accurate: {listing(best)},", f"with {most:.1%} against {least:.1%} for {worst}. {sure}"
     )
 
 
-def _gaps(runs: Runs, attribute: str, metric: str) -> dict[str, Gap]:
-    return {name: run.audits[attribute][metric] for name, run in runs.items() if attribute in run.audits}
+def _gaps(audits: Audits, attribute: str, metric: str) -> dict[str, Gap]:
+    return {name: own[attribute][metric] for name, own in audits.items() if attribute in own}
 
 
-def _fairest(runs: Runs, attribute: str, metric: str) -> Sentence | None:
+def _fairest(runs: Runs, audits: Audits, attribute: str, metric: str) -> Sentence | None:
     """A collapsed model has no gap, and wins nothing by that."""
-    gaps = _gaps(runs, attribute, metric)
-    ranked = {name: gap for name, gap in gaps.items() if not gap.reason and not runs[name].collapsed}
+    ranked = {
+        name: gap
+        for name, gap in _gaps(audits, attribute, metric).items()
+        if name in runs and not gap.reason and not runs[name].collapsed
+    }
     what = f"{metric_title(metric)} by {attribute}"
     if len(ranked) < 2:
         return None
     values = {name: (gap.gap, gap.interval) for name, gap in ranked.items()}
-    best, worst, sure = _ends(values, 1 if next(iter(ranked.values())).is_ratio else -1)
-    if ranked[best].gap == ranked[worst].gap:
-        return finding(f"The runs tie in {what},", f"at {_described(ranked[best])}.")
-    tied = [name for name, gap in ranked.items() if gap.gap == ranked[best].gap]
-    left_out = [name for name in runs if name not in ranked]
-    hurt = ranked[worst].worse_off if findings.is_clear(ranked[worst]) else None
-    whom = "" if hurt is None else f", where people with {findings.who(attribute, hurt)} are worse off"
+    best, worst, sure = _order(values, 1 if next(iter(ranked.values())).is_ratio else -1)
+    if worst in best:
+        return finding(f"The runs tie in {what},", f"at {_described(ranked[worst])}.")
+    left_out = [name for name in audits if name not in ranked]
     return finding(
-        f"Fairest in {what}: {listing(tied)},",
-        f"with {_described(ranked[best])}. Least fair is {worst}, with {_described(ranked[worst])}{whom}. "
-        + sure
+        f"Fairest in {what}: {listing(best)},",
+        f"with {_described(ranked[best[0]])}. Least fair is {worst}, with {_described(ranked[worst])}. {sure}"
         + f" Not ranked: {listing(left_out)}." * bool(left_out),
     )
 
@@ -172,10 +215,10 @@ def _described(gap: Gap) -> str:
     )
 
 
-def _caveats(runs: Runs) -> Iterator[Sentence]:
+def _caveats(runs: Runs, audits: Audits) -> Iterator[Sentence]:
     if weighted := [name for name, run in runs.items() if run.metrics.get(REPAIR, {}).get("weight")]:
         yield text(f"These figures are unweighted, though {listing(weighted)} used weights.", "yellow")
-    directions = {findings.direction(one).plain for run in runs.values() for one in run.audits.values()}
+    directions = {findings.direction(one).plain for own in audits.values() for one in own.values()}
     said = f"{directions.pop().strip()} " if len(directions) == 1 else ""
     words = "The intervals allow for the test rows, and not for the seed: to compare methods, run a study."
     yield text(said + words, "dim")
@@ -195,9 +238,9 @@ def _overview(runs: Runs) -> Table:
     return table(headers, rows, words=(0, 1, 2))
 
 
-def _by_attribute(runs: Runs, attribute: str, metrics: Sequence[str]) -> Iterator[Block]:
+def _by_attribute(runs: Runs, audits: Audits, attribute: str, metrics: Sequence[str]) -> Iterator[Block]:
     for metric in metrics:
-        gaps = {name: gap for name, gap in _gaps(runs, attribute, metric).items() if not gap.reason}
+        gaps = {name: gap for name, gap in _gaps(audits, attribute, metric).items() if not gap.reason}
         if not gaps:
             continue
         side = "right" if next(iter(gaps.values())).is_ratio else "left"
@@ -208,9 +251,9 @@ def _by_attribute(runs: Runs, attribute: str, metrics: Sequence[str]) -> Iterato
             values, low, high = np.transpose([(gap.gap, *gap.interval) for gap in gaps.values()])
             draw = partial(charts.rows, list(gaps), [Series("", values, low, high)], metric_title(metric))
             yield Plot(f"{metric}_{attribute}_by_run", draw, "The same gaps, run by run.")
-    audits = {name: run.audits[attribute] for name, run in runs.items() if attribute in run.audits}
-    yield findings.gap_table(["run"], [([name], one.gaps) for name, one in audits.items()], metrics)
-    yield text("* The interval leaves out parity.", "dim")
+    rows = [([name], own[attribute].gaps) for name, own in audits.items() if attribute in own]
+    yield findings.gap_table(["run"], rows, metrics)
+    yield text(findings.STAR_NOTE, "dim")
 
 
 def _tradeoff(runs: Runs, gaps: dict[str, Gap], title: str) -> "Figure":

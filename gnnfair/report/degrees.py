@@ -1,44 +1,72 @@
-"""A run's gaps among test users with about as many links."""
+"""The gaps among users who sit alike in the graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gnnfair.report import charts
+from gnnfair.fairness.auditing import NEEDS_LABELS
+from gnnfair.fairness.findings import by_harm
+from gnnfair.report import charts, findings
 from gnnfair.report.charts import Series
-from gnnfair.report.findings import gap_table
 from gnnfair.report.names import metric_title
-from gnnfair.report.page import Block, Plot, Section
-from gnnfair.report.tables import text
-from gnnfair.runs.graph_views import METRICS, Band, ByDegree
+from gnnfair.report.page import Plot, Section
+from gnnfair.report.tables import Printed, text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from gnnfair.runs.graph_views import View
 
-def section(found: ByDegree | None) -> Section:
-    lack = "This run did not store its users' degrees. Train it again to see them."
-    return Section("Gaps by node degree", [text(lack, "dim")] if found is None else _blocks(found))
-
-
-def _blocks(found: ByDegree) -> Iterator[Block]:
-    for attribute, bands in found.bands.items():
-        caption = f"Gaps by {attribute} among test users of about the same degree, with 95% intervals."
-        yield Plot(f"degree_{attribute}", partial(_figure, bands), caption)
-    for attribute, bands in found.bands.items():
-        if len(found.bands) > 1:
-            yield text(f"By {attribute}", "bold")
-        rows = (([band.name, band.users, band.accuracy], band.gaps) for band in bands)
-        yield gap_table(["degree", "users", "accuracy"], rows, METRICS)
-    if found.bands:
-        yield text("* The interval leaves out 0. Each row compares the groups that it holds.", "dim")
+_METRICS = ("statistical_parity", "equal_opportunity")
+_KINDS = {
+    "degree": ("Gaps by node degree", "degree", "of about the same degree"),
+    "neighbours": (
+        "Gaps by the neighbours' groups",
+        "neighbours in own group",
+        "with about the same share of neighbours in their own group",
+    ),
+}
 
 
-def _figure(bands: list[Band]) -> "Figure":
-    series = [
-        Series(metric_title(name), *np.transpose([(b.gaps[name].gap, *b.gaps[name].interval) for b in bands]))
-        for name in METRICS
-    ]
-    return charts.columns([band.name for band in bands], series, "degree", "gap")
+def sections(views: "Sequence[View]") -> Iterator[Section]:
+    for kind, (title, _, whom) in _KINDS.items():
+        own = [view for view in views if view.kind == kind]
+        plots = [
+            Plot(
+                f"{kind}_{view.attribute}",
+                partial(_figure, view),
+                f"Gaps by {view.attribute} among users {whom}, with 95% intervals.",
+            )
+            for view in own
+        ]
+        yield Section(title, [*plots, *tables(own)])
+
+
+def tables(views: "Sequence[View]") -> Iterator[Printed]:
+    for view in views:
+        _, header, whom = _KINDS[view.kind]
+        metrics = _metrics(view)
+        yield text(f"By {view.attribute}, among users {whom}", "bold")
+        found = by_harm(one for band in view.bands for name in metrics if (one := band.audit[name].finding))
+        yield from (findings.sentence(view.attribute, one) for one in found[:1])
+        headers = [header, "users", *["accuracy"] * (len(metrics) > 1)]
+        rows = (
+            ([band.name, band.users, band.accuracy][: len(headers)], band.audit.gaps) for band in view.bands
+        )
+        yield findings.gap_table(headers, rows, metrics)
+    if views:
+        yield text("A * marks a gap that holds after correcting for all the rows of these tables.", "dim")
+
+
+def _metrics(view: "View") -> list[str]:
+    return [name for name in _METRICS if view.bands[0].audit[name].reason != NEEDS_LABELS]
+
+
+def _figure(view: "View") -> "Figure":
+    series = []
+    for name in _metrics(view):
+        gaps = [band.audit[name] for band in view.bands]
+        series.append(Series(metric_title(name), *np.transpose([(gap.gap, *gap.interval) for gap in gaps])))
+    return charts.columns([band.name for band in view.bands], series, _KINDS[view.kind][1], "gap")

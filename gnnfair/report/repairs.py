@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
+import pandas as pd
 from rich.console import Group
 
 from gnnfair.errors import listing
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Steps
+from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.report import audits, findings, repair_plots
-from gnnfair.report.names import metric_title
+from gnnfair.report.names import measure_title, metric_title
 from gnnfair.report.page import Page, Section
 from gnnfair.report.tables import (
     MAX_ROWS,
@@ -29,7 +33,8 @@ from gnnfair.runs.metadata import REPAIR
 from gnnfair.runs.repairs import Repair
 
 _GROUP_RATES = {"selection_rate": "selected", "tpr": "TPR", "fpr": "FPR", "accuracy": "accuracy"}
-_MAX_STEPS_SHOWN = 4
+_MAX_STEPS_SHOWN, _GROUPS_NAMED = 5, 2
+_NO_CHANGE, _LARGE_CHANGE = 0.0005, 0.1
 _COUNTED_ROWS = {
     "rows_left_out": "Rows left out for having no group",
     "rows_without_split": "Rows left out for having no split",
@@ -39,14 +44,8 @@ _COUNTED_ROWS = {
 
 
 def repair_summary(repair: Repair) -> Group:
-    parts = [
-        *_findings(repair),
-        text(""),
-        *_before_and_after(repair),
-        *_kinds_of_rule(repair),
-        *_steps(repair),
-    ]
-    return Group(text(_heading(repair), "bold"), text(_setting(repair)), *parts)
+    tables = [*_before_and_after(repair), *_kinds_of_rule(repair), *_steps(repair)]
+    return Group(text(_heading(repair), "bold"), *_findings(repair), text(f"{_setting(repair)}\n"), *tables)
 
 
 def repair_page(repair: Repair) -> Page:
@@ -60,7 +59,7 @@ def repair_page(repair: Repair) -> Page:
     sections = [
         Section("Before and after", [*repair_plots.before_and_after(repair), *_before_and_after(repair)]),
         Section("Accuracy against gap", [*repair_plots.choices(repair), *_kinds_of_rule(repair)]),
-        Section("The rule", _steps(repair)),
+        Section("The rule", list(_steps(repair))[1:]),
         *audits.group_sections(repair.audits, f"{after}: rates and gaps", draw_gaps=False),
     ]
     return Page(_heading(repair), found, sections, subtitle=_setting(repair))
@@ -74,53 +73,111 @@ def _heading(repair: Repair) -> str:
 
 
 def _setting(repair: Repair) -> str:
-    facts, metrics = repair.metrics[REPAIR], repair.metrics
+    record, metrics = repair.metrics[REPAIR], repair.metrics
     return (
-        f"The rule is fitted on {facts['fitting_rows']:,} {facts['fitted_on']} rows with a tolerance of "
-        f"{facts['tolerance']:g}, and judged on {metrics['test']['size']:,} test rows."
+        f"The rule is fitted on {record['fitting_rows']:,} {record['fitted_on']} rows with a tolerance of "
+        f"{record['tolerance']:g}, and judged on {metrics['test']['size']:,} test rows."
         + audits.positive_class(metrics["positive_class"])
     )
 
 
 def _findings(repair: Repair) -> Iterator[Sentence]:
-    facts, found = repair.metrics[REPAIR], repair.evaluation
-    gap, (change, low, high) = found.figures.loc[facts["constraint"]], found.accuracy_change
-    if facts["collapsed"]:
+    """Start with what happened on the test rows, and with the bad news if there is any."""
+    record, found = repair.metrics[REPAIR], repair.evaluation
+    gap = found.figures.loc[record["constraint"]]
+    changes = _changes(repair)
+    if record["collapsed"]:
         yield text(COLLAPSED, "bold red")
-    if facts["caution"]:
-        yield text(facts["caution"], "yellow")
-    if absent := facts["absent_groups"]:
-        yield text(f"Groups without test rows, which are in no test figure: {listing(absent)}.")
-    if math.isnan(gap["after"]):
-        yield finding("The gap is undefined on the test rows, where a group has no row of some class.")
-    else:
-        yield finding(
-            f"The test gap goes from {gap['before']:.3f} to {gap['after']:.3f}",
-            f"(95% interval {interval((gap['after_low'], gap['after_high']))}). Without the luck of a draw, "
-            f"it slips from {gap['fitting']:.3f} on the fitting rows to {gap['expected']:.3f} on the test "
-            "rows.",
-        )
-    accuracy, balanced = (found.figures.loc[name] for name in ("accuracy", "balanced_accuracy"))
-    yield finding(
-        f"Accuracy goes from {accuracy['before']:.3f} to {accuracy['after']:.3f},",
-        f"an expected change of {change:+.3f} ({low:+.3f} to {high:+.3f}), and balanced accuracy from "
-        f"{balanced['before']:.3f} to {balanced['after']:.3f}.",
-    )
-    aim = found.figures.loc[facts["objective"]]
-    yield text(
-        f"The rule aims at {metric_title(facts['objective'])} and expects {aim['expected']:.3f}, "
-        f"where the best rule without the constraint has {aim['unconstrained']:.3f}."
-    )
+    outcome = [_gap(gap, record["constraint"]), _cost(repair)]
+    is_upheaval = not gap["after"] > gap["before"] and changes and abs(changes[0][0]) >= _LARGE_CHANGE
+    groups = [sentence for _, sentence in changes]
+    yield from [*groups, *outcome] if is_upheaval else [*outcome, *groups]
     yield text(
         f"{found.changed:.1%} of people get another decision than before. {found.by_chance:.1%} are decided "
         f"by chance, and {found.between_draws:.1%} would get different decisions in two draws."
     )
     yield text(f"Worse than before: {listing(map(metric_title, found.worse)) or 'no metric'}.")
+    yield _aim(repair)
+    if record["caution"]:
+        yield text(record["caution"], "yellow")
+    if small := record.get("small_groups"):
+        words = "These groups have too few fitting rows. They keep the model's decisions, and are in no gap"
+        yield text(f"{words}: {listing(small)}.", "yellow")
+    if absent := record["absent_groups"]:
+        yield text(f"Groups without test rows, which are in no test figure: {listing(absent)}.")
+    if leaks := repair.metadata.leaks_kept:
+        yield text(f"The model reads {listing(leaks)}, which gives the label away.", "yellow")
     for field, words in _COUNTED_ROWS.items():
-        if facts[field]:
-            yield text(f"{words}: {facts[field]:,}.")
-    if facts["weight"]:
-        yield text(f"The figures are weighted by {facts['weight']}. Give `gnnfair audit` that --weight too.")
+        if record[field]:
+            yield text(f"{words}: {record[field]:,}.")
+    if record["weight"]:
+        yield text(f"The figures are weighted by {record['weight']}. Give `gnnfair audit` that --weight too.")
+
+
+def _gap(gap: Any, constraint: str) -> Sentence:
+    if math.isnan(gap["after"]):
+        return finding("The gap is undefined on the test rows, where a group has no row of some class.")
+    before, after = f"{gap['before']:.3f}", f"{gap['after']:.3f}"
+    what = f"the {metric_title(constraint)} gap on the test rows"
+    verb = "widens" if gap["after"] > gap["before"] else "narrows"
+    lead = f"The repair {verb} {what} from {before} to {after}"
+    return finding(
+        f"The repair leaves {what} at {after}" if before == after else lead,
+        f"(95% interval {interval((gap['after_low'], gap['after_high']))}). Averaged over draws, the gap is "
+        f"{gap['expected']:.3f} there and {gap['fitting']:.3f} on the fitting rows.",
+    )
+
+
+def _cost(repair: Repair) -> Sentence:
+    accuracy, balanced = (repair.figures.loc[name] for name in ("accuracy", "balanced_accuracy"))
+    change, low, high = repair.evaluation.accuracy_change
+    return finding(
+        f"Balanced accuracy goes from {balanced['before']:.3f} to {balanced['after']:.3f}, and accuracy from "
+        f"{accuracy['before']:.3f} to {accuracy['after']:.3f}.",
+        f"Averaged over draws, accuracy changes by {change:+.3f} (95% interval {low:+.3f} to {high:+.3f}).",
+    )
+
+
+def _changes(repair: Repair) -> list[tuple[float, Sentence]]:
+    """Return a sentence on each of the groups whose lot changes most, the worst first."""
+    table, groups = repair.table, repair.evaluation.by_group
+    if (groups["rows"] >= FEWEST_PEOPLE).any():
+        groups = groups[groups["rows"] >= FEWEST_PEOPLE]
+    rate = "selection_rate" if "selection_rate_after" in groups else "accuracy"
+    sign = 1 if rate == "accuracy" else {"good": 1, "bad": -1, None: 0}[table.positive_is]
+    change = groups[f"{rate}_after"] - groups[f"{rate}_before"]
+    gains = (change * (sign or 1))[change.abs() >= _NO_CHANGE].sort_values(kind="stable")
+    shown = pd.concat([gains[gains < 0].head(_GROUPS_NAMED), gains[gains > 0].tail(_GROUPS_NAMED)[::-1]])
+    attribute, told = " & ".join(repair.rule.rule.attributes), []
+    for group, gain in shown.items():
+        row, people = (
+            groups.iloc[groups.index.get_loc(group)],
+            f"People with {findings.who(attribute, group)}",
+        )
+        lead = f"{people} {'gain' if gain > 0 else 'lose'}."
+        if not sign:
+            lead = f"{people} get {table.positive_class} {'more' if gain > 0 else 'less'} often."
+        details = f"Their {measure_title(rate)} goes {_moved(row, rate)}"
+        if not math.isnan(row.get("tpr_after", math.nan)):
+            details += f", and their true positive rate {_moved(row, 'tpr')}"
+        told.append((min(gain, 0) if sign else gain, finding(lead, f"{details}.")))
+    return told if sign else sorted(told, key=lambda pair: -abs(pair[0]))
+
+
+def _moved(row: Any, rate: str) -> str:
+    return f"from {row[f'{rate}_before']:.1%} to {row[f'{rate}_after']:.1%}"
+
+
+def _aim(repair: Repair) -> Sentence:
+    record = repair.metrics[REPAIR]
+    objective, ratio = record["objective"], record["false_negative_cost"] / record["false_positive_cost"]
+    words = f"The rule aims at {metric_title(objective)}"
+    words += f", with a false negative costing {ratio:.3g} times a false positive" * (ratio != 1)
+    words += ", as the model's own decisions do." if record.get("keeps_operating_point") else "."
+    if ratio == 1:
+        aim = repair.figures.loc[objective]
+        words += f" It reaches {aim['expected']:.3f}, and {aim['unconstrained']:.3f} without the constraint."
+    return text(words)
 
 
 def _before_and_after(repair: Repair) -> Iterator[Printed]:
@@ -205,10 +262,17 @@ def _steps(repair: Repair) -> Iterator[Printed]:
     rule = repair.rule.rule
     if not isinstance(rule.decider, Steps) or len(rule.groups) > MAX_ROWS:
         return
-    yield text(f"The chance of the decision {rule.classes[1]}, as the score rises", "bold")
+    rows = []
     for group, (cuts, chances) in zip(rule.groups, rule.decider.by_group, strict=True):
-        steps = [f"from {cut:.4g}, {chance:.1%}" for cut, chance in zip(cuts, chances[1:], strict=True)]
-        more = [f"{len(steps) - _MAX_STEPS_SHOWN} more steps"] if len(steps) > _MAX_STEPS_SHOWN else []
-        yield text(
-            f"Group {name_of(group)}: " + "; ".join([f"{chances[0]:.1%}", *steps[:_MAX_STEPS_SHOWN], *more])
+        ends = [f"{cut:.4g}" for cut in cuts]
+        ranges = (
+            [f"under {ends[0]}", *map(" to ".join, pairwise(ends)), f"{ends[-1]} or more"]
+            if ends
+            else ["any"]
         )
+        steps = [[scores, f"{chance:.1%}"] for scores, chance in zip(ranges, chances, strict=True)]
+        if len(steps) > _MAX_STEPS_SHOWN + 1:
+            steps[_MAX_STEPS_SHOWN:] = [[f"{len(steps) - _MAX_STEPS_SHOWN} more steps in rule.json", ""]]
+        rows += [["" if place else name_of(group), *step] for place, step in enumerate(steps)]
+    yield text("The rule", "bold")
+    yield table([" & ".join(rule.attributes), "score", f"chance of {rule.classes[1]}"], rows, words=(0, 1))

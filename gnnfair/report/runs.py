@@ -1,18 +1,18 @@
 """A run's result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import pandas as pd
 from rich.console import Group
 
 from gnnfair.errors import listing
-from gnnfair.fairness import Scan
+from gnnfair.fairness import ConditionalParity, Scan
 from gnnfair.report import audits, charts, degrees, findings, scans, strata
 from gnnfair.report.charts import Curve
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Printed, Sentence, Table, finding, legend, table, text
-from gnnfair.runs.graph_views import ByDegree
+from gnnfair.runs.graph_views import View
 from gnnfair.runs.run import Run
 
 _PERFORMANCE = {
@@ -33,24 +33,29 @@ def summary(run: Run) -> Group:
         _performance(run),
     ]
     parts += findings.collapse_warning(run.metrics["test"]["collapsed"])
+    parts += findings.of_audits(run.audits)
     parts += map(findings.direction, list(run.audits.values())[:1])
     for attribute, result in run.audits.items():
         parts += audits.sections(f"Test users by {attribute}", attribute, result)
     return Group(*parts)
 
 
-def run_page(run: Run, by_degree: ByDegree | None, scan: Scan | str | None = None) -> Page:
-    """`scan` is the result of one, or why there is none."""
-    conditional = by_degree.conditional if by_degree else {}
+def run_page(
+    run: Run,
+    views: Sequence[View],
+    conditional: Mapping[str, ConditionalParity],
+    scan: Scan | str | None = None,
+) -> Page:
+    """`conditional` is parity given the degree. `scan` is the result of one, or why there is none."""
     found = [
-        *findings.collapse_warning(run.metrics["test"]["collapsed"]),
+        *findings.collapse_warning(run.collapsed),
         *findings.of_audits(run.audits),
-        *(findings.of_conditional(*pair) for pair in conditional.items()),
         *(scans.scan_findings(scan) if isinstance(scan, Scan) else ()),
         _accuracy(run),
         *_notes(run),
         *findings.how_to_read(run.audits),
     ]
+    no_degrees = text("This run did not store its users' degrees. Train it again to see them.", "dim")
     no_scan = (
         scan or "To add a scan for the most mispredicted subgroup, run gnnfair report on this run's folder."
     )
@@ -58,7 +63,8 @@ def run_page(run: Run, by_degree: ByDegree | None, scan: Scan | str | None = Non
         *audits.group_sections(run.audits),
         Section("Training", [*_curves(run.history, run.metadata.best_epoch), _performance(run)]),
         audits.score_section(run.audits),
-        *([degrees.section(by_degree)] if run.audits else ()),
+        *degrees.sections(views),
+        Section("Gaps by node degree", [no_degrees] * bool(run.audits and not views)),
         strata.section(conditional, with_plots=scan is not None),
         scans.scan_section(scan)
         if isinstance(scan, Scan)

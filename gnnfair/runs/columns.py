@@ -5,14 +5,15 @@ The readers are imported where they are used, since they load polars, which a ru
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from gnnfair.errors import listing, require, warn
-from gnnfair.fairness.columns import MISSING
+from gnnfair.fairness.columns import MISSING, as_column
 from gnnfair.fairness.factors import MAX_UNBINNED
-from gnnfair.fairness.inputs import MISSING_LEVEL
+from gnnfair.fairness.inputs import MISSING_LEVEL, without_values
 from gnnfair.names import folded
 from gnnfair.runs.csv_files import unescaped
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 TableSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pl.DataFrame"
 ColumnName: TypeAlias = str | int
 ColumnNames: TypeAlias = ColumnName | Iterable[ColumnName]
+_OF_CODES = ("--sens-attr", "--categorical", "--by", "--cluster")
 _SEEN, _FEW_CODES = 1000, 200
 
 
@@ -39,6 +41,15 @@ def column_names(names: ColumnNames | None) -> list[str]:
     return list(dict.fromkeys(map(str, several)))
 
 
+def without_marks(table: pd.DataFrame, missing_values: Any) -> pd.DataFrame:
+    """Return a copy with blanks for the values that mean missing."""
+    table = table.copy(deep=False)
+    for name, values in table.items() if np.size(np.array(missing_values, object)) else ():
+        values = values.mask(without_values(as_column(values, str(name)), missing_values).codes == MISSING)
+        table[name] = values
+    return table
+
+
 def open_scored(source: TableSource, expected: Collection[str]) -> "Table":
     from gnnfair.data_process.tables import open_table, table_source
 
@@ -52,11 +63,12 @@ def read_scored(
     optional: Collection[str],
     id_column: str | None = None,
     known: Mapping[str, Collection[Hashable]] | None = None,
+    only_repeated_ids: bool = False,
 ) -> tuple[pd.DataFrame, pd.Series | None]:
     """Return the columns that are `wanted`, by flag, and the `optional` ones that exist; and any ids.
 
     Ids, groups and categories are codes, in which 007 is not 7. `known` has a rule's values for each
-    sensitive column.
+    sensitive column. Ids that never repeat take long to convert, which `only_repeated_ids` spares.
     """
     from gnnfair.data_process.tables.frames import Frame
     from gnnfair.data_process.tables.ids import as_ids
@@ -65,7 +77,7 @@ def read_scored(
     flags = {name: flag for flag, names in wanted.items() for name in names}
     headers = {name: table.column(name, flag=flag) for name, flag in flags.items()}
     headers |= {name: found for name in (*optional, id_column) if name and (found := _find(table, name))}
-    coded = [*wanted.get("--sens-attr", ()), *wanted.get("--categorical", ())]
+    coded = [name for flag in _OF_CODES for name in wanted.get(flag, ())]
     others = [name for name in headers if name not in coded]
     if id_column and flags.get(id_column, "--id") == "--id":
         others = [name for name in others if name != id_column]
@@ -76,11 +88,9 @@ def read_scored(
     else:
         cells = {one.name: unescaped(one) for one in table.read(headers)}
         columns = {name: as_values(cells[name], table.decimal_mark) for name in others}
-        ids = (
-            pd.Series(as_ids(cells[id_column], table).to_numpy())
-            if id_column and id_column in cells
-            else None
-        )
+        ids, id_cells = None, cells.get(id_column or "")
+        if id_cells is not None and not (only_repeated_ids and id_cells.n_unique() == len(id_cells)):
+            ids = pd.Series(as_ids(id_cells, table).to_numpy())
         for name in others:
             if flags.get(name) in ("--score", "--weight"):
                 require_numbers(columns[name], f"For {flags[name]}")

@@ -21,7 +21,6 @@ from gnnfair.runs.predictions import (
     class_columns,
     codes_among,
 )
-from gnnfair.runs.repairs import Repair
 from gnnfair.runs.run import HISTORY, METRICS, PREDICTIONS, Run
 from gnnfair.runs.users import USERS, read_users
 
@@ -56,6 +55,8 @@ def load_run(directory: str | os.PathLike[str]) -> Run:
         history = read_written(folder / HISTORY) if (folder / HISTORY).is_file() else None
         parts = {"config": config, "metadata": metadata, "metrics": metrics, "history": history}
         if metadata.repaired_from is not None:
+            from gnnfair.runs.repairs import Repair  # post-processing takes long to import
+
             return Repair.read(folder, table, **parts)
         return Run(table=table, directory=folder.resolve(), **parts)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:

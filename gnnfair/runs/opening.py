@@ -1,11 +1,11 @@
 """Predictions from a run, a repair, a directory, a file or a data frame."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,37 @@ from gnnfair.checked import flag
 from gnnfair.errors import listing, require, warn
 from gnnfair.fairness.classes import THRESHOLD, Classes, labelled_rows
 from gnnfair.fairness.columns import MISSING, as_column
+from gnnfair.fairness.factors import MAX_UNBINNED
 from gnnfair.fairness.gaps import PositiveIs
-from gnnfair.fairness.inputs import MissingGroups, Rows, require_choice
-from gnnfair.names import SPLITS, split_name
+from gnnfair.fairness.inputs import (
+    BinOption,
+    MissingGroups,
+    Rows,
+    code_attributes,
+    policy_for,
+    require_choice,
+)
+from gnnfair.names import SPLITS, find_name, folded, split_name
 from gnnfair.runs.columns import TableSource, column_name, column_names, open_scored, read_scored
 from gnnfair.runs.loading import load_run
 from gnnfair.runs.metadata import REPAIR
-from gnnfair.runs.predictions import ID, Predictions, codes_among
+from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, codes_among
 from gnnfair.runs.run import Run
 
+if TYPE_CHECKING:
+    from gnnfair.graph import Graph
+
+_ID_NAMES = (
+    ID,
+    "user_id",
+    "userid",
+    "person_id",
+    "applicant_id",
+    "candidate_id",
+    "customer_id",
+    "patient_id",
+)
+_PLACE = " place in the graph"  # no column's name starts with a space
 Source: TypeAlias = "Run | TableSource"
 
 
@@ -38,7 +60,13 @@ class Reading:
     others: Mapping[str, list[str]] = field(default_factory=dict)
     """By flag, the further columns."""
     id: str | None = None
-    reads_ids: bool = True
+    ids_for: Literal["rows", "clusters", "nothing"] = "rows"
+    """For clusters, ids matter only if they repeat, and go by any usual name."""
+    graph: "Graph | None" = None
+    """It supplies the degree, the neighbours' groups, and any column that the source lacks."""
+    bin: BinOption = ()
+    missing_values: Any = ()
+    categorical: Sequence[str] = ()
     threshold: float | None = None
     positive_class: Hashable = None
     positive_is: PositiveIs = None
@@ -54,7 +82,9 @@ class Reading:
         """Take those of a command's options that say how to read."""
         given = {name: value for name, value in vars(options).items() if name in cls.__annotations__}
         given |= {name: column_name(given[name]) for name in ("label", "prediction", "id") if name in given}
-        given |= {name: column_names(given[name]) for name in ("score", "sens_attr") if name in given}
+        given |= {
+            name: column_names(given[name]) for name in ("score", "sens_attr", "categorical") if name in given
+        }
         return cls(**given | more)
 
     def __post_init__(self) -> None:
@@ -70,8 +100,6 @@ class HeldOut:
     title: str
     rows: Rows
     """Where they are in the source."""
-    absent_groups: dict[str, dict[Hashable, int]]
-    """By attribute, the groups that only the source's other rows have, with their sizes."""
 
 
 def as_run(source: Source) -> Run | None:
@@ -87,8 +115,8 @@ def open_predictions(source: Source, reading: Reading) -> tuple[Predictions, pd.
     """Return every row, and a table's split column as it is. A row without a label gets the code -1."""
     if (run := as_run(source)) is not None:
         return _of_run(run, reading), None
-    frame, ids, name = _read(cast("TableSource", source), reading)
-    return _coded(frame, ids, name, reading, _is_labelled(frame, reading)), frame.get("split")
+    whole, frame = _read(cast("TableSource", source), reading)
+    return _coded(whole, frame, reading, _is_labelled(frame, reading)), frame.get("split")
 
 
 def open_held_out(source: Source, reading: Reading, split: str | None) -> HeldOut:
@@ -101,19 +129,18 @@ def open_held_out(source: Source, reading: Reading, split: str | None) -> HeldOu
         whole = _of_run(run, reading)
         is_taken = whole.in_split("test")
         title = f"The {is_taken.sum():,} test users of {whole.name}"
-        absent = {name: whole.absent_groups(name, is_taken) for name in whole.sensitive}
-        return HeldOut(whole.take(is_taken), title, Rows.of(is_taken), absent)
-    frame, ids, name = _read(cast("TableSource", source), reading)
-    is_taken, kind = _in_split(frame, split, name, judges_a_model=bool(reading.prediction or reading.score))
+        return HeldOut(whole.judged_on(is_taken), title, Rows.of(is_taken))
+    whole, frame = _read(cast("TableSource", source), reading)
+    judges_a_model = bool(reading.prediction or reading.score)
+    is_taken, kind = _in_split(frame, split, whole.name, judges_a_model=judges_a_model)
     if (is_labelled := _is_labelled(Rows.of(is_taken)(frame), reading)) is not None:
         warn(f"Rows without a label are left out: {(~is_labelled).sum():,}.")
         is_taken = Rows.of(is_taken).restored(is_labelled, False)
-    rows, absent = Rows.of(is_taken), {}
-    if kind != "rows":
-        everyone = Predictions(classes=[], positive=None, attributes=frame, sensitive=[])
-        absent = {one: everyone.absent_groups(one, is_taken) for one in reading.sens_attr}
-    table = _coded(rows(frame), rows(ids), name, reading, None)
-    return HeldOut(table, f"The {len(table):,} {kind} of {name}", rows, absent)
+    rows = Rows.of(is_taken)
+    table = _coded(
+        whole.take(is_taken) if kind == "rows" else whole.judged_on(is_taken), rows(frame), reading, None
+    )
+    return HeldOut(table, f"The {len(table):,} {kind} of {whole.name}", rows)
 
 
 def _of_run(run: Run, reading: Reading) -> Predictions:
@@ -127,26 +154,120 @@ def _of_run(run: Run, reading: Reading) -> Predictions:
         assert table.scores is not None
         decisions = Classes(table.classes, table.positive, None, None).decide(table.scores, reading.threshold)
         table = replace(table, decisions=decisions, threshold=reading.threshold)
-    return replace(
+    table = replace(
         table,
-        sensitive=list(dict.fromkeys(map(table.column_named, reading.sens_attr))) or table.sensitive,
         positive_is=reading.positive_is or table.positive_is,
         missing_groups=reading.missing_groups or table.missing_groups,
     )
+    if reading.graph is not None:
+        table = _joined(table, reading.graph, chain(reading.sens_attr, *reading.others.values()))
+    sensitive = list(dict.fromkeys(map(table.column_named, reading.sens_attr))) or table.sensitive
+    return _grouped(replace(table, sensitive=sensitive), reading, codes=run.table.sensitive)
 
 
-def _read(source: TableSource, reading: Reading) -> tuple[pd.DataFrame, pd.Series | None, str]:
+def _read(source: TableSource, reading: Reading) -> tuple[Predictions, pd.DataFrame]:
+    """Return all that is known of the rows but their classes and scores, and the columns as they are."""
     require(reading.label or reading.unlabelled is None, "--unlabelled needs a --label.")
     require(
         not reading.prediction or reading.threshold is None, "--threshold has no use beside --prediction."
     )
     require(reading.score or reading.threshold is None, "--threshold needs a --score.")
-    wanted = {"--sens-attr": list(reading.sens_attr), **reading.others, "--score": list(reading.score)}
+    known = {
+        "--sens-attr": list(reading.sens_attr),
+        **reading.others,
+        "--categorical": list(reading.categorical),
+    }
+    wanted = known | {"--score": list(reading.score)}
     wanted |= {flag(name): column_names(getattr(reading, name)) for name in ("label", "prediction", "id")}
-    opened = open_scored(source, [*chain(*wanted.values()), "split", ID])
-    id_column = reading.id or ID if reading.reads_ids else None
-    frame, ids = read_scored(opened, wanted, optional=["split"], id_column=id_column)
-    return frame, ids, str(source if isinstance(source, str | os.PathLike) else opened)
+    opened, lacking = open_scored(source, [*chain(*wanted.values()), "split", ID]), []
+    if reading.graph is not None:
+        lacking = [name for name in chain(*known.values(), wanted["--label"]) if not opened.find(name)]
+        wanted = {option: [name for name in names if name not in lacking] for option, names in wanted.items()}
+    for_clusters = reading.ids_for == "clusters"
+    id_column = reading.id or (
+        opened.find(*_ID_NAMES) if for_clusters else ID if reading.ids_for == "rows" else None
+    )
+    frame, ids = read_scored(
+        opened,
+        wanted,
+        optional=["split"],
+        id_column=id_column,
+        only_repeated_ids=for_clusters and reading.graph is None,
+    )
+    table = Predictions(
+        name=str(source if isinstance(source, str | os.PathLike) else opened),
+        classes=[],
+        positive=None,
+        positive_is=reading.positive_is,
+        is_positive_named=reading.positive_class is not None,
+        attributes=frame[[name for name in dict.fromkeys(chain(*known.values())) if name not in lacking]],
+        sensitive=list(reading.sens_attr),
+        ids=ids,
+        missing_groups=reading.missing_groups or "error",
+        label=reading.label,
+        prediction_column=reading.prediction,
+        score_columns=tuple(reading.score),
+        id_column=None if ids is None else id_column,
+    )
+    if reading.graph is not None:
+        table = _joined(table, reading.graph, lacking)
+        frame = frame.assign(**{name: table.attributes[name] for name in lacking if name in table.attributes})
+        for name in (*reading.sens_attr, *column_names(reading.label)):
+            require(name in frame, f"Neither {table.name} nor {reading.graph.name} has a column {name!r}.")
+    types = dict(source.dtypes) if isinstance(source, pd.DataFrame) else {}
+    return _grouped(table, reading, codes=[str(name) for name in types if types[name] == "category"]), frame
+
+
+def _joined(table: Predictions, graph: "Graph", names: Iterable[str]) -> Predictions:
+    """Add the graph's degrees, and those of the named columns that it has and the table lacks."""
+    from gnnfair.graph.neighbours import user_degrees  # both load SciPy
+    from gnnfair.runs.graph_views import graph_column, places_in
+
+    places = places_in(graph, table.ids, len(table), table.name)
+    lacking = [name for name in names if find_name(name, list(table.attributes)) is None]
+    columns = {
+        name: one.array.take(places) for name in lacking if (one := graph_column(graph, name)) is not None
+    }
+    is_taken = DEGREE in map(folded, [*table.attributes, *columns])
+    degree = table.degree or (NODE_DEGREE if is_taken else DEGREE)
+    columns |= {degree: user_degrees(graph)[places], _PLACE: places}
+    return replace(table, attributes=table.attributes.assign(**columns), degree=degree)
+
+
+def _grouped(table: Predictions, reading: Reading, codes: Collection[str]) -> Predictions:
+    """Make the sensitive columns categorical, with any bins and missing values. `codes` hold no quantity."""
+    parts = table.columns(reading.others.get("--by", ()))
+    columns = {**table.columns(table.sensitive), **parts}
+    spared = {*codes, *table.columns(reading.categorical), *parts}
+    columns = {name: _as_numbers(one) if name not in spared else one for name, one in columns.items()}
+    coded = code_attributes(columns, reading.bin, reading.missing_values, spared) if columns else {}
+    attributes = table.attributes.assign(
+        **{
+            str(name): pd.Categorical.from_codes(one.codes, pd.Index(one.levels))
+            for name, one in coded.items()
+        }
+    )
+    if reading.graph is not None:
+        from gnnfair.runs.graph_views import own_group_shares, share_column  # loads SciPy
+
+        places = attributes.pop(_PLACE).to_numpy()
+        for name in table.sensitive:
+            attributes[share_column(name)] = own_group_shares(reading.graph, places, attributes[name])
+    policy = policy_for(table.missing_groups, reading.missing_values)
+    return replace(table, attributes=attributes, missing_groups=policy)
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Groups are read as names, which would let a column of amounts such as 1.75 pass for many groups."""
+    if (
+        not isinstance(column.dtype, pd.CategoricalDtype)
+        or len(names := column.cat.categories) <= MAX_UNBINNED
+    ):
+        return column
+    numbers = pd.to_numeric(pd.Series(names, dtype=object), errors="coerce")
+    if numbers.isna().any() or ((numbers % 1 == 0).all() and names.inferred_type == "string"):
+        return column
+    return pd.Series(np.append(numbers, np.nan)[column.cat.codes], name=column.name)
 
 
 def _is_labelled(frame: pd.DataFrame, reading: Reading) -> NDArray | None:
@@ -158,24 +279,10 @@ def _is_labelled(frame: pd.DataFrame, reading: Reading) -> NDArray | None:
 
 
 def _coded(
-    frame: pd.DataFrame, ids: pd.Series | None, name: str, reading: Reading, is_labelled: NDArray | None
+    table: Predictions, frame: pd.DataFrame, reading: Reading, is_labelled: NDArray | None
 ) -> Predictions:
+    """Add the classes, labels, scores and decisions that the frame's columns hold."""
     score = list(reading.score)
-    table = Predictions(
-        name=name,
-        classes=[],
-        positive=None,
-        positive_is=reading.positive_is,
-        is_positive_named=reading.positive_class is not None,
-        attributes=frame[list(dict.fromkeys(chain(reading.sens_attr, *reading.others.values())))],
-        sensitive=list(reading.sens_attr),
-        ids=ids,
-        missing_groups=reading.missing_groups or "error",
-        label=reading.label,
-        prediction_column=reading.prediction,
-        score_columns=tuple(score),
-        id_column=None if ids is None else reading.id or ID,
-    )
     if not reading.has_classes:
         return replace(table, labels=frame[reading.label].to_numpy(), scores=frame[score].to_numpy())
     known = frame if is_labelled is None else frame[is_labelled]

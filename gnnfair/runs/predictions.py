@@ -1,7 +1,8 @@
 """A model's predictions with what is known of each row: the one table that every analysis takes."""
 
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +58,8 @@ class Predictions:
     """The score from which a decision is positive, if the decisions were made that way."""
     missing_groups: MissingGroups = "error"
     min_group_size: int = 1
+    absent_groups: dict[str, dict[Hashable, int]] = field(default_factory=dict)
+    """By attribute, the groups that only the source's other rows have, each with its number of rows."""
 
     label: str | None = None
     """This and the next three name the source's columns."""
@@ -170,11 +173,28 @@ class Predictions:
         wanted, coded = (list(dict.fromkeys(map(self.column_named, part))) for part in (names, categorical))
         return self.attributes[wanted].astype({name: "category" for name in coded if name in wanted})
 
-    def audits(self) -> dict[str, Audit]:
-        """Audit all these rows, by each sensitive attribute."""
+    @cached_property
+    def people(self) -> NDArray | None:
+        """Each row's person if any id repeats, and else None. A row without an id is a person of its own."""
+        if self.ids is None or self.ids.is_unique:
+            return None
+        codes, distinct = pd.factorize(self.ids)
+        is_blank = codes == MISSING
+        codes[is_blank] = len(distinct) + np.arange(is_blank.sum())
+        return None if codes.max() + 1 == len(codes) else codes
+
+    def audits(self, n_audits: int | None = None) -> dict[str, Audit]:
+        """Audit these rows by each sensitive attribute. Those audits, or `n_audits`, share one correction."""
         return {
             name: fairness.audit(
-                self.y_true, self.y_pred, y_score=self.y_score, sensitive=self.attributes[name], **self.coding
+                self.y_true,
+                self.y_pred,
+                y_score=self.y_score,
+                sensitive=self.attributes[name].astype("category"),
+                groups=list(self.absent_groups.get(name, ())),
+                cluster=self.people,
+                n_audits=n_audits or len(self.sensitive),
+                **self.coding,
             )
             for name in self.sensitive
         }
@@ -188,8 +208,12 @@ class Predictions:
             scores = np.hstack([1 - scores, scores][:: 1 if self.positive else -1])
         return performance(rows.labels, rows.decisions, scores)
 
-    def absent_groups(self, attribute: str, rows: NDArray) -> dict[Hashable, int]:
-        """Return the groups that these rows lack, each with its number of labelled rows elsewhere."""
+    def judged_on(self, rows: NDArray) -> Self:
+        """Return the rows that this mask picks, with a note of the groups that only the others have."""
+        absent = {name: self._absent(name, rows) for name in self.sensitive}
+        return replace(self.take(rows), absent_groups=absent)
+
+    def _absent(self, attribute: str, rows: NDArray) -> dict[Hashable, int]:
         column = as_column(self.attributes[attribute], attribute)
         is_known = (column.codes != MISSING) & (self.labels is None or self.labels != MISSING)
         everyone, present = (

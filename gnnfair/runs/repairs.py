@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gnnfair.errors import InputError
 from gnnfair.fairness import Audit, RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING, Column, name_of
 from gnnfair.fairness.postprocessing.draws import by_class
@@ -39,7 +40,13 @@ class Repair(Run):
     """
 
     rule: RandomizedPostProcessor
-    evaluation: Evaluation
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        try:
+            return _read_evaluation(self.metrics[REPAIR], self.rule.rule, self.table)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"The files in {self.directory} are damaged: {error!r}.") from error
 
     @property
     def figures(self) -> pd.DataFrame:
@@ -57,8 +64,7 @@ class Repair(Run):
     def read(cls, folder: Path, table: Predictions, **parts: Any) -> Self:
         rule = RandomizedPostProcessor.from_json((folder / RULE).read_bytes())
         table = replace(table, id_column=rule.rule.id_column)
-        evaluation = _read_evaluation(parts["metrics"][REPAIR], rule.rule, table)
-        return cls(table=table, rule=rule, evaluation=evaluation, directory=folder.resolve(), **parts)
+        return cls(table=table, rule=rule, directory=folder.resolve(), **parts)
 
 
 def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:

@@ -56,12 +56,12 @@ class Run(Reported):
     def of(cls, table: Predictions, **parts: Any) -> Self:
         """Make a run from its predictions, and measure them. `parts` are the other fields."""
         run = cls(table=table, **parts)
-        run.metrics.update(_metrics(table, run.audits))
+        run.metrics.update(_metrics(run))
         return run
 
     @cached_property
     def test(self) -> Predictions:
-        return self.table.split("test")
+        return self.table.judged_on(self.table.in_split("test"))
 
     @cached_property
     def audits(self) -> dict[str, Audit]:
@@ -106,18 +106,18 @@ def is_collapsed(metrics: dict[str, Any]) -> bool:
     return metrics.get(REPAIR, metrics["test"])["collapsed"]
 
 
-def _metrics(table: Predictions, audits: dict[str, Audit]) -> dict[str, Any]:
+def _metrics(run: Run) -> dict[str, Any]:
+    table, audits = run.table, run.audits
     metrics = {"format": FORMAT, "label": table.label, "positive_class": table.positive_class}
     metrics |= {
         name: table.split(name).performance() for name in ("test", "val") if table.in_split(name).any()
     }
-    absent = {name: table.absent_groups(name, table.in_split("test")) for name in audits}
     return metrics | {
         "fairness": {name: result.to_dict() for name, result in audits.items()},
         "groups": {name: _json_rows(result.by_group) for name, result in audits.items()},
         "absent_groups": {
             name: [{"group": group, "labelled_users": size} for group, size in sizes.items()]
-            for name, sizes in absent.items()
+            for name, sizes in run.test.absent_groups.items()
         },
         "dropped_rows": {name: result.dropped_rows for name, result in audits.items()},
     }

@@ -81,7 +81,7 @@ def numbers_of(ids: pd.Series, *, seed: int, purpose: str) -> Floats:
     if ids.dtype.kind in "iu":
         found = keys(ids.to_numpy(), seed=seed, purpose=purpose)
     else:
-        texts = _spelled(ids)
+        texts = spelled_ids(ids)
         matches = list(map(_WHOLE_NUMBER.fullmatch, texts))
         wholes = np.array([int(match[0]) % 2**64 for match in matches if match], np.uint64)
         is_whole, found = np.array(list(map(bool, matches)), bool), np.empty(len(ids), np.uint64)
@@ -92,10 +92,10 @@ def numbers_of(ids: pd.Series, *, seed: int, purpose: str) -> Floats:
 
 def people_of(ids: pd.Series) -> NDArray:
     """Number the different ids. The rows of one share a draw."""
-    return pd.factorize(ids if ids.dtype.kind in "iuf" else np.array(_spelled(ids), object))[0]
+    return pd.factorize(ids if ids.dtype.kind in "iuf" else np.array(spelled_ids(ids), object))[0]
 
 
-def _spelled(ids: pd.Series) -> list[str]:
+def spelled_ids(ids: pd.Series) -> list[str]:
     texts = (one.strip() if type(one) is str else _as_text(one) for one in ids.tolist())
     return [_FLOAT_ENDING.sub(r"\1", text) if "." in text or "," in text else text for text in texts]
 

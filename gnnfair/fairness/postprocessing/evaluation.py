@@ -13,13 +13,13 @@ from gnnfair.errors import listing, require
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
-from gnnfair.fairness.metrics import RATIO, metrics_of
+from gnnfair.fairness.metrics import RATIO, Metric, metrics_of
 from gnnfair.fairness.postprocessing.draws import by_class, decide, is_by_chance
 from gnnfair.fairness.postprocessing.goal import MAX_TOLERANCE
 from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Rule
-from gnnfair.fairness.rates import accuracy, mixture, rate
+from gnnfair.fairness.rates import FEWEST_PEOPLE, accuracy, mixture, rate
 
 if TYPE_CHECKING:
     from gnnfair.fairness.postprocessing.fitting import Fitter  # loads SciPy's solver
@@ -174,21 +174,41 @@ def _pooled(counts: Counts) -> Counts:
     return Counts(tp, fp, fn, tn, counts.classes, counts.squares and _pooled(counts.squares))
 
 
-def _measured(counts: Counts, positive_is_bad: bool) -> dict[str, Estimate]:
-    """Return the accuracies and the audit's gaps, for each table along the leading axes."""
+def _metrics(counts: Counts, positive_is_bad: bool) -> tuple[dict[str, Any], dict[str, Metric]]:
+    """Return the accuracies and the audit's metrics. As in an audit, a rate of few people is in no gap."""
     everyone, n_classes = _pooled(counts), len(counts.classes)
     overall = (accuracy(everyone), mixture(rate("tpr", everyone), 1 / n_classes))
-    metrics = metrics_of(
-        counts, [1] if n_classes == 2 else list(range(n_classes)), positive_is_bad=positive_is_bad
-    )
-    return {name: one.at(_Z)[..., 0, 0] for name, one in zip(ACCURACIES, overall, strict=True)} | {
+    compared = [1] if n_classes == 2 else list(range(n_classes))
+    metrics = metrics_of(counts, compared, positive_is_bad=positive_is_bad)
+    if counts.tp.ndim == 2:
+        metrics = {name: metric.comparable() for name, metric in metrics.items()}
+    return dict(zip(ACCURACIES, overall, strict=True)), metrics
+
+
+def _measured(counts: Counts, positive_is_bad: bool) -> dict[str, Estimate]:
+    accuracies, metrics = _metrics(counts, positive_is_bad)
+    return {name: one.at(_Z)[..., 0, 0] for name, one in accuracies.items()} | {
         name: metric.worst(metric.spreads()) for name, metric in metrics.items()
     }
 
 
 def _values(tables: Floats, rows: Labelled, positive_is_bad: bool = False) -> dict[str, Floats]:
-    counts = Counts.of(tables[..., rows.has_weight, :, :], rows.classes)
-    return {name: one.value for name, one in _measured(counts, positive_is_bad).items()}
+    """Return the figures without their limits, for one table or for each of a stack."""
+    if tables.ndim > 3 and _has_small_cells(rows):  # which only one table at a time can leave out
+        each = [_values(table, rows, positive_is_bad) for table in tables]
+        return {name: np.array([one[name] for one in each]) for name in each[0]}
+    tables, squares = tables[..., rows.has_weight, :, :], None
+    if rows.weights is not None:
+        sums = tally([rows.groups.codes, rows.labels], rows.shape, rows.weights, squared=True)
+        squares = tables * (sums / np.where(rows.totals > 0, rows.totals, 1))[rows.has_weight, :, None]
+    accuracies, metrics = _metrics(Counts.of(tables, rows.classes, squares), positive_is_bad)
+    return {name: one.value[..., 0, 0] for name, one in accuracies.items()} | {
+        name: metric.value() for name, metric in metrics.items()
+    }
+
+
+def _has_small_cells(rows: Labelled) -> bool:
+    return bool(rows.sizes[rows.has_weight].min() < FEWEST_PEOPLE)
 
 
 def _group_rates(counts: Counts) -> dict[str, Floats]:
@@ -203,6 +223,7 @@ def _redrawn(rows: Labelled, chances: Floats, people: NDArray | None) -> Floats:
     cells, chances = [rows.groups.codes[is_open], rows.labels[is_open]], chances[is_open]
     weights, rng = None if rows.weights is None else rows.weights[is_open], np.random.default_rng(0)
     n_draws = np.clip(_NUMBERS_TO_DRAW // max(len(chances), 1), _FEWEST_DRAWS, _DRAWS)
+    n_draws = _FEWEST_DRAWS if _has_small_cells(rows) else n_draws
     owners = slice(None) if people is None else pd.factorize(people[is_open])[0]
     draws = (decide(chances, rng.random(len(chances))[owners]) for _ in range(n_draws))
     return certain + np.array([tally([*cells, decisions], shape, weights) for decisions in draws])

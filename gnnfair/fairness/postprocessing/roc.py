@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression
 
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
@@ -89,6 +88,8 @@ class Roc:
         false, true = np.diff(self.points(thresholds))
         moves = np.flatnonzero(false + true > 0)
         sizes = (false + true)[moves]
+        from scipy.optimize import isotonic_regression  # slow to import, and a stored rule needs none
+
         blocks = isotonic_regression(true[moves] / sizes, weights=sizes, increasing=False).blocks
         return np.concatenate([[np.inf], thresholds[moves[blocks[1:-1]]], [-np.inf]])
 

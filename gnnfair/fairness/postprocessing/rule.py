@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair.bins import in_named_bins
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.classes import are_probabilities
-from gnnfair.fairness.columns import MISSING, as_column, columns_of, intersection, name_of
+from gnnfair.fairness.columns import MISSING, Column, as_column, columns_of, intersection, name_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MISSING_LEVEL, in_rows, settle_missing
 from gnnfair.fairness.postprocessing.draws import draw
@@ -156,9 +158,14 @@ class Rule:
     def group_codes(self, sensitive: Any, needed: NDArray | bool = True) -> NDArray:
         """Return each row's group. One that the rule lacks is an error, or -1 in rows that are not `needed`.
 
-        Values are matched by how they read, so that 1 and "1" are one group.
+        Values are matched by how they read, so that 1 and "1" are one group. A number goes to its bin, if
+        the rule was fitted on bins.
         """
-        columns = [("", as_column(values, "The sensitive attribute")) for values in self._ordered(sensitive)]
+        known_values = zip(*self.groups, strict=True) if len(self.attributes) > 1 else [self.groups]
+        columns = [
+            ("", _in_bins(as_column(values, "The sensitive attribute"), set(own)))
+            for values, own in zip(self._ordered(sensitive), known_values, strict=True)
+        ]
         found = intersection(settle_missing(columns, "keep")[0])
         known, names = [name_of(group) for group in self.groups], [name_of(level) for level in found.levels]
         spellings = Counter(map(folded, known))
@@ -205,6 +212,12 @@ class Rule:
             f"The rule's groups come from {listing(self.attributes)}, not from {listing(names)}.",
         )
         return [given[name] for name in self.paired(names)]
+
+
+def _in_bins(column: Column, known: set[Any]) -> Column:
+    named = in_named_bins(pd.Series(column.levels, dtype=object), list(known)).tolist()
+    levels = list(dict.fromkeys(named))
+    return column if named == column.levels else column.renumbered(list(map(levels.index, named)), levels)
 
 
 def _are_names(names: list[str]) -> bool:
