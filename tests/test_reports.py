@@ -20,7 +20,6 @@ from tests.helpers import run_cli
 STORED = Path(__file__).parent / "stored/format-1"
 LONG = "a name that goes on and on and on and on and on and on, number "
 NAMES = ["<script>alert(1)</script>", "$x$", "_a", "=1+1", "日本語", "</svg>&amp;", LONG + "1", LONG + "2"]
-BROWSER_FLAGS += " --disable-component-update --disable-sync"
 
 
 def said(result):
