@@ -14,6 +14,8 @@ from tests import ray_cluster
 from tests.helpers import write_catgcn_files
 
 os.environ.setdefault("DGLBACKEND", "pytorch")
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
 os.environ.update(ray_cluster.ENVIRONMENT)
 BROWSER_FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
 BROWSER_FLAGS += " --disable-component-update --disable-sync"

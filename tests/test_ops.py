@@ -51,7 +51,7 @@ def use_fused_mask(monkeypatch, rows, width, rate):
 
 
 def field_masks(n_users, n_fields, width, rate):
-    """Read `refine_fields`' mask off its output: with a huge probe, one field at a time is all that counts."""
+    """Read `refine_fields`' mask off its output: with a huge probe, only one field at a time counts."""
     masks = []
     for fields in torch.eye(n_fields, dtype=torch.int32):
         torch.manual_seed(0)

@@ -9,8 +9,33 @@ from torch import Tensor
 
 from gnnfair.models.ops import attention_kernels as kernels
 from gnnfair.models.ops.dispatch import are_rows, blank, is_fused, n_parts, pad_rows, trim_rows
+from gnnfair.models.ops.gpu import WIDEST, with_gpu_form
 
 
+def _example(rng: np.random.Generator) -> dict[str, Any]:
+    edges = {"starts": np.array([0, 3, 3, 700, 705]), "edges": rng.integers(3, size=711) * 2}
+    return {"queries": rng.normal(0, 0.2, (4, 4, 32)), "keys": rng.normal(size=(6, 32))} | edges
+
+
+def _fit_together(
+    queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor | None = None
+) -> bool:
+    (_, n_nodes, width), values = queries.shape, keys if values is None else values
+    return values.ndim == 2 and keys.shape == (len(values), width) and starts.shape == (n_nodes + 1,)
+
+
+def _suits_a_gpu(
+    queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor | None = None
+) -> bool:
+    widest = max(queries.shape[2], 0 if values is None else values.shape[1])
+    return (
+        _fit_together(queries, keys, starts, edges, values)
+        and widest <= WIDEST
+        and len(keys) * len(edges) > 0
+    )
+
+
+@with_gpu_form("attention", _example, _suits_a_gpu)
 def attend(
     queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor | None = None
 ) -> Tensor:
@@ -20,7 +45,8 @@ def attend(
     `values`, the keys serve as both.
     """
     summed = keys if values is None else values
-    if is_fused(queries, keys, summed) and _fit_together(queries, keys, starts, edges, summed):
+    fits = is_fused(queries, keys, summed) and _fit_together(queries, keys, starts, edges, summed)
+    if fits and are_rows(starts, 1, len(edges) + 1) and are_rows(edges, 1, len(keys)):
         padded = None if values is None else pad_rows(values)
         return trim_rows(
             _Attend.apply(pad_rows(queries), pad_rows(keys), starts, edges, padded), summed.shape[1]
@@ -36,17 +62,6 @@ def attend(
     weights = weights / torch.zeros_like(highest).index_add(1, nodes, weights).index_select(1, nodes)
     messages = weights[:, :, None] * summed.index_select(0, edges)
     return messages.new_zeros(heads, n_nodes, summed.shape[1]).index_add(1, nodes, messages)[:, :-1]
-
-
-def _fit_together(queries: Tensor, keys: Tensor, starts: Tensor, edges: Tensor, values: Tensor) -> bool:
-    _, n_nodes, width = queries.shape
-    return (
-        values.ndim == 2
-        and keys.shape == (len(values), width)
-        and starts.shape == (n_nodes + 1,)
-        and are_rows(starts, 1, len(edges) + 1)
-        and are_rows(edges, 1, len(keys))
-    )
 
 
 class _Attend(torch.autograd.Function):

@@ -12,18 +12,28 @@ from torch import Tensor
 
 from gnnfair.models.ops.simd import CACHE_LINE, LANES
 
-_enabled = ContextVar("use_kernels", default=True)
+# None holds every operation to its plain form.
+_fallbacks: ContextVar[dict[str, str] | None] = ContextVar("fallbacks")
 _MAX_PARTIAL_SUMS = 16
 
 
 @contextmanager
-def use_kernels(enabled: bool) -> Iterator[None]:
-    """Within this block, allow the fused forms or hold every operation to its plain one."""
-    token = _enabled.set(enabled)
+def use_kernels(enabled: bool) -> Iterator[dict[str, str]]:
+    """Within this block, allow the fused forms or hold every operation to its plain one.
+
+    What it yields is filled with the operations whose GPU forms could not be used, and the reasons.
+    """
+    fallbacks: dict[str, str] = {}
+    token = _fallbacks.set(fallbacks if enabled else None)
     try:
-        yield
+        yield fallbacks
     finally:
-        _enabled.reset(token)
+        _fallbacks.reset(token)
+
+
+def note_fallback(operation: str, reason: str) -> None:
+    if (fallbacks := _fallbacks.get(None)) is not None:
+        fallbacks[operation] = reason
 
 
 def is_fused(*floats: Tensor, rows: Tensor | None = None) -> bool:
@@ -33,8 +43,12 @@ def is_fused(*floats: Tensor, rows: Tensor | None = None) -> bool:
     return _suits_a_kernel(floats) and not any(map(is_on_gpu, floats if rows is None else (rows, *floats)))
 
 
+def is_fused_on_gpu(*floats: Tensor) -> bool:
+    return all(map(is_on_gpu, floats)) and _suits_a_kernel(floats)
+
+
 def _suits_a_kernel(floats: tuple[Tensor, ...]) -> bool:
-    return _enabled.get() and all(x.dtype == torch.float32 for x in floats)
+    return _fallbacks.get({}) is not None and all(x.dtype == torch.float32 for x in floats)
 
 
 def is_on_gpu(x: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,6 +16,7 @@ from gnnfair.models.ops.dispatch import (
     pad_rows,
     trim_rows,
 )
+from gnnfair.models.ops.gpu import WIDEST, with_gpu_form
 from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
 from gnnfair.models.ops.simd import (
     LANES,
@@ -30,6 +32,15 @@ from gnnfair.models.ops.simd import (
 )
 
 
+def _example(rng: np.random.Generator) -> dict[str, Any]:
+    return {"table": rng.normal(0, 0.3, (7, 64)), "fields": rng.integers(6, size=(333, 10))}
+
+
+def _suits_a_gpu(table: Tensor, fields: Tensor) -> bool:
+    return table.ndim == fields.ndim == 2 and 0 < table.shape[1] <= WIDEST and 0 < fields.numel() < 2**31
+
+
+@with_gpu_form("fields", lambda rng: _example(rng) | {"probe": 2.0, "dropout": 0.0}, _suits_a_gpu)
 def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float) -> Tensor:
     """Return mean_i dropout(relu((Σ_j x_j + probe x_i) / (F + probe))), x_i being table[fields[:, i]]."""
     table = table / (fields.shape[1] + probe)
@@ -39,6 +50,7 @@ def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float
     return F.dropout(F.relu(x.sum(1, keepdim=True) + probe * x), dropout).mean(1)
 
 
+@with_gpu_form("fields", _example, _suits_a_gpu)
 def bi_interaction(table: Tensor, fields: Tensor) -> Tensor:
     """Return Σ_{i<j} e_i e_j = ½((Σ e_i)² − Σ e_i²), element-wise, e_i being table[fields[:, i]]."""
     if _can_fuse(table, fields):

@@ -52,7 +52,9 @@ register_model(_Matrix)(lambda manager, kind: models.PrimitiveModel(manager, kin
 register_model(_Real)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORD))
 
 if TYPE_CHECKING:
-    Floats = Indices = ShortIndices = Any
+    Floats = Any
+    Indices = Any
+    ShortIndices = Any
 else:
     Floats, Indices, ShortIndices = map(_Matrix, (types.float32, types.int32, types.uint16))
 _TYPES = {int: types.int64, bool: types.int64, float: _Real("real")}

@@ -1,6 +1,7 @@
 """A sparse matrix that moves with its model, and its product with a dense one."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from gnnfair.models.ops.dispatch import are_rows, is_fused, length_for
+from gnnfair.models.ops.gpu import with_gpu_form
 from gnnfair.models.ops.launch import Floats, Indices, ShortIndices, gathering, kernel, share, width_of
 
 # From this width on, torch's own kernel is the faster.
 _WIDE = 6
+_WIDE_ON_GPU = 32  # and here it has a column for each thread of a warp
 _LONG_ROW, _CACHED_PANEL, _WIDEST_PANEL = 48, 8192, 1 << 16
 
 
@@ -74,6 +77,16 @@ class SparseRows(nn.Module):
         return starts, columns, width
 
 
+def _example(rng: np.random.Generator) -> dict[str, Any]:
+    dense = rng.integers(-3, 4, (37, 300)) * (rng.random((37, 300)) < np.linspace(0, 1, 37)[:, None] ** 8)
+    return {"matrix": SparseRows(sparse.csr_array(dense)), "x": rng.normal(size=(300, 2))}
+
+
+def _suits_a_gpu(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> bool:
+    return x.ndim == 2 and len(x) == matrix.shape[1] and x.shape[1] < _WIDE_ON_GPU and len(matrix.columns) > 0
+
+
+@with_gpu_form("sparse", _example, _suits_a_gpu)
 def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tensor:
     """Return (matrix @ x)[rows], without a gradient."""
     x = x.detach()
