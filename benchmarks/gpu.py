@@ -21,13 +21,14 @@ from gnnfair.training.hardware import running_on
 from gnnfair.training.options import Hardware
 
 TOLERANCE = 1e-3
-RHGN_EPOCHS = 4
+WARM_UP, RHGN_EPOCHS = 3, 6  # the third epoch captures the last CUDA graph
 
 
 def logits_and_gradient(name, graph, options, hardware):
     """Of the starting weights, which are drawn on the CPU, and without dropout."""
     kind = model_class(name)
-    with running_on(hardware) as device:
+    with running_on(hardware) as runtime:
+        device = runtime.device
         model = build_model(kind, graph, 2, kind.Settings(**options), device).eval()
         logits = model(torch.arange(0, graph.n_users, 8, device=device))
         logits.log_softmax(1)[:, 0].mean().backward()
@@ -38,7 +39,7 @@ def logits_and_gradient(name, graph, options, hardware):
 def disagreement(shape, name, device):
     """Return the largest difference from the CPU's kernels, as a share of the largest value."""
     options = {"n_hid": jobs.RHGN_WIDTH[shape]} if name == "rhgn" else jobs.CATGCN[shape] | jobs.CATGCN_SHARED
-    sides = Hardware(device="cpu"), Hardware(device=device, fused=False)
+    sides = Hardware(device="cpu"), Hardware(device=device, fused=device != "cpu")
     results = [logits_and_gradient(name, jobs.graph_of(shape), options, side) for side in sides]
     return (
         torch.stack([(a - b).abs().max() / a.abs().max() for a, b in zip(*results, strict=True)]).max().item()
@@ -51,22 +52,24 @@ def measured(job, *arguments):
     if device.type == "cuda":
         gc.collect()
         torch.cuda.reset_peak_memory_stats(device)
-    seconds = epoch(job(*arguments))
+    result = job(*arguments)
+    seconds = epoch(result, skipped=WARM_UP)
     peak = f", {torch.cuda.max_memory_allocated(device) / 1e9:.2f} GB" if device.type == "cuda" else ""
-    return seconds, f"{seconds:.3g} s{peak}"
+    plain = "".join(f"; {name} is plain: {why}" for name, why in result.get("fallbacks", {}).items())
+    return seconds, f"{seconds:.3g} s{peak}{plain}"
 
 
 def comparisons(shape, device):
     """Yield what is timed, gnnfair's measure, the baseline's, and the ratio to aim for."""
     ours = measured(jobs.catgcn, shape, jobs.graph_of(shape), device)
-    for form, target in (("edge-list", "10x"), ("csr", "")):
+    for form, target in (("edge-list", "30x"), ("csr", "")):
         yield f"CatGCN, against {form}", ours, measured(jobs.catgcn_baseline, shape, form, device), target
     ours = measured(jobs.rhgn_epochs, shape, RHGN_EPOCHS, device)
     yield (
         "RHGN at 512 users a batch",
         ours,
         measured(jobs.rhgn_baseline, shape, RHGN_EPOCHS, "pyg", device),
-        "5x",
+        "8x",
     )
 
 

@@ -17,7 +17,7 @@ from gnnfair.cli import main
 from gnnfair.data_process.synthetic import SHAPES, Shape, click_graph
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
-from gnnfair.training.options import Hardware, TaskOptions
+from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import define_task
 
 SEED = 7
@@ -59,6 +59,7 @@ def history_of(data, device="cpu", **options):
     )
     return {
         "seconds": run.history.seconds.tolist(),
+        "fallbacks": run.metadata.fallbacks,
         "accuracy": run.history.val_accuracy.tolist(),
         "elapsed": [end - started for end in ends],
     }
@@ -138,19 +139,13 @@ def rhgn(shape):
 
 
 def rhgn_epochs(shape, n_epochs, device="cpu"):
-    """Time the original's schedule as the baseline is timed: without validation."""
-    from gnnfair.models.rhgn.model import RHGN
-    from gnnfair.training.fitting import make_trainer
-    from gnnfair.training.hardware import running_on
-
-    graph, settings = graph_of(shape), RHGN.Settings(seed=SEED, n_hid=RHGN_WIDTH[shape], batch_size=512)
-    with running_on(Hardware(device=device)) as device:
-        trainer = make_trainer(RHGN, graph, define_task(graph, TaskOptions(), SEED), settings, device)
-        return timed(trainer.train_epoch(epoch).item() for epoch in range(1, int(n_epochs) + 1))
+    """The original's schedule, with validation."""
+    options = {"n_hid": RHGN_WIDTH[shape], "batch_size": 512, "epochs": int(n_epochs)}
+    return history_of(graph_of(shape), device, model="rhgn", **options)
 
 
 def rhgn_baseline(shape, n_epochs, library="dgl", device="cpu"):
-    """Run the first `n_epochs` of the original's 50. Validation is not timed."""
+    """Run the first `n_epochs` of the original's 50. `seconds` is without validation."""
     import torch
 
     from benchmarks.baselines import rhgn_model as plain
@@ -170,11 +165,12 @@ def rhgn_baseline(shape, n_epochs, library="dgl", device="cpu"):
         [torch.randn(int(codes.max()) + 1, 200).to(device) / 200**0.5 for codes in attributes.T],
         width=RHGN_WIDTH[shape],
     ).to(device)
-    result, started = {"seconds": [], "accuracy": []}, time.perf_counter()
+    result, started = {"seconds": [], "whole": [], "accuracy": []}, time.perf_counter()
     for _ in islice(plain.epochs(model, labels, train), int(n_epochs)):
         model.head.bias.sum().item()  # waits for a GPU to finish
         result["seconds"].append(time.perf_counter() - started)
         result["accuracy"].append(plain.accuracy(model, labels, val))
+        result["whole"].append(time.perf_counter() - started)
         started = time.perf_counter()
     return result
 

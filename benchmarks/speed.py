@@ -33,9 +33,9 @@ def compile_kernels():
         python("-c", f"import gnnfair; gnnfair.train(model='{model}', epochs=1, device='cpu')")
 
 
-def epoch(result):
+def epoch(result, skipped=1):
     """The first epoch warms caches up, on both sides."""
-    return median(result["seconds"][1:])
+    return median(result.get("whole", result["seconds"])[skipped:])
 
 
 def row(what, shape, ours, baseline, target):

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
@@ -16,8 +17,14 @@ class GnnfairWarning(UserWarning):
     """Something that may change what a result means. The command line prints it as a note."""
 
 
+# Not the filters of `warnings`, which all threads share.
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
     """Issue a `GnnfairWarning` that points at the caller's own line, however deep in the package it arose."""
+    if (messages := _collected.get()) is not None:
+        return messages.append(message)
     frame, level, outermost = sys._getframe(), 1, 1
     while frame.f_back is not None:
         if frame.f_globals.get("__name__", "").partition(".")[0] == "gnnfair":
@@ -45,16 +52,18 @@ def warnings_to(receive: Callable[[str], object]) -> Iterator[None]:
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
     messages: list[str] = []
-    with warnings_to(messages.append):
+    token = _collected.set(messages)
+    try:
         yield messages
+    finally:
+        _collected.reset(token)
 
 
 @contextmanager
 def warning_once() -> Iterator[None]:
     """Give each different warning of this block once, at its end."""
-    messages: list[str] = []
     try:
-        with warnings_to(messages.append):
+        with collecting_warnings() as messages:
             yield
     finally:
         for message in dict.fromkeys(messages):

@@ -1,5 +1,8 @@
 import re
+import sys
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -13,14 +16,16 @@ import gnnfair
 from benchmarks import gpu
 from gnnfair import InputError
 from gnnfair.methods.options import BUILT_IN as METHODS
+from gnnfair.models.catgcn import model as catgcn
 from gnnfair.models.catgcn.settings import GraphLayer
-from gnnfair.models.ops import keep_on_host, use_kernels
+from gnnfair.models.ops import dispatch, use_kernels
 from gnnfair.models.registry import BUILT_IN, model_class, settings_class
 from gnnfair.training.fitting import build_model
 from gnnfair.training.hardware import pick_device, running_on
 from gnnfair.training.loop import Trainer
 from gnnfair.training.optimizer import Adam
 from gnnfair.training.options import Hardware
+from gnnfair.training.replay import Replay
 from tests.helpers import run_cli, trainer_on
 
 MODELS = [
@@ -86,9 +91,109 @@ def test_a_step_stays_on_the_device_and_never_waits_for_it(graph, name, options)
     """A meta tensor has no values, so whatever would read one from a GPU raises."""
     trainer, users = trainer_on("cpu", graph, name, options | SHORT), torch.arange(40, device="meta")
     to_meta(trainer)
-    keep_on_host([users], torch.arange(40))
-    with OneDevice():
+    catgcn._cluster_of_batch[users] = 0
+    with use_kernels(False), OneDevice():
         assert trainer.step(users).is_meta
+        assert trainer.model.eval()(users).is_meta
+
+
+@pytest.mark.parametrize("name", ["catgcn", "rhgn"])
+def test_nor_does_a_step_with_the_triton_forms(graph, name, monkeypatch):
+    pytest.importorskip("triton")
+    launched, trainer = set(), trainer_on("cpu", graph, name, SHORT)
+    for module in ("grid", "attention", "fields", "sparse"):
+        monkeypatch.setattr(
+            f"gnnfair.models.ops.gpu.{module}.launch", lambda kernel, *_, **__: launched.add(kernel)
+        )
+    monkeypatch.setattr("gnnfair.models.ops.gpu._output_and_gradients", lambda *_: [])
+    monkeypatch.setattr("gnnfair.models.ops.gpu._forms", {})
+    to_meta(trainer)
+    with use_kernels(True) as fallbacks, OneDevice():
+        assert trainer.step(torch.arange(40, device="meta")).is_meta
+    assert not fallbacks
+    assert len(launched) == {"catgcn": 7, "rhgn": 4}[name]
+
+
+class RecordedGraph(TorchDispatchMode):
+    """Stands in for a CUDA graph: it repeats torch's operations on the same tensors, and runs no Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function is torch.ops.aten._local_scalar_dense.default:
+            raise RuntimeError("called a synchronizing CUDA operation")
+        result = function(*args, **kwargs or {})
+        if not function.is_view and torch.Tag.inplace_view not in function.tags:
+            self.calls.append((function, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for function, args, kwargs, result in self.calls:
+            for old, new in zip(tree_leaves(result), tree_leaves(function(*args, **kwargs)), strict=True):
+                if old is not new and torch.is_tensor(old):
+                    old.copy_(new)
+
+
+@pytest.fixture
+def stand_in_for_cuda(monkeypatch):
+    @contextmanager
+    def capturing(graph, **_):
+        with torch.random.fork_rng([]), graph:
+            yield
+
+    stream = SimpleNamespace(device=None, wait_stream=lambda _: None)
+    parts = {"CUDAGraph": RecordedGraph, "graph": capturing, "stream": nullcontext}
+    parts |= dict.fromkeys(
+        ["Stream", "current_stream", "get_sync_debug_mode", "set_sync_debug_mode"], lambda *_: stream
+    )
+    for name, part in parts.items():
+        monkeypatch.setattr(torch.cuda, name, part)
+    monkeypatch.setattr(dispatch, "is_on_gpu", lambda _: True)
+
+
+def losses_of(trainer, *, replayed):
+    if replayed:
+        trainer.replay_step, trainer.replay_validation = Replay(None), Replay(None)
+    with use_kernels(False):
+        return [(epoch.train_loss, epoch.val_loss, epoch.val_accuracy) for epoch in trainer.epochs()]
+
+
+@pytest.mark.usefixtures("stand_in_for_cuda")
+@pytest.mark.parametrize(
+    ("name", "options"), [("catgcn", {}), ("rhgn", {"n_inp": 8}), ("catgcn", {"mitigation": "reweight"})]
+)
+def test_replayed_steps_train_as_plain_ones_do(graph, name, options):
+    options = options | {"epochs": 5, "batch_size": 200}
+    plain, replayed = (trainer_on("cpu", graph, name, options) for _ in range(2))
+    assert replayed.capturable
+    expected = losses_of(plain, replayed=False)
+    if options.get("mitigation"):  # its validation is not replayed
+        replayed.replay_step = Replay(None)
+    np.testing.assert_allclose(losses_of(replayed, replayed=not replayed.methods), expected, rtol=1e-5)
+    assert len(replayed.replay_step._graphs) == 2
+
+
+@pytest.mark.usefixtures("stand_in_for_cuda")
+def test_work_that_cannot_be_captured_goes_on_and_is_recorded():
+    replay = Replay(None)
+    with use_kernels(True) as fallbacks:
+        sums = [
+            replay(lambda users: [torch.tensor(users.sum().item())], torch.arange(3) * i) for i in range(5)
+        ]
+    assert [int(total) for (total,) in sums] == [0, 3, 6, 9, 12]
+    assert "synchronizing" in fallbacks["the step as a whole"]
+
+
+def test_without_triton_a_run_takes_the_plain_forms_and_says_so(clicks, monkeypatch, notes):
+    monkeypatch.setattr(dispatch, "is_on_gpu", lambda _: True)
+    monkeypatch.setattr("gnnfair.models.ops.gpu._forms", {})
+    monkeypatch.setitem(sys.modules, "gnnfair.models.ops.gpu.attention", None)
+    run = gnnfair.train(clicks, model="rhgn", epochs=1, device="cpu")
+    assert run.metadata.fallbacks["attend"].startswith("ModuleNotFoundError")
+    assert "plain, slower form: attend" in notes.text
 
 
 @every_case
@@ -127,8 +232,8 @@ def test_the_gpu_script_runs_on_the_cpu(tmp_path, monkeypatch):
 
 @pytest.mark.gpu
 def test_a_real_gpu_that_is_full_gives_advice():
-    with pytest.raises(InputError, match="GPU ran out"), running_on(Hardware(device="cuda")) as device:
-        torch.empty(2**42, device=device)
+    with pytest.raises(InputError, match="GPU ran out"), running_on(Hardware(device="cuda")) as runtime:
+        torch.empty(2**42, device=runtime.device)
 
 
 @pytest.mark.gpu
@@ -148,10 +253,31 @@ def test_the_gpu_agrees_with_the_cpu(clicks, name, options):
 @every_case
 def test_a_gpu_run_repeats_and_reloads_on_the_cpu(clicks, name, options, tmp_path):
     first, again = (
-        gnnfair.train(clicks, model=name, epochs=3, out=tmp_path / out, **options) for out in "ab"
+        gnnfair.train(clicks, model=name, epochs=5, out=tmp_path / out, **options) for out in "ab"
     )
     assert first.metadata.device.startswith("cuda")
+    assert not first.metadata.fallbacks
     assert first.predictions.equals(again.predictions)
     np.testing.assert_allclose(
         gnnfair.predict(tmp_path / "a", clicks, device="cpu").score, first.predictions.score, atol=1e-4
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["catgcn", "rhgn"])
+def test_a_run_from_the_cpu_predicts_on_a_gpu(clicks, name, tmp_path):
+    run = gnnfair.train(clicks, model=name, epochs=3, device="cpu", out=tmp_path / "run")
+    np.testing.assert_allclose(
+        gnnfair.predict(tmp_path / "run", clicks, device="cuda").score, run.predictions.score, atol=1e-4
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["catgcn", "rhgn"])
+def test_cuda_graphs_change_no_result(clicks, name, monkeypatch):
+    """A resumed run takes plain steps where an unbroken one replays them."""
+    replayed = gnnfair.train(clicks, model=name, epochs=6, batch_size=200)
+    monkeypatch.setattr(Trainer, "capturable", False)
+    assert replayed.predictions.equals(
+        gnnfair.train(clicks, model=name, epochs=6, batch_size=200).predictions
     )

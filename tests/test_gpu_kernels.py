@@ -154,11 +154,9 @@ def test_a_form_that_fails_its_check_is_not_used(form, reason, monkeypatch):
         monkeypatch.setattr("gnnfair.models.ops.gpu.fields.bi_interaction", form)
     else:
         monkeypatch.setitem(sys.modules, "gnnfair.models.ops.gpu.fields", None)
-    unchecked = gpu.with_gpu_form("fields", ops.fields._example, lambda *_: True)(
-        ops.bi_interaction.__wrapped__
-    )
+    monkeypatch.setattr(gpu, "_forms", {})
     with ops.use_kernels(True) as fallbacks:
-        assert unchecked(torch.tensor([[2.0], [3.0]]), torch.tensor([[0, 1]])).item() == 6
+        assert ops.bi_interaction(torch.tensor([[2.0], [3.0]]), torch.tensor([[0, 1]])).item() == 6
     assert fallbacks["bi_interaction"].startswith(reason)
 
 

@@ -50,7 +50,7 @@ def explaining_memory(advice: str) -> Iterator[None]:
         if _ON_GPU.search(str(error)):
             raise OutOfMemoryError(
                 f"The GPU ran out of memory. {advice} Or use another GPU with --gpu N, or the CPU with "
-                "--device cpu, whose kernels need much less."
+                "--device cpu."
             ) from error
         if isinstance(error, MemoryError) or _ON_HOST.search(str(error)):
             raise OutOfMemoryError(f"The machine ran out of memory. {advice}") from error

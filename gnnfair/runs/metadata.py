@@ -47,6 +47,8 @@ class Metadata:
     """How a tree model was chosen, as a sentence."""
     device: str | None = None
     fused: bool | None = None
+    fallbacks: dict[str, str] = field(default_factory=dict)
+    """What took its plain form on a GPU though `fused` was asked for, with the reason."""
     mitigation_strength: float | None = None
     split: str | None = None
     """stratified, random, or given, which is the same for every seed. Format 1 has None, for random."""

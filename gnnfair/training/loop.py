@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from gnnfair.methods import saving
 from gnnfair.methods.batch import Batch, TrainingData
 from gnnfair.methods.method import Method
 from gnnfair.models.epoch import Epoch
-from gnnfair.models.ops import keep_on_host
+from gnnfair.models.ops import are_kernels_enabled
 from gnnfair.models.protocol import Model
 from gnnfair.training.hardware import reseed
 from gnnfair.training.learner import DivergedError
 from gnnfair.training.optimizer import Adam
+from gnnfair.training.replay import Replay
 
 # Far above the cross-entropy of any start, so a loss can be finite and still have diverged.
 DIVERGED_LOSS = 1e6
@@ -58,13 +60,19 @@ class Trainer:
         self.lowest: Epoch | None = None
         self.last_gain = 0
         self.best_weights = {name: tensor.clone() for name, tensor in self.learnt.state_dict().items()}
+        is_replayed = self.device.type == "cuda" and self.capturable and are_kernels_enabled()
+        self.replay_step = Replay(self.device) if is_replayed else None
+        # A method promises nothing about its hooks for validation.
+        self.replay_validation = Replay(self.device) if is_replayed and not self.methods else None
 
     @property
     def capturable(self) -> bool:
-        """Whether `step` may be captured as a CUDA graph, for batches of one size."""
+        """Whether `step` may replay its forward and backward pass as a CUDA graph."""
         parts: list[Any] = [self.model, *self.methods]
         # A subclass may add anything, so it must say so itself.
-        return all(vars(type(part)).get("capturable") and part.capturable for part in parts)
+        return not self._having("step", "edit_epoch") and all(
+            vars(type(part)).get("capturable") and part.capturable for part in parts
+        )
 
     def epochs(self) -> Iterator[Epoch]:
         """Yield each remaining epoch, and then leave the best weights in the model."""
@@ -81,10 +89,28 @@ class Trainer:
 
     def step(self, users: Tensor) -> Tensor:
         """Take one whole step on these training users, and return its loss. No value reaches the host."""
+        if self.stepper:
+            return self.stepper.step(self._batch(users)).detach()
+        if self.replay_step is None:
+            return self.descend(self._batch(users).loss())
+        loss, *gradients = self.replay_step(self._loss_and_gradients, users)
+        for parameter, gradient in zip(self.optimizer.parameters.values(), gradients, strict=True):
+            parameter.grad = gradient
+        # The schedule's rate and momentum are numbers on the host, so the update stays out of the graph.
+        self.optimizer.step(*self.progress)
+        return loss
+
+    def _batch(self, users: Tensor) -> Batch:
         weights = None if self.weights is None else self.weights.index_select(0, users)
-        labels = self.data.labels.index_select(0, users)
-        batch = Batch(self.data, self.view, users, labels, self.descend, weights)
-        return self.stepper.step(batch).detach() if self.stepper else self.descend(batch.loss())
+        return Batch(
+            self.data, self.view, users, self.data.labels.index_select(0, users), self.descend, weights
+        )
+
+    def _loss_and_gradients(self, users: Tensor) -> list[Any]:
+        self.learnt.zero_grad()  # of a capture that failed
+        loss = self._batch(users).loss()
+        loss.backward()
+        return [loss.detach(), *(parameter.grad for parameter in self.optimizer.parameters.values())]
 
     def descend(self, loss: Tensor) -> Tensor:
         if self.stepper:  # its own optimizers may have left gradients
@@ -100,8 +126,6 @@ class Trainer:
         self.learnt.train()
         self._edit_graph(number)
         batches = self.view.batches(self._sample())
-        if self.device.type != "cpu":
-            keep_on_host(batches, torch.cat(batches).cpu())
         total = torch.zeros((), device=self.device)
         for step, users in enumerate(batches, (number - 1) * len(batches)):
             self.progress = (step, self.settings.epochs * len(batches))
@@ -112,22 +136,12 @@ class Trainer:
     def validate(self, number: int, train_loss: Tensor, started: float) -> Epoch:
         """Measure the epoch on the validation users. This is its one read of the device."""
         self.learnt.eval()
-        batch, n_classes = replace(self.val), self.data.n_classes
-        # The last first, since the built-in penalty's forward pass then serves the rest.
-        penalties = [] if self.judge else [m.validation_penalty(batch) for m in reversed(self.methods)]
-        loss, cells = batch.cross_entropy().double(), batch.labels * n_classes + batch.decisions
-        table = cells.new_zeros(n_classes**2).scatter_add_(0, cells, torch.ones_like(cells)).double()
-        accuracy = table[:: n_classes + 1].sum() / len(cells)
-        usual = loss if self.settings.select == "val_loss" else -accuracy
-        cost = self.judge.cost(batch) if self.judge else sum(penalties, usual)
-        figures = {"val_gap": batch.gap()} if self.methods else {}
-        for method in self.methods:
-            figures |= method.figures(batch)
-
-        scalars = [train_loss, loss, accuracy, cost, *figures.values()]
-        values = torch.cat([table, *(value.double().reshape(1) for value in scalars)]).cpu().numpy()
+        figures: dict[str, Tensor] = {}
+        measure, replay = partial(self._measure, figures), self.replay_validation
+        (measures,) = replay(measure, self.val.users) if replay else measure(self.val.users)
+        n_classes, values = self.data.n_classes, torch.cat([measures, train_loss.reshape(1)]).cpu().numpy()
         confusion = values[: n_classes**2].reshape(1, n_classes, n_classes)
-        trained, validated, share_right, total_cost, *measured = values[n_classes**2 :].tolist()
+        validated, share_right, total_cost, *measured, trained = values[n_classes**2 :].tolist()
         if not (trained < DIVERGED_LOSS and validated < DIVERGED_LOSS):
             raise DivergedError(
                 f"The loss diverged in epoch {number}: {trained:.3g} in training, {validated:.3g} in "
@@ -148,6 +162,23 @@ class Trainer:
             Counts.of(confusion, list(range(n_classes))).is_collapsed(),
             dict(zip(figures, measured, strict=True)),
         )
+
+    def _measure(self, figures: dict[str, Tensor], users: Tensor) -> list[Tensor]:
+        """Return one tensor: the confusion counts, loss, accuracy and cost, and the methods' `figures`."""
+        batch, n_classes = replace(self.val, users=users), self.data.n_classes
+        # The last first, since the built-in penalty's forward pass then serves the rest.
+        penalties = [] if self.judge else [m.validation_penalty(batch) for m in reversed(self.methods)]
+        loss, cells = batch.cross_entropy().double(), batch.labels * n_classes + batch.decisions
+        table = cells.new_zeros(n_classes**2).scatter_add_(0, cells, torch.ones_like(cells)).double()
+        accuracy = table[:: n_classes + 1].sum() / len(cells)
+        usual = loss if self.settings.select == "val_loss" else -accuracy
+        cost = self.judge.cost(batch) if self.judge else sum(penalties, usual)
+        figures |= {"val_gap": batch.gap()} if self.methods else {}
+        for method in self.methods:
+            figures |= method.figures(batch)
+        return [
+            torch.cat([table, *(x.double().reshape(1) for x in (loss, accuracy, cost, *figures.values()))])
+        ]
 
     def state(self) -> dict[str, Tensor]:
         """Return the tensors that, with the history, are all that resuming needs."""

@@ -61,9 +61,10 @@ class NetworkLearner(Learner):
         from gnnfair.training.fitting import AT_PREDICTION, make_trainer, probabilities
         from gnnfair.training.hardware import running_on
 
-        with running_on(config.hardware) as device:
+        with running_on(config.hardware) as runtime:
+            device = runtime.device
             # Each path draws its own dropout masks, so a run must end on the one that it began on.
-            path = {"device": device.type, "fused": config.hardware.fused and device.type == "cpu"}
+            path = {"device": device.type, "fused": config.hardware.fused}
             methods = [choice.make() for choice in config.methods]
             trainer = make_trainer(
                 model_class(config.model),
@@ -78,7 +79,8 @@ class NetworkLearner(Learner):
             ignored = self._unread(graph, trainer.model.reads_of_edges())
             for epoch in checkpointed(trainer, checkpoint, path):
                 if on_epoch:
-                    on_epoch(epoch)
+                    with runtime.paused():
+                        on_epoch(epoch)
             scores = probabilities(trainer.model, graph.n_users, device, methods)
 
         needed = {c.name: m for c, m in zip(config.methods, methods, strict=True) if m.has(*AT_PREDICTION)}
@@ -90,6 +92,7 @@ class NetworkLearner(Learner):
         assert trainer.best is not None
         metadata = path | {
             "device": str(device),
+            "fallbacks": runtime.fallbacks,
             "best_epoch": trainer.best.epoch,
             "mitigation_strength": trainer.best.figures.get("mitigation_strength"),
             "methods_at_prediction": self.needed,
@@ -109,7 +112,8 @@ class NetworkLearner(Learner):
         if any(method.has("edit_graph") for method in methods):
             groups = coded_like(sensitive_columns(graph, config.task), self.group_names)
         edited = without_columns(self.encoding.apply(graph))
-        with running_on(config.hardware) as device:
+        with running_on(config.hardware) as runtime:
+            device = runtime.device
             for number, method in enumerate(methods):
                 restore(method.to(device), part_of(self.method_states, number), device)
                 edited = edit_graph(method, edited, groups, settings.seed, device)

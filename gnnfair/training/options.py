@@ -58,7 +58,7 @@ class Hardware(Checked):
     gpu: int | None = None
     """The same as --device cuda:N; -1 is the CPU."""
     fused: bool = True
-    """Use the compiled CPU kernels. Without them every operation is plain torch."""
+    """Use the compiled kernels. Without them every operation is plain torch."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import has_fields, user_fields
@@ -13,19 +14,23 @@ from gnnfair.models.catgcn.networks import network
 from gnnfair.models.catgcn.numeric import NumericFields
 from gnnfair.models.catgcn.regions import Region, partition
 from gnnfair.models.catgcn.settings import CatGCNSettings
-from gnnfair.models.ops import beside, on_host
 from gnnfair.models.protocol import Model
+
+# Reading a batch's cluster off its users would make each step wait for the GPU.
+_cluster_of_batch = WeakIdKeyDictionary()
 
 
 class CatGCN(Model):
     """With clustering, a training step sees one cluster's subgraph. Evaluation sees the whole graph."""
 
     Settings = CatGCNSettings
+    capturable = True
     row_in_cluster: Tensor
 
     def __init__(self, graph: Graph, n_classes: int, settings: CatGCNSettings) -> None:
         super().__init__(graph, n_classes, settings)
         is_clustered = settings.clustering_method != "none"
+        self.capturable = not is_clustered
         has_categories = graph.features is None or has_fields(graph)
         fields = user_fields(graph) if has_categories else np.zeros((graph.n_users, 0), np.int32)
         n_codes = int(fields.max(initial=0)) + 1
@@ -50,18 +55,20 @@ class CatGCN(Model):
         table = self.embedding.weight if self.numeric is None else self.numeric(self.embedding.weight)
         if not (self.training and self.clusters):
             return self.network(table, self.whole, users)
-        cluster = self.clusters[self.cluster_of[int(on_host(users)[0])]]  # `batches` never mixes two
-        return self.network(table, cluster, self.row_in_cluster[users])
+        cluster = _cluster_of_batch[users] if users in _cluster_of_batch else self.cluster_of[int(users[0])]
+        return self.network(table, self.clusters[cluster], self.row_in_cluster[users])
 
     def batches(self, users: Tensor) -> list[Tensor]:
         if not self.clusters:
             return super().batches(users)
-        cluster_of, order = torch.from_numpy(self.cluster_of)[on_host(users)].sort(stable=True)
-        members = users[beside(users, order)].split(
-            cluster_of.unique_consecutive(return_counts=True)[1].tolist()
-        )
-        turns = torch.randperm(len(members), device="cpu")
-        return [batch for i in turns for batch in Model.batches(self, members[i])]
+        cluster_of, order = torch.from_numpy(self.cluster_of)[users.cpu()].sort(stable=True)
+        clusters, sizes = cluster_of.unique_consecutive(return_counts=True)
+        members, batches = users[order.to(users.device)].split(sizes.tolist()), []
+        for i in torch.randperm(len(members), device="cpu"):
+            for batch in Model.batches(self, members[i]):
+                _cluster_of_batch[batch] = int(clusters[i])
+                batches.append(batch)
+        return batches
 
     def _cluster(self, fields: NDArray, neighbours: Neighbours, settings: CatGCNSettings) -> None:
         _, cluster_of = np.unique(partition(neighbours, settings), return_inverse=True)

@@ -31,6 +31,10 @@ def use_kernels(enabled: bool) -> Iterator[dict[str, str]]:
         _fallbacks.reset(token)
 
 
+def are_kernels_enabled() -> bool:
+    return _fallbacks.get({}) is not None
+
+
 def note_fallback(operation: str, reason: str) -> None:
     if (fallbacks := _fallbacks.get(None)) is not None:
         fallbacks[operation] = reason
@@ -48,7 +52,7 @@ def is_fused_on_gpu(*floats: Tensor) -> bool:
 
 
 def _suits_a_kernel(floats: tuple[Tensor, ...]) -> bool:
-    return _fallbacks.get({}) is not None and all(x.dtype == torch.float32 for x in floats)
+    return are_kernels_enabled() and all(x.dtype == torch.float32 for x in floats)
 
 
 def is_on_gpu(x: Tensor) -> bool:

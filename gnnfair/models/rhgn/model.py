@@ -15,6 +15,7 @@ from gnnfair.models.rhgn.settings import RHGNSettings
 
 class RHGN(Model):
     Settings = RHGNSettings
+    capturable = True
     features: Tensor
 
     def __init__(self, graph: Graph, n_classes: int, settings: RHGNSettings) -> None:

@@ -5,7 +5,7 @@ written with `while`, since Triton 3.6's interpreter cannot take a loaded value 
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -20,6 +20,8 @@ WIDEST = 1024  # a program holds whole rows
 Operation = TypeVar("Operation", bound=Callable[..., Tensor])
 Example = Callable[[np.random.Generator], dict[str, Any]]
 
+_forms: dict[tuple[str, torch.device], Callable[..., Tensor] | str] = {}
+
 
 def with_gpu_form(
     module: str, example: Example, suits: Callable[..., bool]
@@ -30,7 +32,6 @@ def with_gpu_form(
     """
 
     def decorate(operation: Operation) -> Operation:
-        @cache
         def checked(device: torch.device) -> Callable[..., Tensor] | str:
             """Return the form, or why it cannot be used."""
             try:
@@ -48,7 +49,9 @@ def with_gpu_form(
         def choose(*args: Any, **keywords: Any) -> Tensor:
             floats = [x for x in args if isinstance(x, Tensor) and x.is_floating_point()]
             if floats and is_fused_on_gpu(*floats) and suits(*args):
-                form = checked(floats[0].device)
+                if (key := (operation.__name__, floats[0].device)) not in _forms:
+                    _forms[key] = checked(floats[0].device)
+                form = _forms[key]
                 if not isinstance(form, str):
                     return form(*args, **keywords)
                 note_fallback(operation.__name__, form)
