@@ -70,24 +70,26 @@ FORKING = """
 import multiprocessing, sys
 import gnnfair
 
-def accuracy(seed):
+def accuracy(job):
     try:
-        run = gnnfair.train(sys.argv[1], epochs=3, seed=seed, device="cpu", out=f"{sys.argv[2]}/{seed}")
+        return gnnfair.train(**job, model="catgcn", epochs=3, device="cpu").metrics["test"]["accuracy"]
     except gnnfair.InputError as error:
-        return str(error)
-    return run.metrics["test"]["accuracy"]
+        return error
 
-print(accuracy(0))
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    print(*pool.map_async(accuracy, [1, 2]).get(100), sep="\\n")
+files, out = sys.argv[1:]
+for parent, children in ({}, [{}, {"data": files}]), ({"data": files}, [{}, {"data": files}, {"out": out}]):
+    accuracy(parent)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        print(*pool.map_async(accuracy, children).get(60), sep="\\n")
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is the default only on Linux")
-def test_a_forked_pool_trains_after_its_parent_has(catgcn_files, tmp_path):
+def test_a_forked_pool_trains_or_is_told_at_once_what_to_do(catgcn_files, tmp_path):
     several = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"], "2")
-    lines = python(FORKING, catgcn_files, tmp_path / "runs", env=os.environ | several).splitlines()
-    assert [0 < float(line) <= 1 for line in lines] == [True] * 3
+    lines = python(FORKING, catgcn_files, tmp_path / "run", env=os.environ | several).splitlines()
+    assert [0 < float(line) <= 1 for line in lines[:3]] == [True] * 3
+    assert ['get_context("spawn")' in line for line in lines[3:]] == [True] * 2
 
 
 def test_an_install_and_home_that_hold_no_cache(tmp_path):

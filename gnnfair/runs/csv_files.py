@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gnnfair.errors import InputError
+from gnnfair.forks import require_polars
 
 if TYPE_CHECKING:
     import polars as pl  # slow to import, and reading a run needs none of it
@@ -24,6 +25,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write through polars, which is several times faster than pandas on long tables."""
     import polars as pl
 
+    require_polars()
     columns = {str(escaped_cell(name)): _cells(column) for name, column in table.items()}
     with path.open("wb") as file:
         pl.DataFrame(columns).write_csv(file)

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gnnfair.errors import InputError, require
+from gnnfair.forks import require_polars
 
 _LOCK, _STAGE, _REPLACED, _CHECKPOINT = "lock", "staged", "replaced", "checkpoint.safetensors"
 
@@ -78,6 +79,7 @@ def claim(
 
     Only a caller that `resumes` may take a place where an interrupted job's checkpoint waits.
     """
+    require_polars()  # now, and not when the work is done
     for number in count(1):
         place = out if number == 1 else out.with_name(f"{out.name}-{number}")
         workspace = Workspace(place.expanduser().resolve(), replaces=replaces)

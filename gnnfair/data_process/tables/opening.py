@@ -16,6 +16,7 @@ from gnnfair.data_process.tables.delimited import Delimited
 from gnnfair.data_process.tables.frames import Frame
 from gnnfair.data_process.tables.table import Result, Table
 from gnnfair.errors import InputError, listing, require, warn
+from gnnfair.forks import require_polars
 from gnnfair.names import find_name
 
 Source = File | Frame
@@ -39,6 +40,7 @@ def table_source(given: object, flag: str = "") -> Source:
 
 def open_table(file: Source, expected: Collection[str] = ()) -> Table:
     """The header is the first row with the most `expected` names."""
+    require_polars()
     if isinstance(file, Frame):
         return file
     with file.unpacked() as (stream, _):

@@ -9,6 +9,7 @@ import polars as pl
 
 from gnnfair.data_process.tables.values import decimal_mark_of
 from gnnfair.errors import InputError, listing, require
+from gnnfair.forks import require_polars
 from gnnfair.names import find_name
 
 Result = TypeVar("Result")
@@ -20,6 +21,7 @@ class Table:
     """Cells are text, unless the file stores numbers. `values` and `ids` say what they mean."""
 
     def __init__(self, place: object, header: Sequence[str], *, has_header: bool = True) -> None:
+        require_polars()
         self.place, self.header, self.has_header = place, list(header), has_header
         self._compared: set[str] = set()
         self._decimal_marks: list[str | None] = []
