@@ -1,7 +1,5 @@
 """The split, the groups and the features of a run, and its folds."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,8 +103,8 @@ def test_without_validation_users_some_training_users_choose_the_epoch(notes):
         ({"val_mask": torch.arange(300) % 10 == 5}, "val_mask and test_mask overlap in 30 users"),
         ({"test_mask": None}, "no labelled test user"),
         ({"test_mask": torch.arange(300)}, "test_mask must be true or false"),
-        ({"train_mask": torch.ones(300, 10, dtype=bool)}, "several splits"),
-        ({"train_mask": torch.arange(50)}, "train_mask"),
+        ({"train_mask": torch.ones(300, 10, dtype=bool)}, "Of several splits keep one"),
+        ({"train_mask": torch.arange(50)}, "train_mask must have one true or false"),
     ],
 )
 def test_masks_that_are_no_split_are_refused(changes, message):
@@ -186,8 +184,11 @@ def test_a_few_absurd_cells_cost_nothing(part, notes):
 def test_bins_and_values_that_mean_missing(tmp_path):
     ages = np.random.default_rng(0).integers(18, 80, 1000)
     table = people().assign(g=np.where(np.arange(1000) % 20, ages, -1))
-    with pytest.raises(InputError, match="--bin"):
-        gnnfair.train(table, **QUICK)
+    with pytest.raises(InputError, match="--bin g="):
+        gnnfair.train(table, **QUICK, missing_values=[-1])
+    assert (
+        len(gnnfair.train(table, **QUICK, categorical="g", missing_values=[-1]).metrics["groups"]["g"]) > 20
+    )
     for number, (data, mark) in enumerate(
         ((table, -1), (table.astype({"g": str}).replace("-1", "Unknown"), "unknown"))
     ):
@@ -281,9 +282,8 @@ def test_folds_resume(tmp_path, monkeypatch):
 
 
 def test_folds_make_intervals_a_third_as_wide():
-    graph = gnnfair.load(people(), **TASK)
-    features = graph.features.assign(x=graph.features.x + (graph.users.g == "f"))
-    runs = (gnnfair.train(replace(graph, features=features), **QUICK, folds=folds) for folds in (None, 5))
+    table = people().assign(x=lambda rows: rows.x + (rows.g == "f"))
+    runs = (gnnfair.train(table, **QUICK, folds=folds) for folds in (None, 5))
     single, folded = (np.ptp(run.audits["g"]["statistical_parity"].interval) for run in runs)
     assert 0.25 < folded / single < 0.45
 

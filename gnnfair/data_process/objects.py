@@ -37,12 +37,15 @@ def from_object(data: Any, *, item_attr: Sequence[str] = (), category: str | Non
     if columns and not names:
         warn(f"No item column is a feature. Name some with item_attr: {listing(columns)}.")
     graph = to_graph(typed, dict.fromkeys(names), category)
-    return _with_edges_as_given(graph, typed, _edge_values(data))
+    return _with_edges_as_given(graph, typed, data)
 
 
-def _with_edges_as_given(graph: Graph, typed: TypedGraph, values: dict[Any, dict[str, NDArray]]) -> Graph:
+def _with_edges_as_given(graph: Graph, typed: TypedGraph, data: Any) -> Graph:
     """Keep the direction and values of the edges between users, and name what no model can read."""
-    user, _ = typed.node_types()
+    (user, _), values = typed.node_types(), _edge_values(data)
+    names = typed.nodes[user].columns
+    if hasattr(data, "node_stores"):  # a mask that lists rows is no column
+        names = (data[user] if hasattr(data, "node_types") else data).to_dict()
     linking = [relation for relation in typed.edges if relation[0] == relation[2] == user]
     edges = None
     if linking:
@@ -55,8 +58,7 @@ def _with_edges_as_given(graph: Graph, typed: TypedGraph, values: dict[Any, dict
     unread = [f"{name} of {relation[1]}" for relation, named in values.items() for name in named]
     if unread:
         warn(f"No model reads {listing(unread)}.")
-    columns = typed.nodes[user].columns
-    unread += [name for name in columns if name.endswith("_mask") and name not in graph.users]
+    unread += [name for name in names if name.endswith("_mask") and name not in graph.users]
     return replace(graph, edges=edges, unread=tuple(unread))
 
 

@@ -20,6 +20,7 @@ class Adversary(Fading):
     """Adds to the loss the share of the group's variance that the adversary explains."""
 
     Settings = AdversarySettings
+    capturable = True
     totals: Tensor
     """The sum of the term over this epoch's steps, and their number."""
 

@@ -17,8 +17,6 @@ class Fading(Method):
     So the term fades out as the decisions near guessing, which also lets a new model learn something first.
     """
 
-    capturable = True
-
     @property
     def is_on(self) -> bool:
         raise NotImplementedError

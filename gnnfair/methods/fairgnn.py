@@ -18,6 +18,7 @@ class FairGNN(Adversary, Penalty):
     """
 
     Settings = FairGNNSettings
+    capturable = True
 
     @property
     def is_on(self) -> bool:

@@ -14,6 +14,7 @@ class Penalty(Fading):
     """Adds the gap between groups to the loss, with each decision softened."""
 
     Settings = PenaltySettings
+    capturable = True
 
     @property
     def is_on(self) -> bool:

@@ -47,13 +47,12 @@ class Targets(NamedTuple):
 
 def build_model(kind: Kind, graph: Graph, n_classes: int, settings: Settings, device: torch.device) -> Model:
     reseed(device, settings.seed, 0)
-    return build(kind, without_columns(graph), n_classes, settings).to(device)
+    graph = graph if graph.users.columns.empty else without_columns(graph)
+    return build(kind, graph, n_classes, settings).to(device)
 
 
 def without_columns(graph: Graph) -> Graph:
     """The ids are copied, since their array may be a view of one that holds the labels too."""
-    if graph.users.columns.empty:
-        return graph
     ids = graph.users.index.copy(deep=True)
     features = None if graph.features is None else graph.features.set_axis(ids)
     return replace(graph, users=pd.DataFrame(index=ids), features=features)

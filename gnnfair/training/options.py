@@ -19,6 +19,8 @@ class TaskOptions(Checked):
     """A feature that the model may not read."""
     bin: tuple[str, ...] = ()
     """Cut a sensitive column of numbers into groups: age=40, age=30,50, or age=q4 for quartiles."""
+    categorical: tuple[str, ...] = ()
+    """A sensitive column whose many numbers are codes, and no quantity."""
     positive_class: str | None = None
     """The positive one of two classes; by default the later in sorted order."""
     positive_is: Literal["good", "bad"] | None = None

@@ -57,10 +57,11 @@ def mask_columns(graph: Graph) -> dict[str, str]:
 def split_columns(graph: Graph, split: str | None) -> list[str]:
     """Return the columns that give the split: the one that `split` names, or the masks, or none."""
     if split is None:
+        unfit = [name for names in _MASKS.values() for name in names if name in graph.unread]
         require(
-            not any(name.startswith("train_mask") for name in graph.unread),
-            f"The masks of {graph.name} hold several splits. Keep one, as in train_mask[:, 0], "
-            f"or give --split {RANDOM}.",
+            not unfit,
+            f"{listing(unfit)} must have one true or false for each user. Of several splits keep one, as in "
+            f"train_mask[:, 0]. To ignore the masks, give --split {RANDOM}.",
         )
         return list(mask_columns(graph).values())
     if split == RANDOM and find_name(split, every_column(graph)) is None:

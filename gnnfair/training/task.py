@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.bins import binned, parse_bins
 from gnnfair.errors import collecting_warnings, listing, require, warn, warning_once
 from gnnfair.fairness.classes import Classes, code_labels
-from gnnfair.fairness.inputs import MissingGroups, encode_groups
+from gnnfair.fairness.inputs import MissingGroups, code_attributes, encode_groups, policy_for
 from gnnfair.graph import Graph
-from gnnfair.names import find_name, places_among
+from gnnfair.names import find_name
 from gnnfair.runs.metadata import Metadata
 from gnnfair.runs.predictions import codes_among
 from gnnfair.training import splits as splitting
@@ -77,7 +76,7 @@ def define_task(
     if graph.items is not None and graph.items.are_users:
         require(label not in graph.items.attributes, f"The label {label!r} is one of the model's features.")
     coded = label_classes(target, options)
-    labels, missing = np.asarray(coded.labels), "drop" if options.missing_values else options.missing_groups
+    labels, missing = np.asarray(coded.labels), policy_for(options.missing_groups, options.missing_values)
     task = Task(label, coded.names, coded.positive, labels, {}, sensitive, options.threshold, missing)
     own = splitting.split_columns(graph, options.split)
     if split:
@@ -135,25 +134,18 @@ def label_classes(column: pd.Series, options: TaskOptions) -> Classes:
 def sensitive_columns(graph: Graph, options: TaskOptions) -> pd.DataFrame:
     """Return the sensitive attributes, in their bins and without the values that mean missing."""
     columns = {c.name: c for c in (named_column(graph, name, "--sens-attr") for name in options.sens_attr)}
-    for name, column in columns.items() if options.missing_values else ():
-        values = pd.Series(column.dropna().unique()).tolist()
-        places = places_among(values, options.missing_values)
-        if marks := [value for value, place in zip(values, places, strict=True) if place >= 0]:
-            columns[name] = _without(column, marks)
-    for wanted, cuts in parse_bins(options.bin).items():
+    for wanted in options.categorical:
         name = find_name(wanted, columns)
-        require(name is not None, f"--bin: {wanted!r} is no --sens-attr. Choose from: {listing(columns)}.")
-        columns[name] = pd.Series(binned(columns[name], cuts), graph.users.index, name=name)
+        require(name is not None, f"--categorical: {wanted!r} is no --sens-attr.")
+        columns[name] = columns[name].astype("category")
+    if options.bin or options.missing_values:
+        coded = code_attributes(columns, list(options.bin), options.missing_values, as_they_are=columns)
+        for name, groups in coded.items():
+            values = pd.Series(pd.Categorical.from_codes(groups.codes, groups.levels), graph.users.index)
+            # Numbers stay numbers, so that a quantity without bins is still noticed.
+            is_number = values.cat.categories.dtype.kind in "iuf" and columns[name].dtype != "category"
+            columns[name] = values.astype(object).convert_dtypes() if is_number else values
     return pd.DataFrame(columns)
-
-
-def _without(column: pd.Series, marks: list[Any]) -> pd.Series:
-    known = (column.convert_dtypes() if column.dtype.kind in "iub" else column).mask(column.isin(marks))
-    if column.dtype.kind != "O" or any(not isinstance(mark, str) for mark in marks):
-        return known
-    # Only the marks may have made a column of numbers text.
-    numbers = pd.to_numeric(known.astype(object), errors="coerce")
-    return numbers.convert_dtypes() if numbers.count() == known.count() > 0 else known
 
 
 def _split(task: Task, graph: Graph, options: TaskOptions, seed: int, own: list[str]) -> Task:
@@ -210,7 +202,7 @@ def _with_features(task: Task, graph: Graph, options: TaskOptions, split_columns
 
 def _check_attribute(column: pd.Series, task: Task, options: TaskOptions) -> None:
     what, rows = f"The sensitive attribute {column.name!r}", np.concatenate(list(task.splits.values()))
-    codes, groups = encode_groups(column.iloc[rows], task.missing_groups, what)
+    codes, groups = encode_groups(column.iloc[rows].to_frame(), task.missing_groups, what)
     known = task.labels[rows][codes >= 0]
     pairs = np.count_nonzero(np.bincount(known * len(groups) + codes[codes >= 0]))
     require(
