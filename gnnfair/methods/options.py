@@ -13,6 +13,8 @@ from gnnfair.models.settings import geometric
 if TYPE_CHECKING:
     from gnnfair.methods.method import Method
 
+MethodSource = Any
+"""A name, `module:Class`, a subclass of `Method`, or an object of one."""
 ENTRY_POINTS = "gnnfair.methods"
 METRICS = ("statistical_parity", "equal_opportunity", "equalized_odds")
 
@@ -28,8 +30,7 @@ class Settings(Checked):
 @dataclass(frozen=True, kw_only=True)
 class GapSettings(Settings):
     mitigation_metric: tuple[str, ...] = ()
-    """The gaps to close: statistical-parity (fairgnn's default), equal-opportunity, or equalized-odds
-    (the others' default)."""
+    """The gaps to close: equalized-odds (default), equal-opportunity, statistical-parity (fairgnn's)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,9 +117,8 @@ READERS = {
 
 @dataclass(frozen=True, kw_only=True)
 class _Chosen(Checked):
-    mitigation: tuple[Any, ...] = ()
-    """One or more ways to train a fairer model: reweight, balanced-sampling, penalty, adversary, fairgnn,
-    drop-edges, select, an installed plug-in or module:Class."""
+    mitigation: tuple[MethodSource, ...] = ()
+    """Any of reweight, balanced-sampling, penalty, adversary, fairgnn, drop-edges, select, module:Class."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +194,9 @@ def mitigation_class(methods: Any) -> type[Mitigation]:
     bases = [kind for kind in own if not issubclass(Mitigation, kind)]
     if not bases:
         return Mitigation
-    return make_dataclass("Mitigation", [], bases=(*bases, Mitigation), frozen=True, kw_only=True)
+    kind = make_dataclass("Mitigation", [], bases=(*bases, Mitigation), frozen=True, kw_only=True)
+    kind.__module__ = __name__  # cyclopts makes no flags of a class that seems to be Python's own
+    return kind
 
 
 def listed(given: Any) -> tuple[Any, ...]:

@@ -36,8 +36,7 @@ class TaskOptions(Checked):
     min_group_size: int = 1
     """Leave smaller groups out: of the gaps by their test users, and of a method by their training users."""
     split: str | None = None
-    """A column that says train, val or test for each user, or random. By default a PyG graph's masks, or
-    else random."""
+    """A column that says train, val or test, or random. By default the data's masks, if it has any."""
     stratify: bool = True
     """Give each part of a random split its share of every pair of label and group."""
     folds: int | None = None
