@@ -59,7 +59,7 @@ class Config:
     @classmethod
     def of(cls, model: Any, options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
-        kinds = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
+        kinds: tuple[type, ...] = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
         of_methods = (

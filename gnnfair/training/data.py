@@ -27,7 +27,7 @@ _GRAPH_ENDINGS = {".zip", ".tar", ".tgz", ".mat"}
 def given_options(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
     """Return a public function's keywords that are not None, with those of its `**settings`."""
     named = {name: one for name, one in arguments.items() if one is not None and name not in besides}
-    return named.pop("settings", {}) | named  # type: ignore[no-any-return]
+    return named.pop("settings", {}) | named
 
 
 def split_data(data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:

@@ -97,18 +97,18 @@ def describe(
     graph = graph_for(Source(**take(Source, options)).absolute(), task, in_memory)
     task = with_usual_task(task, graph)
 
-    label = named_column(graph, str(task.label), "--label")
-    coded = label_classes(label, task)
+    target = named_column(graph, str(task.label), "--label")
+    coded = label_classes(target, task)
     labels, classes = np.asarray(coded.labels), coded.names
     columns = sensitive_columns(graph, task).items()
     groups = {name: encode(column, f"The sensitive attribute {name!r}") for name, column in columns}
-    require(label.name not in groups, f"{label.name!r} is both the label and a sensitive attribute.")
-    targets = {label.name: labels} | {name: codes for name, (codes, _) in groups.items()}
+    require(target.name not in groups, f"{target.name!r} is both the label and a sensitive attribute.")
+    targets = {target.name: labels} | {name: codes for name, (codes, _) in groups.items()}
     degrees = user_degrees(graph)
     return Description(
         name=graph.name,
         counts=graph.counts() | {"labelled": int((labels >= 0).sum())},
-        label=label.name,
+        label=target.name,
         classes=dict(
             zip(classes, np.bincount(labels[labels >= 0], minlength=len(classes)).tolist(), strict=True)
         ),

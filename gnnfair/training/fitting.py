@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -154,7 +154,10 @@ def _fit(method: Method, graph: Graph) -> None:
     )
 
 
-class _Estimator(NamedTuple):
+@dataclass(frozen=True)
+class _Estimator:
+    """`TrainingData.learn`"""
+
     kind: Kind
     data: TrainingData
     targets: Targets

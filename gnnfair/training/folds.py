@@ -88,4 +88,4 @@ def _combined(scores: list[NDArray], folds: NDArray) -> NDArray:
     combined = np.mean(scores, axis=0)
     for number, own in enumerate(scores, 1):
         combined[folds == number] = own[folds == number]
-    return combined  # type: ignore[no-any-return]
+    return combined

@@ -95,4 +95,4 @@ class Learner(ABC):
 
 def learner_for(config: Config) -> Learner:
     target = next(name for kind, name in _LEARNERS.items() if isinstance(config.settings, kind))
-    return resolve_name(target)(config)  # type: ignore[no-any-return]
+    return resolve_name(target)(config)

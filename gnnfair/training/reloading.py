@@ -44,7 +44,9 @@ def predict_run(
         if isinstance(run, Run):
             return run.predictions.copy()
         raise InputError("This run was trained on a graph in memory. Give the data.")
-    place = take(Source, stored) | (dict.fromkeys(("data", "graph", *PATHS)) if is_elsewhere else {})
+    place: dict[str, Any] = take(Source, stored) | (
+        dict.fromkeys(("data", "graph", *PATHS)) if is_elsewhere else {}
+    )
     source, hardware = Source(**place | take(Source, options)).absolute(), Hardware(**take(Hardware, options))
 
     if isinstance(run, Run) and run.learner is not None:

@@ -170,7 +170,7 @@ def train_on(
     place = out or (under and under / run_name(identity))
 
     with claim(place, numbered=out is None, resumes=True) if place else nullcontext() as workspace:
-        checkpoint = workspace and Checkpoint(workspace.checkpoint, identity)
+        checkpoint = Checkpoint(workspace.checkpoint, identity) if workspace else None
         scores, history, outcome = learner.fit(graph, task, checkpoint=checkpoint, on_epoch=on_epoch)
         versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
         metadata = Metadata(
