@@ -65,12 +65,14 @@ def test_on_a_phone_the_names_of_rows_stay_in_view(opened):
 def test_shortened_names_show_where_they_differ():
     names = [LONG.format(place) for place in ("north", "south", "northeast")]
     assert style.labels([*names, "short", names[0]]) == [
-        "Depar…north ca…",
-        "Depar…south ca…",
-        "Depar…northeast ca…",
+        "Department…north campus…",
+        "Department…south campus…",
+        "Departm…northeast campus…",
         "short",
-        "Depar…north ca…",
+        "Department…north campus…",
     ]
+    rates = [f"graphsage + penalty, learning_rate={rate}, penalty_weight=0.1" for rate in (0.003, 0.01)]
+    assert style.labels(rates) == ["graphsage + penal…0.003,…", "graphsage + penalt…0.01,…"]
     series = [charts.Series(name, [0.1, 0.2, 0.3]) for name in names]
     figure = charts.rows(names, series, "rate")
     across = charts.columns(names, series, "x", "y").axes[0]

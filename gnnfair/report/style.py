@@ -27,6 +27,8 @@ DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1.5)), (0, (3, 1, 1, 1, 1, 1)))
 GREY, INK = "#A8AFB8", "#30363D"
 WIDTH, FONT_SIZE, LONGEST_NAME = 4.6, 9, 26
 _FOR_PAGES: Any = {"svg.fonttype": "none", "svg.hashsalt": "gnnfair", "font.sans-serif": ["DejaVu Sans"]}
+_CONTEXT = 9  # the most letters kept on each side of a difference between two names
+_WORD_END = re.compile(r"[^\w.]|_")  # a decimal point ends none
 _RIGHT, _TOP, _BELOW, _LEGEND_ROW = 0.18, 0.12, 0.5, 0.19
 
 
@@ -51,10 +53,8 @@ def labels(names: Sequence[object], longest: float = LONGEST_NAME) -> list[str]:
     shown = {name: _shortened(name, longest) for name in whole}
     for alike in _collisions(shown):
         start, end = _shared_start(alike), _shared_start([name[::-1] for name in alike])
-        start -= len(re.split(r"[\W_]", alike[0][:start])[-1][-3:])  # a little of the word in which they part
         for name in alike:
-            rest = name[start : len(name) - end + 3] + "…" * (end > 3)
-            shown[name] = _shortened(f"{name[: int(longest) // 5]}…{rest}", longest)
+            shown[name] = _shortened(_around(name, start, len(name) - end, longest), longest)
     for name in chain(*_collisions(shown)):
         shown[name] = f"{_shortened(shown[name], longest - 4)} #{whole.index(name) + 1}"
     return [shown[name].replace("$", r"\$") for name in whole]
@@ -66,6 +66,16 @@ def _shortened(name: str, longest: float) -> str:
     # Long names often differ only at their end.
     kept = int(len(name) * longest / letters(name)) - 1
     return f"{name[: kept - kept // 3]}…{name[len(name) - kept // 3 :]}"
+
+
+def _around(name: str, start: int, stop: int, longest: float) -> str:
+    """Keep the words that `name[start:stop]` touches, and as much of the name's beginning as fits."""
+    start -= len(_WORD_END.split(name[:start])[-1][-_CONTEXT:])
+    stop = max(start, stop)
+    stop += 1 + len(_WORD_END.split(name[stop + 1 :])[0][:_CONTEXT])
+    part = name[start:stop] + "…" * (stop < len(name))
+    room = int(max(longest / 5, longest - letters(part) - 2))
+    return name[:start] + part if start <= room else f"{name[:room].rstrip()}…{part}"
 
 
 def _shared_start(names: Sequence[str]) -> int:
