@@ -277,6 +277,9 @@ def test_a_changed_method_does_not_resume(graph, tmp_path):
             super().__init__()
             self.weight = weight
 
+        def penalty(self, batch):
+            return self.weight * batch.scores.mean()
+
     def stop(_):
         raise KeyboardInterrupt
 
@@ -313,6 +316,11 @@ def method_with(**hooks):
     ("mitigation", "message"),
     [
         ([Masked, Mixed], "each has its own loss"),
+        (method_with(penality=Parity.penalty), "would change nothing. Write one of"),
+        (method_with(penalty=lambda _, batch: batch.gap()), "penalty has no gradient"),
+        (method_with(penalty=lambda _, batch: batch.scores[:0].mean()), "mean of a group that has no user"),
+        (method_with(__init__=lambda self: None), "must call super"),
+        (method_with(__init__=lambda self, weight: None), "needs arguments"),
         (nn.ReLU(), "not a subclass of gnnfair.Method"),
         (method_with(edit_graph=lambda *_: None), "edit_graph must return a Graph"),
         (method_with(weigh=lambda _, batch: -batch.weights), "weigh must return a weight of 0 or more"),

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
+from sklearn.metrics import log_loss
 
 import gnnfair
 from gnnfair import InputError
@@ -191,3 +192,20 @@ def test_a_collapsed_epoch_yields_to_a_more_accurate_one(clicks, monkeypatch, la
     found = (Epoch(n, 0, 0, loss, right, loss, flag) for n, (loss, right, flag) in enumerate(epochs, 1))
     monkeypatch.setattr(Trainer, "validate", lambda *_: next(found))
     assert gnnfair.train(clicks, model="mlp", epochs=4).metadata.best_epoch == best
+
+
+@pytest.mark.parametrize("mitigation", ["none", "reweight"])
+def test_the_losses_weigh_classes_and_cells_by_the_training_users(clicks, mitigation):
+    rare = replace(clicks, users=clicks.users.assign(gender=clicks.users.gender * (np.arange(600) % 3 == 0)))
+    options = {"model": "mlp", "dropout": 0, "learning_rate": 1e-12, "epochs": 1, "weight_balanced": True}
+    run = gnnfair.train(rare, **options, mitigation=mitigation)
+    rows, train = run.predictions, run.predictions.query("split == 'train'")
+    classes, groups = (train[name].value_counts(normalize=True) for name in ("label", "bin_age"))
+    weights = 1 / rows.label.map(classes)
+    if mitigation == "reweight":
+        cells = train.value_counts(["label", "bin_age"], normalize=True)
+        weights = rows.bin_age.map(groups) / pd.MultiIndex.from_frame(rows[["label", "bin_age"]]).map(cells)
+    for split in ("train", "val"):
+        some = rows[rows.split == split]
+        expected = log_loss(some.label, some.score, sample_weight=weights[some.index])
+        assert run.history[f"{split}_loss"][0] == pytest.approx(expected, abs=1e-6)

@@ -82,7 +82,10 @@ def user_neighbours(graph: Graph) -> Neighbours:
     if graph.links is not None:
         return Neighbours(graph.links)
     if graph.items is None or not graph.items.relations:
-        raise InputError(f"There are neither links nor clicks in {graph.name}, so users have no neighbours.")
+        raise InputError(
+            f"There are neither links nor clicks in {graph.name}, so users have no neighbours. "
+            "The models mlp, dt, fdt, flgbm and fgp need none."
+        )
     clicks = click_matrix(graph.items, graph.n_users)
     if graph.items.are_users:
         return Neighbours(undirected(*clicks.nonzero(), n_users=graph.n_users))

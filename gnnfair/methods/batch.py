@@ -115,6 +115,12 @@ class Batch:
         """Return the run's loss, with every method's penalty."""
         methods = self.data.methods
         penalties = [method.penalty(self) for method in methods if method.has("penalty")]
+        if torch.is_grad_enabled():
+            require(
+                all(getattr(one, "requires_grad", False) or one == 0 for one in penalties),
+                "A method's penalty has no gradient, so it would change nothing. Make it from the batch's "
+                "logits or scores, or give its gap a temperature.",
+            )
         own = next((method for method in methods if method.has("loss")), None)
         return sum(penalties, self.cross_entropy() if own is None else own.loss(self))
 

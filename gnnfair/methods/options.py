@@ -1,12 +1,13 @@
 """The built-in methods' settings and the registry of methods. They load without torch."""
 
 import copy
+import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, make_dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gnnfair.checked import Checked, flag
-from gnnfair.errors import listing, require
+from gnnfair.errors import InputError, listing, require
 from gnnfair.models.registry import import_plug_in, path_of
 from gnnfair.models.settings import geometric
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 MethodSource = Any
 """A name, `module:Class`, a subclass of `Method`, or an object of one."""
 ENTRY_POINTS = "gnnfair.methods"
+HOOKS = (
+    *("fit", "edit_graph", "edit_model", "setup", "weigh", "start", "edit_epoch", "sample", "step", "loss"),
+    *("penalty", "predict", "validation_penalty", "cost", "figures", "rank"),
+)
 METRICS = ("statistical_parity", "equal_opportunity", "equalized_odds")
 
 
@@ -170,8 +175,22 @@ class Choice:
 
     def make(self) -> "Method":
         """Return a new object, so that no run sees what another has learnt."""
-        is_object = not isinstance(self.source, str | type)
-        method = copy.deepcopy(self.source) if is_object else method_class(self.source)()
+        if isinstance(self.source, str | type):
+            kind = method_class(self.source)
+            try:
+                inspect.signature(kind).bind()
+            except TypeError as error:
+                raise InputError(
+                    f"The method {self.name} needs arguments. Give an object, or make them its Settings."
+                ) from error
+            method = kind()
+        else:
+            method = copy.deepcopy(self.source)
+        require(hasattr(method, "settings"), f"The __init__ of {self.name} must call super().__init__().")
+        require(
+            method.has(*HOOKS),
+            f"The method {self.name} would change nothing. Write one of: {listing(HOOKS)}.",
+        )
         method.settings = self.settings
         return method
 

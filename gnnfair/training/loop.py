@@ -143,9 +143,12 @@ class Trainer:
         confusion = values[: n_classes**2].reshape(1, n_classes, n_classes)
         validated, share_right, total_cost, *measured, trained = values[n_classes**2 :].tolist()
         if not (trained < DIVERGED_LOSS and validated < DIVERGED_LOSS):
+            may_be_empty = np.isnan(trained) and self._having("penalty", "loss", "step")
             raise DivergedError(
                 f"The loss diverged in epoch {number}: {trained:.3g} in training, {validated:.3g} in "
                 f"validation. Lower --learning-rate from {self.settings.learning_rate:g}."
+                + " Or a method may take the mean of a group that has no user in a step."
+                * bool(may_be_empty)
             )
         require(
             not np.isnan(total_cost),
