@@ -24,6 +24,7 @@ lint: $(VENV)/.installed-dev
 
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.prepare
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.coverage

@@ -1,5 +1,9 @@
 """Each fused operation against its plain form, on seeded random shapes."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +11,7 @@ import torch.nn.functional as F
 from scipy import sparse, stats
 
 from gnnfair.models import ops
+from gnnfair.models.ops.simd import LANES
 
 SEEDS = range(6)
 WIDTHS = [1, 7, 32, 33, 64, 200]
@@ -217,6 +222,19 @@ def test_sum_rows(either_path, width, kind):
     np.testing.assert_allclose(ops.sum_rows(matrix, torch.from_numpy(x), rows), (dense @ x)[rows], atol=1e-5)
 
 
+@pytest.mark.parametrize(("n_columns", "density"), [(300, 0.5), (30_000, 0.02), (140_000, 0.004)])
+def test_sum_rows_cuts_long_rows_into_panels(n_columns, density):
+    rng = np.random.default_rng(0)
+    dense, x = rng.random((23, n_columns)) < density, rng.normal(size=(n_columns, 1)).astype(np.float32)
+    dense[4], dense[5, -1] = False, True
+    unsorted = sparse.csr_array(dense)
+    rng.shuffle(unsorted.indices[: unsorted.indptr[1]])
+    matrix, rows = ops.SparseRows(unsorted), torch.tensor([22, 4, 0, 0])
+    np.testing.assert_allclose(ops.sum_rows(matrix, torch.from_numpy(x)), dense @ x, atol=1e-4)
+    np.testing.assert_allclose(ops.sum_rows(matrix, torch.from_numpy(x), rows), (dense @ x)[rows], atol=1e-4)
+    assert "panels" in vars(matrix)
+
+
 def test_kernels_let_nan_through():
     table, fields = torch.full((2, 32), torch.nan), torch.zeros(3, 2, dtype=torch.int32)
     assert ops.refine_fields(table, fields, probe=1, dropout=0).isnan().all()
@@ -243,3 +261,18 @@ def test_kernels_let_nan_through():
 def test_wrong_shapes_and_indices_raise_and_never_reach_a_kernel(call):
     with pytest.raises((IndexError, RuntimeError, ValueError)):
         call(torch.ones(4, 3), torch.tensor([10**8]))
+
+
+def test_the_kernels_agree_at_the_other_vector_width(tmp_path):
+    """LLVM splits or joins vectors to suit this processor, so it can run the other's blocking."""
+    features = "" if LANES == 32 else "+avx512f"
+    code = (
+        "import sys, pytest; from unittest import mock\n"
+        f"with mock.patch('numba.core.codegen.get_host_cpu_features', lambda: {features!r}):\n"
+        "    from gnnfair.models.ops.simd import LANES\n"
+        f"assert LANES != {LANES}\n"
+        f"sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', '-k', 'not other_vector_width', {__file__!r}]))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -100,10 +100,6 @@ class kernel:
         parallel_for(0, parts, 1, callback.address, start)
 
 
-gathering = partial(kernel, fastmath={"contract"})
-"""A kernel whose sums keep their order, so that LLVM does not vectorise them with slow gathers."""
-
-
 def _c_function(function: Callable[..., None], *arguments: Any, **options: Any) -> Any:
     # numba's cache goes by name and watches one file, but a kernel also holds what it calls in the others.
     function.__qualname__ = f"{function.__name__}_{_version_of_sources():08x}"

@@ -1,6 +1,6 @@
 """A sparse matrix that moves with its model, and its product with a dense one."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,9 @@ from torch import Tensor, nn
 
 from gnnfair.models.ops.dispatch import are_rows, is_fused, length_for
 from gnnfair.models.ops.gpu import with_gpu_form
-from gnnfair.models.ops.launch import Floats, Indices, ShortIndices, gathering, kernel, share, width_of
+from gnnfair.models.ops.launch import Floats, Indices, ShortIndices, kernel, share
 
-# From this width on, torch's own kernel is the faster.
-_WIDE = 6
-_WIDE_ON_GPU = 32  # and here it has a column for each thread of a warp
+_WIDE_ON_GPU = 32  # from here on, torch's own kernel has a column for each thread of a warp
 _LONG_ROW, _CACHED_PANEL, _WIDEST_PANEL = 48, 8192, 1 << 16
 
 
@@ -36,23 +34,22 @@ class SparseRows(nn.Module):
                 name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False
             )
         self.register_buffer("weights", weights, persistent=False)
-        self._lengths = np.diff(matrix.indptr)
+        self._on_host = matrix
 
     @cached_property
     def _most_entries(self) -> NDArray:
         """By the number of distinct rows."""
-        return np.append(0, np.sort(self._lengths)[::-1].cumsum())
+        return np.append(0, np.sort(np.diff(self._on_host.indptr))[::-1].cumsum())
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the starts and the columns of these distinct rows. Both are padded as `extend` says."""
         n_rows, n_columns = self.shape
+        if is_fused(rows=rows):
+            taken = self._on_host[rows.numpy()]
+            return torch.from_numpy(taken.indptr), torch.from_numpy(taken.indices)
         first = self.starts.index_select(0, rows)
         counts = self.starts.index_select(0, (rows + 1).clamp_(max=n_rows)) - first
         starts = F.pad(counts.cumsum(0, dtype=torch.int32), (1, 0))
-        if is_fused(rows=rows) and are_rows(rows, 1, n_rows):
-            columns = self.columns.new_empty(int(starts[-1]))
-            _take(self.columns, first, starts, columns)
-            return starts, columns
         length = length_for(starts[-1], int(self._most_entries[min(len(rows), n_rows)]))
         places = torch.arange(length, dtype=torch.int32, device=rows.device)
         owners = torch.searchsorted(starts[1:], places, right=True).clamp_(max=len(rows) - 1)
@@ -93,16 +90,14 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
     n_rows, n_columns = matrix.shape
     if x.ndim != 2 or len(x) != n_columns:
         raise ValueError(f"A matrix of shape {matrix.shape} cannot multiply one of {tuple(x.shape)}.")
-    if x.shape[1] < _WIDE and is_fused(x) and (rows is None or are_rows(rows, 1, n_rows)):
+    # torch's own kernel is as fast on short rows, and on several columns.
+    is_long = matrix.weights is None and len(matrix.columns) > n_rows * _LONG_ROW * -(
+        -n_columns // _WIDEST_PANEL
+    )
+    if is_long and x.shape[1] == 1 and is_fused(x) and (rows is None or are_rows(rows, 1, n_rows)):
         rows = torch.arange(n_rows, dtype=torch.int32, device=x.device) if rows is None else rows
-        out = x.new_zeros(len(rows), x.shape[1])
-        if matrix.weights is None and len(matrix.columns) > n_rows * _LONG_ROW * -(
-            -n_columns // _WIDEST_PANEL
-        ):
-            _sum_panels(*matrix.panels, n_rows, x.T, rows, out)
-        else:
-            weights = x.new_empty(0) if matrix.weights is None else matrix.weights
-            _sum_rows(matrix.starts, matrix.columns, weights, x.T, rows, out)
+        out = x.new_zeros(len(rows), 1)
+        _sum_panels(*matrix.panels, n_rows, x, rows, out)
         return out
     out = F.embedding_bag(
         matrix.columns,
@@ -113,30 +108,6 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
         include_last_offset=True,
     )
     return out if rows is None else out.index_select(0, rows)
-
-
-@gathering
-def _sum_rows(
-    part: int,
-    parts: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    x: Floats,
-    rows: Indices,
-    out: Floats,
-) -> None:
-    for i in share(len(rows), part, parts):
-        first, last = starts[rows[i]], starts[rows[i] + 1]
-        for k in range(width_of(out)):
-            total = np.float32(0)
-            if len(weights):
-                for edge in range(first, last):
-                    total += weights[edge] * x[k, columns[edge]]
-            else:
-                for edge in range(first, last):
-                    total += x[k, columns[edge]]
-            out[i, k] = total
 
 
 @kernel
@@ -154,7 +125,8 @@ def _split_rows(
             ends[panel * n_rows + row] += 1
 
 
-@gathering
+# Sums that keep their order, or LLVM would vectorise them with slow gathers.
+@partial(kernel, fastmath=False)
 def _sum_panels(
     part: int,
     parts: int,
@@ -167,23 +139,14 @@ def _sum_panels(
     out: Floats,
 ) -> None:
     for panel in range((len(starts) - 1) // n_rows):
-        for k in range(width_of(out)):
-            shift = k * width_of(x) + panel * width
-            for i in share(len(rows), part, parts):
-                edge, last = starts[panel * n_rows + rows[i]], starts[panel * n_rows + rows[i] + 1]
-                a = b = c = d = np.float32(0)
-                while edge + 4 <= last:
-                    a, b = a + x[shift + columns[edge]], b + x[shift + columns[edge + 1]]
-                    c, d = c + x[shift + columns[edge + 2]], d + x[shift + columns[edge + 3]]
-                    edge += 4
-                while edge < last:
-                    a, edge = a + x[shift + columns[edge]], edge + 1
-                out[i, k] += a + b + c + d
-
-
-@kernel
-def _take(part: int, parts: int, columns: Indices, first: Indices, starts: Indices, taken: Indices) -> None:
-    for i in share(len(first), part, parts):
-        shift = first[i] - starts[i]
-        for place in range(starts[i], starts[i + 1]):
-            taken[place] = columns[place + shift]
+        shift = panel * width
+        for i in share(len(rows), part, parts):
+            edge, last = starts[panel * n_rows + rows[i]], starts[panel * n_rows + rows[i] + 1]
+            a = b = c = d = np.float32(0)
+            while edge + 4 <= last:
+                a, b = a + x[shift + columns[edge]], b + x[shift + columns[edge + 1]]
+                c, d = c + x[shift + columns[edge + 2]], d + x[shift + columns[edge + 3]]
+                edge += 4
+            while edge < last:
+                a, edge = a + x[shift + columns[edge]], edge + 1
+            out[i] += a + b + c + d
