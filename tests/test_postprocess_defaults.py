@@ -142,3 +142,26 @@ def test_a_comparison_says_only_what_is_so_of_overlap(clicks):
     (words,) = (one.plain for one in page.findings if one.plain.startswith("Most accurate: run 1, run 2,"))
     assert "lead over run 4 is beyond" in words
     assert "lead over run 3 may be chance" in words
+
+
+def test_two_logits_count_by_their_difference_except_in_an_older_rule(rare):
+    shift = np.random.default_rng(0).normal(size=len(rare))
+    table = rare.assign(z0=shift, z1=shift + logit(rare.s) + 2)
+    columns = {"label": "y", "score": ["z0", "z1"], "sens_attr": "g"}
+    rates = gnnfair.audit(table, **columns)["g"].by_group.selection_rate
+    assert rates.tolist() == (table.z1 >= table.z0).groupby(table.g).mean().tolist()
+    repair = gnnfair.postprocess(table, **columns)
+    assert gnnfair.apply(repair, table).prediction.equals(repair.predictions.prediction)
+    rule, pair = repair.rule, {"y_score": [[0.1, 0.9], [0.9, 0.1]], "sensitive": ["a", "a"]}
+    assert rule.probability(**pair).tolist() == rule.probability([0.8, -0.8], sensitive=["a", "a"]).tolist()
+    older = type(rule).from_json(rule.to_json().replace('"format": 2', '"format": 1'))
+    expected = rule.probability(table.z1, sensitive=table.g)
+    assert (older.probability(table[["z0", "z1"]], sensitive=table.g) == expected).all()
+
+
+def test_a_run_over_folds_is_repaired_and_scanned(clicks, tmp_path):
+    run = gnnfair.train(clicks, model="dt", folds=3)
+    assert gnnfair.scan(run, replicates=0).scanned_rows == 600
+    repair = gnnfair.postprocess(run, test_share=0.5, out=tmp_path / "fair")
+    assert repair.metrics["repair"]["fitting_rows"] + repair.metrics["test"]["size"] == 600
+    assert gnnfair.audit(repair.directory).to_dict() == repair.metrics["fairness"]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require, warn
-from gnnfair.fairness.classes import THRESHOLD, Classes, labelled_rows
+from gnnfair.fairness.classes import THRESHOLD, Classes, are_probabilities, labelled_rows
 from gnnfair.fairness.columns import MISSING, as_column
 from gnnfair.fairness.factors import MAX_UNBINNED
 from gnnfair.fairness.gaps import PositiveIs
@@ -296,11 +296,12 @@ def _coded(
         decisions = codes_among(frame[reading.prediction], coded.names) if reading.prediction else None
     if score:
         scores = coded.scores(frame[score[0]] if len(score) == 1 else frame[score])
-        scores = coded.compared_scores(scores) if len(coded.names) == 2 else scores
         if decisions is None and reading.decides:
             decisions = coded.decide(scores, reading.threshold)
             if len(coded.names) == 2:
-                threshold = THRESHOLD if reading.threshold is None else reading.threshold
+                usual = THRESHOLD if are_probabilities(scores) else 0.0  # for the difference of two logits
+                threshold = usual if reading.threshold is None else reading.threshold
+        scores = coded.compared_scores(scores) if len(coded.names) == 2 else scores
     return replace(
         table,
         classes=coded.names,

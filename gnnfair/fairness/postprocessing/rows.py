@@ -126,8 +126,11 @@ class Labelled:
         return np.stack([tally([self.groups.codes, self.labels], self.shape, one) for one in weighted], -1)
 
 
-def class_scores(y_score: Any, classes: list[Any]) -> Floats:
-    """Return the scores as `Labelled` holds them. Unnamed columns are in the classes' sorted order."""
+def class_scores(y_score: Any, classes: list[Any], *, subtracts: bool | None = None) -> Floats:
+    """Return the scores as `Labelled` holds them. Unnamed columns are in the classes' sorted order.
+
+    Two columns count by their difference if `subtracts` says so, and by default if they are no probabilities.
+    """
     names = sorted(classes)
     coded = Classes(names, names.index(classes[1]), None, None)
     scores = coded.scores(y_score)
@@ -136,4 +139,7 @@ def class_scores(y_score: Any, classes: list[Any]) -> Floats:
         f"There are {len(names)} classes and one score. Give a score for each of {listing(names)}. "
         "If one of these marks rows without a label, leave those out (--unlabelled).",
     )
-    return coded.compared_scores(scores) if len(names) == 2 else scores
+    if subtracts is None or scores.shape[1] != 2:
+        return coded.compared_scores(scores) if len(names) == 2 else scores
+    own, other = scores[:, coded.compared], scores[:, [1 - coded.compared[0]]]
+    return own - other if subtracts else own

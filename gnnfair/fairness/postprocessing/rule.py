@@ -25,6 +25,8 @@ from gnnfair.names import find_name, folded
 _ROWS_AT_A_TIME = 1 << 15  # which stay in the cache
 _LEAST_PROBABILITY, _SAME_CHANCE = 1e-30, 1e-12
 UNNAMED = "sensitive"
+FORMAT = 2
+"""Of two columns of logits, a rule of format 1 reads the positive class's alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +126,12 @@ class Rule:
     scale: Scale | None = None
     fit: Fit | None = None
     """A stored rule may lack these two."""
+    format: int = FORMAT
 
     def scores(self, y_score: Any) -> Floats:
-        scores = class_scores(y_score, self.classes)
+        scores = class_scores(
+            y_score, self.classes, subtracts=self.format > 1 and not self.takes_probabilities
+        )
         if self.takes_probabilities and not are_probabilities(scores):
             is_outside = (scores.min(axis=1) < 0) | (scores.max(axis=1) > 1)
             raise InputError(

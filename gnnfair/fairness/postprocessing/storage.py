@@ -13,10 +13,10 @@ from gnnfair.fairness.gaps import json_name
 from gnnfair.fairness.inputs import require_whole
 from gnnfair.fairness.postprocessing.draws import MAX_SEED
 from gnnfair.fairness.postprocessing.goal import Settings
-from gnnfair.fairness.postprocessing.rule import Fit, Offsets, Rule, Steps
+from gnnfair.fairness.postprocessing.rule import FORMAT, Fit, Offsets, Rule, Steps
 from gnnfair.fairness.postprocessing.scale import Scale
 
-FORMAT, KIND = 1, "gnnfair rule"
+KIND = "gnnfair rule"
 _FIELDS = {Steps: ("cuts", "probabilities"), Offsets: ("offsets", "shares")}
 
 
@@ -24,7 +24,7 @@ def to_json(rule: Rule) -> str:
     fields, decider = _FIELDS[type(rule.decider)], rule.decider
     content = {
         "kind": KIND,
-        "format": FORMAT,
+        "format": rule.format,
         "settings": asdict(rule.settings),
         "classes": [json_name(name) for name in rule.classes],
         "columns": {
@@ -79,7 +79,7 @@ def _rule(content: dict[str, Any]) -> Rule:
         [content["takes_probabilities"], content["collapsed"]], "flags", bool
     )
     groups = [tuple(_names(entry["group"], "groups")) for entry in entries]
-    require(content["format"] == FORMAT, "its format is unknown")
+    require(content["format"] in range(1, FORMAT + 1), "its format is unknown")
     require(len(sorted(set(classes))) == len(classes) > 1, "it needs two different classes or more")
     require(len(set(attributes)) == len(attributes) > 0, "it needs different sensitive columns")
     require(len(set(map(name_of, groups))) == len(groups) > 1, "it needs two different groups or more")
@@ -99,6 +99,7 @@ def _rule(content: dict[str, Any]) -> Rule:
         columns["label"],
         _scale(content.get("scale")),
         _fit(content.get("fit")),
+        content["format"],
     )
 
 
