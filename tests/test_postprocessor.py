@@ -418,7 +418,7 @@ def test_rules_of_format_1_give_the_decisions_that_they_gave():
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("two", '"format": 1', '"format": 2', "Upgrade gnnfair"),
+        ("two", '"format": 1', '"format": 3', "Upgrade gnnfair"),
         ("two", '"format": 1', '"format": "1"', "damaged"),
         ("two", "gnnfair rule", "other", "is no rule"),
         ("two", "[0.25, 0.75]", "[0.75, 0.25]", "must rise"),

@@ -204,7 +204,7 @@ def _audits(table: Predictions, options: AuditOptions, metrics: dict[str, Any]) 
         groupings[" & ".join(groupings)] = table.attributes[table.sensitive]
 
     weight = column_names(options.weight)
-    shared = {
+    shared: dict[str, Any] = {
         "sample_weight": table.columns(weight).iloc[:, 0] if weight else None,
         "weights_are_counts": options.weights_are_counts,
         "cluster": _clusters(table, options),
@@ -217,7 +217,9 @@ def _audits(table: Predictions, options: AuditOptions, metrics: dict[str, Any]) 
         views = views_of(table, n_audits=n_audits, **shared)
     audits, conditional = {}, {}
     for (name, groups), base in zip(groupings.items(), references, strict=True):
-        own = table.coding | shared | {"sensitive": groups, "reference": base, "n_audits": n_audits}
+        own: dict[str, Any] = (
+            table.coding | shared | {"sensitive": groups, "reference": base, "n_audits": n_audits}
+        )
         audits[name] = fairness.audit(
             table.y_true,
             table.y_pred,
@@ -229,12 +231,14 @@ def _audits(table: Predictions, options: AuditOptions, metrics: dict[str, Any]) 
             **own,
         )
         if not factors.empty:
+            if len(audits[name].groups) - len(audits[name].absent_groups) > 2:
+                own["reference"] = None  # a conditional gap has a sign only for two groups
             conditional[name] = fairness.conditional_demographic_parity(
                 table.y_pred,
                 given=factors.assign(**parts),  # people are compared within their own part
                 min_size=options.min_size,
                 bins=options.bins,
-                **own | {"reference": base if groups.value_counts().gt(0).sum() == 2 else None},
+                **own,
             )
     if auc := next(iter(audits.values())).rates.get("auc"):
         note_reversed_scores(auc)

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # Python takes more forms than can be typed after a flag
     Names: TypeAlias = str | int | Iterable[str | int]
     Value: TypeAlias = Hashable
     Values: TypeAlias = Hashable | Iterable[Hashable]
-    Pairs: TypeAlias = str | Iterable[Any] | Mapping[Any, Any]
+    Pairs: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
     Out: TypeAlias = str | os.PathLike[str] | None
     Data: TypeAlias = Any
     Metrics: TypeAlias = Pairs | Callable[..., float]
@@ -23,7 +23,9 @@ else:
     Out = Path | None
 
 _Keywords = ParamSpec("_Keywords")
-_Source, _Options, _Result = TypeVar("_Source"), TypeVar("_Options"), TypeVar("_Result")
+_Source = TypeVar("_Source")
+_Options = TypeVar("_Options")
+_Result = TypeVar("_Result")
 _PARAMETERS = "Parameters\n----------\n"
 
 

@@ -280,7 +280,7 @@ def _groups(table: Predictions) -> Column:
     """Apply the policy on missing groups. A row that it drops gets -1, and so can be in no split."""
     names = {name: f"The sensitive attribute {name!r}" for name in table.sensitive}
     columns = [(what, as_column(table.attributes[name], what)) for name, what in names.items()]
-    in_use = table.splits != MISSING
+    in_use = np.asarray(table.splits) != MISSING
     settle_missing([(what, column.subset(in_use)) for what, column in columns], table.missing_groups)
     settled, rows = settle_missing(columns, "keep" if table.missing_groups == "keep" else "drop")
     groups = intersection(settled)

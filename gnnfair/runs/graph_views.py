@@ -94,7 +94,10 @@ def parity_given_degree(table: Predictions) -> dict[str, ConditionalParity]:
     """By attribute. It needs a positive class, and degrees that differ."""
     if table.degree is None or table.positive is None or table.attributes[table.degree].nunique() < 2:
         return {}
-    options = table.coding | {"given": table.attributes[[table.degree]], "n_audits": len(table.sensitive)}
+    options: dict[str, Any] = table.coding | {
+        "given": table.attributes[[table.degree]],
+        "n_audits": len(table.sensitive),
+    }
     return {
         name: fairness.conditional_demographic_parity(
             table.y_pred, sensitive=table.columns([name], [name]), bins=BINS, **options

@@ -81,7 +81,7 @@ class Metadata:
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:
-        parts = {"data": DataInfo(**_own(DataInfo, content["data"]))}
+        parts: dict[str, Any] = {"data": DataInfo(**_own(DataInfo, content["data"]))}
         return cls(**_own(cls, content) | parts, repaired_from=content.get(REPAIR, {}).get("source"))
 
 

@@ -78,7 +78,7 @@ class Reading:
     """Whether scores are turned into decisions."""
 
     @classmethod
-    def of(cls, options: object, **more: object) -> "Reading":
+    def of(cls, options: object, **more: Any) -> "Reading":
         """Take those of a command's options that say how to read."""
         given = {name: value for name, value in vars(options).items() if name in cls.__annotations__}
         given |= {name: column_name(given[name]) for name in ("label", "prediction", "id") if name in given}

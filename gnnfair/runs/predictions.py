@@ -77,7 +77,7 @@ class Predictions:
 
     def __post_init__(self) -> None:
         if len(self.classes) == 2 and self.scores is not None and self.scores.shape[1] == 2:
-            object.__setattr__(self, "scores", self.scores[:, [self.positive]])
+            object.__setattr__(self, "scores", self.scores[:, [self.positive or 0]])
         if self.ids is not None:
             object.__setattr__(self, "ids", pd.Series(self.ids.array, copy=False))
         if not self.attributes.index.equals(pd.RangeIndex(len(self.attributes))):

@@ -108,7 +108,7 @@ def is_collapsed(metrics: dict[str, Any]) -> bool:
 
 def _metrics(run: Run) -> dict[str, Any]:
     table, audits = run.table, run.audits
-    metrics = {"format": FORMAT, "label": table.label, "positive_class": table.positive_class}
+    metrics: dict[str, Any] = {"format": FORMAT, "label": table.label, "positive_class": table.positive_class}
     metrics |= {
         name: table.split(name).performance() for name in ("test", "val") if table.in_split(name).any()
     }
