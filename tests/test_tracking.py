@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -302,3 +303,12 @@ def test_a_curve_leaves_out_what_is_not_finite_and_a_damaged_one_is_named():
     (run / "history.csv").write_text("val_loss\n0.5\n")
     with pytest.raises(gnnfair.InputError, match=r"history\.csv is damaged"):
         Snapshot.of(run)
+
+
+def test_a_large_run_is_cut_to_the_fields_that_neptune_allows():
+    run = Snapshot.of(STORED / "catgcn")
+    many = {f"groups/attribute {n // 640}/{n // 10}/rate {n % 10}": 0.5 for n in range(12_000)}
+    kept = replace(run, results=many | run.results).values_within(9000)
+    assert len(kept) == 9000
+    assert {"test/accuracy", "fairness/bin_age/statistical_parity/interval/low", "omitted"} <= kept.keys()
+    assert run.values_within(9000) == run.settings | run.results

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich.console import Group
@@ -12,8 +13,10 @@ from gnnfair.report import audits, charts, degrees, findings, scans, strata
 from gnnfair.report.charts import Curve
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import Printed, Sentence, Table, finding, legend, table, text
-from gnnfair.runs.graph_views import View
 from gnnfair.runs.run import Run
+
+if TYPE_CHECKING:
+    from gnnfair.runs.graph_views import View
 
 _PERFORMANCE = {
     "size": "users",
@@ -42,7 +45,7 @@ def summary(run: Run) -> Group:
 
 def run_page(
     run: Run,
-    views: Sequence[View],
+    views: "Sequence[View]",
     conditional: Mapping[str, ConditionalParity],
     scan: Scan | str | None = None,
 ) -> Page:

@@ -14,6 +14,7 @@ from gnnfair.tracking.options import Tracking
 from gnnfair.tracking.protocol import Outcome
 from gnnfair.tracking.snapshot import Snapshot
 
+MAX_FIELDS = 8900  # Neptune allows a run 9,000, and adds some of its own
 _WHOLE = "gnnfair/id"  # written last, so that only a run that arrived whole has it
 _WHOLE_IN_LOG = re.compile(rb'"path": \["gnnfair", "id"\], "value": "(\w+)"')
 
@@ -65,7 +66,7 @@ class NeptuneTracker:
         return "sent" if is_new else "present", run.id
 
     def _fill(self, copy: Any, run: Snapshot, step: Callable[[], None]) -> None:
-        for key, value in (run.settings | run.results).items():
+        for key, value in run.values_within(MAX_FIELDS - len(run.curves) - len(run.files)).items():
             copy[key] = value
         self._confirm(copy, step)
         for key, curve in run.curves.items():

@@ -18,10 +18,11 @@ from gnnfair.runs.predictions import Predictions
 
 Value = str | float  # or an int, or a bool
 
-MAX_ENTRIES = 64  # groups or classes; Neptune allows a run 9,000 fields
+MAX_ENTRIES = 64  # groups or classes
 _MAX_KEY_PART = 40  # MLflow allows a key 250 characters
 _PLAIN = re.compile(r"\w(?:[\w. -]*\w)?")
 _HASHED = re.compile(r".*-[0-9a-f]{8}")
+_DETAIL = re.compile(r"^groups/|^test/confusion/|/by_(group|class)/")
 _IDENTIFYING = ("config.json", "run.json", "metrics.json", "history.csv", "rule.json")
 _ATTACHED = ("report.html", "metrics.json")  # nothing that has a row for each user
 # In metrics.json: fields that hold a name even if it is a number, and those whose keys are users' names.
@@ -29,6 +30,8 @@ _NAMES = {
     "label",
     "positive_class",
     "group",
+    "against",
+    "of_class",
     "class",
     "highest",
     "lowest",
@@ -37,7 +40,7 @@ _NAMES = {
     "measure",
 }
 _BY_NAME = {"by_group", "by_class", "dropped_rows"}
-_ONLY_IN_FILE = {"counts", "curve"}
+_ONLY_IN_FILE = {"counts", "curve", "empty", "small"}
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,14 @@ class Snapshot:
             curves=_curves(folder / "history.csv") if (folder / "history.csv").is_file() else {},
             files=_present(folder, _ATTACHED),
         )
+
+    def values_within(self, limit: int) -> dict[str, Value]:
+        """Return at most this many settings and results. Those of single groups and classes go first."""
+        values = self.settings | self.results
+        if len(values) <= limit:
+            return values
+        kept = sorted(values, key=lambda key: (bool(_DETAIL.search(key)), key.count("/")))[: limit - 1]
+        return {key: values[key] for key in kept} | {"omitted": "Some values are only in files/metrics."}
 
 
 def key_part(name: str) -> str:
