@@ -179,9 +179,8 @@ class Trainer:
         figures |= {"val_gap": batch.gap()} if self.methods else {}
         for method in self.methods:
             figures |= method.figures(batch)
-        return [
-            torch.cat([table, *(x.double().reshape(1) for x in (loss, accuracy, cost, *figures.values()))])
-        ]
+        scalars: list[Any] = [loss, accuracy, cost, *figures.values()]
+        return [torch.cat([table, *(value.double().reshape(1) for value in scalars)])]
 
     def state(self) -> dict[str, Tensor]:
         """Return the tensors that, with the history, are all that resuming needs."""

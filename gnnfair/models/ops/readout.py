@@ -64,7 +64,7 @@ class _ReadOut(torch.autograd.Function):
         return out.T
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, rows, weight, hidden, last = ctx.saved_tensors
         (n_rows, n_inputs), width, parts = x.shape, last.shape[1], ctx.parts
         grad_x, scratch = blank(tiles.whole(n_rows), n_inputs), blank(parts, BLOCK, width)
