@@ -9,6 +9,7 @@ from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -21,6 +22,7 @@ from gnnfair.sweeps.experiment import _Jobs, read_study_config
 from tests.helpers import write_catgcn_files
 
 ROOT = Path(__file__).parent.parent
+SHARED_ERROR = (1 / 3 + 1.25 / 8) ** 0.5  # of three seeds, each with an eighth as many test as training users
 PLUG_INS = """
 import errno, os, pathlib, time
 from gnnfair.models.baselines.layered import MLP
@@ -75,7 +77,7 @@ def config(files):
     return {
         "title": "<script>alert(1)</script>",
         "data": {"=1+1": str(files / "data")},
-        "models": {"catgcn": {"published": {"accuracy": 0.787}}, "mlp": {}},
+        "models": {"catgcn": {"published": {"accuracy": 0.787}, "weight_balanced": True}, "mlp": {}},
         "mitigations": ["none", "postprocess"],
         "seeds": 3,
         "epochs": 8,
@@ -96,7 +98,7 @@ def test_the_table_is_the_mean_of_the_runs_own_files(study):
         stored = [json.loads((study.directory / run / "metrics.json").read_text()) for run in runs]
         gaps = [one["fairness"]["bin_age"]["equal_opportunity"]["gap"] for one in stored]
         assert row.accuracy == pytest.approx(sum(one["test"]["accuracy"] for one in stored) / 3)
-        limits = stats.ttest_1samp(gaps, 0).confidence_interval()
+        limits = stats.t.interval(0.95, 2, np.mean(gaps), np.std(gaps, ddof=1) * SHARED_ERROR)
         assert (row.equal_opportunity_low, row.equal_opportunity_high) == pytest.approx(limits)
         assert ("repair" in stored[0]) == (row.mitigation == "postprocess")
 
@@ -118,7 +120,8 @@ def test_variants_that_differ_in_one_thing_are_compared(study):
     }
     plain = study.runs.query("mitigation == 'none'").pivot(index="seed", columns="model", values="accuracy")
     expected = stats.ttest_rel(plain.mlp, plain.catgcn)
-    assert pairs.p["catgcn", "mlp"] == pytest.approx(expected.pvalue)
+    t = abs(expected.statistic) / 3**0.5 / SHARED_ERROR
+    assert pairs.p["catgcn", "mlp"] == pytest.approx(2 * stats.t.sf(t, 2))
     assert pairs.difference["catgcn", "mlp"] == pytest.approx((plain.mlp - plain.catgcn).mean())
     smallest = study.comparisons.sort_values("p").iloc[0]
     assert smallest.p_holm == pytest.approx(min(1, smallest.p * len(study.comparisons)))
@@ -130,6 +133,18 @@ def test_the_files_keep_names_as_text(study):
     assert "<script>" not in (out / "report.html").read_text()
     assert (out / "results.md").read_text().count("| 0.787 |  |") == 1
     assert r"\textless{}script" in (out / "results.tex").read_text()
+
+
+def test_the_table_says_that_the_class_weights_differ(study):
+    lines = (study.directory / "results.md").read_text().splitlines()
+    assert "| class weights |" in lines[0]
+    assert "| catgcn | none | balanced |" in lines[2]
+    assert "| mlp | postprocess | none |" in lines[6]
+
+
+def test_a_finished_study_opens_as_it_ended(study):
+    again = open_study(study.directory)
+    assert (again.to_dict(), again.report().html()) == (study.to_dict(), study.report().html())
 
 
 def test_running_it_again_repeats_nothing(study, config, monkeypatch):

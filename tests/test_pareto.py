@@ -160,8 +160,8 @@ def test_a_column_that_gives_the_label_away_is_no_feature(n_rows, notes):
     table["amount"] = (table["repaid"] == "yes") + np.linspace(0, 0.99, n_rows)
     table["name"] = [f"person {chr(65 + row % 26)}{row}" for row in range(n_rows)]
     front = gnnfair.pareto(table, **TASK)
-    assert (front.facts["giveaways"], front.facts["features"]) == (["amount"], ["job", "income", "age"])
-    assert "amount gives repaid away" in notes.text
+    assert (front.facts["leaks_dropped"], front.facts["features"]) == (["amount"], ["job", "income", "age"])
+    assert "amount gives the label repaid away" in notes.text
     assert gnnfair.pareto(table, with_feature="amount", **TASK).table["val_gmean_inv"].min() == 0
 
 

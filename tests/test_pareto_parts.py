@@ -7,9 +7,9 @@ from sklearn import metrics
 from sklearn.model_selection import train_test_split
 
 from gnnfair import InputError, fairness
-from gnnfair.analysis.objectives import ERRORS, EvaluationSet, ModelScores, objective_names
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.sweeps.search import indicators
+from gnnfair.sweeps.search.objectives import ERRORS, EvaluationSet, ModelScores, read_objectives
 from gnnfair.sweeps.search.problem import quarters
 from gnnfair.sweeps.search.space import Space, read_space
 
@@ -27,7 +27,7 @@ def test_objectives_are_an_audits_gaps_and_scikit_learns_scores(n_classes, n_gro
     known = np.where(groups < n_groups, groups, np.nan)
     audit = fairness.audit(labels, guess, y_score=scores, sensitive=known, missing_groups="drop")
     for metric in metric_names():
-        name, found = objective_names(["gmean", metric])[1], audit[metric]
+        name, found = read_objectives(["gmean", metric])[0][1], audit[metric]
         gap, *limits = (
             1 - np.array([found.gap, *found.interval]) if found.is_ratio else [found.gap, *found.interval]
         )

@@ -2,12 +2,9 @@ import tomllib
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
-from scipy import stats
 
 from gnnfair import InputError
-from gnnfair.analysis import study_statistics as statistics
 from gnnfair.config import Config
 from gnnfair.config_files import read_options
 from gnnfair.graph.cache import caching_in
@@ -96,9 +93,6 @@ def test_runs_that_would_differ_never_share_a_name(clicks):
     other_label = replace(clicks, usual=replace(clicks.usual, label="bin_age"))
     assert len({name(), name(other_label), name(fused=False), name(epochs=3), name(threshold=0.4)}) == 5
     assert name() == name(label="gender", device="cpu")
-    twins = {str(base): {"model": type("Mine", (base,), {})} for base in (int, str)}
-    with pytest.raises(InputError, match="classes of one name"):
-        plan_of({"models": twins})
 
 
 @pytest.mark.parametrize(
@@ -123,11 +117,6 @@ def test_yaml_as_people_write_it(tmp_path):
         file.with_suffix(kind).write_text('{"override": {}, "override": {}}')
         with pytest.raises(InputError, match="override twice"):
             read_options(file.with_suffix(kind))
-
-
-def test_a_group_is_blamed_only_beyond_chance():
-    assert [statistics.is_steady(losses, 10, all_clear=False) for losses in (5, 8, 9)] == [False, False, True]
-    assert [statistics.is_steady(3, 3, all_clear=clear) for clear in (False, True)] == [False, True]
 
 
 def test_the_cikm_study_has_the_published_commands():
@@ -178,31 +167,6 @@ def test_the_cikm_study_has_the_published_commands():
 def test_a_bad_config_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         rows(text)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_statistics_agree_with_scipy(seed):
-    rng = np.random.default_rng(seed)
-    first, second = rng.normal(size=(2, rng.integers(2, 30)))
-    expected = stats.ttest_rel(second, first)
-    assert statistics.paired_p(second - first) == pytest.approx(expected.pvalue)
-    _, low, high, _, count = statistics.mean_and_interval(np.append(second - first, np.nan))
-    assert (low, high, count) == pytest.approx((*expected.confidence_interval(), len(first)))
-
-
-def test_equal_differences_prove_no_more_than_their_signs():
-    assert statistics.paired_p(np.zeros(5)) == 1
-    assert statistics.paired_p(np.full(3, 1 / 32)) == stats.binomtest(3, 3).pvalue
-
-
-def test_holm_rejects_what_its_stepwise_rule_does():
-    for p in np.random.default_rng(0).random((200, 6)) ** 4:
-        rejected = set()
-        for rank, position in enumerate(np.argsort(p)):
-            if p[position] > 0.05 / (len(p) - rank):
-                break
-            rejected.add(position)
-        assert set(np.flatnonzero(statistics.holm(p) <= 0.05)) == rejected
 
 
 def test_what_is_derived_from_a_graph_is_kept_only_for_the_same_arrays(clicks):

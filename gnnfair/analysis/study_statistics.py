@@ -1,123 +1,95 @@
-"""Means over seeds, and differences between variants on the same splits."""
+"""The mean of a figure over a study's seeds, with an interval that holds for new users.
+
+The runs of a study share their users, so the seeds are no independent samples. However many there are,
+the error that comes from having these users and not others stays.
+"""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from gnnfair.fairness.metrics import FROM_SCORES
-from gnnfair.runs.studies import METRICS, NAMES, PERFORMANCE, Record, Variant
+from gnnfair.runs.studies import ALPHA
 
-ALPHA = 0.05
-_PARTS = ("", "_low", "_high", "_sd", "_n")
-_COMPARISON = ["data", "first", "second", "attribute", "metric", "seeds", "difference", "low", "high", "p"]
-_OF_SCORES = ("auc", *FROM_SCORES)
-_SAME_TEST = ("seed", "test_users", "label", "positive_class")
+BLOCKS = 40
+"""The most parts that the jackknife cuts the test users into."""
+_MARGIN = 1.25  # Nadeau and Bengio's term is a guess, which falls short for learners that memorise
+_ROUNDING = 1e-12
 
 
-def mean_and_interval(values: NDArray) -> tuple[float, float, float, float, int]:
-    """Return the mean of the defined values, its t interval, their standard deviation and their number."""
-    values = values[~np.isnan(values)]
-    count = len(values)
+class Mean(NamedTuple):
+    value: float
+    low: float
+    high: float
+    sd: float
+    """The standard deviation over the seeds."""
+    n: int
+    """The number of seeds in which the figure is defined."""
+    p: float
+    """The two-sided p-value against a mean of 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """One run's value of a metric, or the difference between two runs with the same test users."""
+
+    value: float
+    test_ratio: float
+    """The test users for each training user."""
+    left_out: NDArray | None = None
+    """If every seed tests the same users: the value without each block of them in turn."""
+    folds: int = 1
+
+    def __sub__(self, other: "Figure") -> "Figure":
+        left_out = None if self.left_out is None or other.left_out is None else self.left_out - other.left_out
+        ratio, folds = max(self.test_ratio, other.test_ratio), max(self.folds, other.folds)
+        return Figure(self.value - other.value, ratio, left_out, folds)
+
+
+def mean_of(figures: Sequence[Figure]) -> Mean:
+    """Average the defined figures, and give the mean its 95% t interval.
+
+    With J seeds whose figures have the variance s², the mean's variance is
+
+    - s² (1/J + 1.25 test users / training users) if each seed draws a split, after Nadeau and Bengio (2003);
+    - s² / J plus the jackknife's variance over the test users, if those are the same for every seed.
+
+    With k folds a user's label also trains the models of the others, which the jackknife misses. If users
+    act on each other in pairs, that part is s² (k - 1) / 2 and no more than the jackknife's, so it is added.
+    """
+    figures = [one for one in figures if not math.isnan(one.value)]
+    values, count = np.array([one.value for one in figures]), len(figures)
     mean = float(values.mean()) if count else math.nan
     if count < 2:
-        return mean, math.nan, math.nan, math.nan, count
-    deviation = float(values.std(ddof=1))
-    half = float(special.stdtrit(count - 1, 1 - ALPHA / 2)) * deviation / math.sqrt(count)
-    return mean, mean - half, mean + half, deviation, count
-
-
-def paired_p(differences: NDArray) -> float:
-    """Return the two-sided p-value of the t test."""
-    count, mean, deviation = len(differences), differences.mean(), differences.std(ddof=1)
-    if deviation <= 1e-12:
+        return Mean(mean, math.nan, math.nan, math.nan, count, math.nan)
+    between_seeds = float(values.var(ddof=1))
+    variance, freedom = between_seeds / count, count - 1.0
+    if left_out := [one.left_out for one in figures if one.left_out is not None]:
+        means = np.mean(left_out, axis=0)
+        of_users = float(means.var()) * (len(means) - 1)
+        of_users += min(of_users, between_seeds * (max(one.folds for one in figures) - 1) / 2)
+        spread = variance**2 / freedom + of_users**2 / (len(means) - 1)  # Welch and Satterthwaite
+        variance += of_users
+        freedom = variance**2 / spread if spread else freedom
+    else:
+        variance += between_seeds * _MARGIN * max(one.test_ratio for one in figures)
+    error = math.sqrt(variance)
+    if error <= _ROUNDING:
         # Small test sets can give every seed the same difference. Its signs are then all there is to test.
-        return 1.0 if abs(mean) <= 1e-12 else 2.0 ** (1 - count)
-    return float(2 * special.stdtr(count - 1, -abs(mean) * math.sqrt(count) / deviation))
-
-
-def is_steady(losses: int, seeds: int, *, all_clear: bool) -> bool:
-    """Whether a group loses too often for chance, or in every run and there by a clear gap."""
-    return (losses == seeds and all_clear) or 2 * special.bdtrc(losses - 1, seeds, 0.5) <= ALPHA
+        p = 1.0 if abs(mean) <= _ROUNDING else 2.0 ** (1 - count)
+    else:
+        p = float(2 * special.stdtr(freedom, -abs(mean) / error))
+    half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    return Mean(mean, mean - half, mean + half, math.sqrt(between_seeds), count, p)
 
 
 def holm(p: NDArray) -> NDArray:
+    """Correct p-values, so that the chance of any false rejection is at most the level. NaN stays NaN."""
     order = np.argsort(p)
     corrected = np.empty(len(p))
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return corrected.clip(max=1)
-
-
-def summarise(record: Record, runs: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each variant and sensitive attribute."""
-    rows = []
-    for number, own in runs.groupby("variant"):
-        variant, finished = record.variants[number], own[own["error"].isna()]
-        for attribute, some in list(finished.groupby("attribute", sort=False)) or [(None, finished)]:
-            row: dict[str, Any] = {"variant": number, **variant.names, "attribute": attribute}
-            row |= {"seeds": len(some), "failed": len(own) - len(finished)}
-            row["collapsed"] = int(some["collapsed"].sum())
-            for metric in dict.fromkeys([*record.metrics, *METRICS]):
-                figures = mean_and_interval(some[metric].to_numpy())
-                row |= {metric + part: value for part, value in zip(_PARTS, figures, strict=True)}
-            rows.append(row | {f"{name}_published": value for name, value in variant.published.items()})
-    return pd.DataFrame(rows).astype(dict.fromkeys(NAMES, object))
-
-
-def compare(record: Record, runs: pd.DataFrame) -> pd.DataFrame:
-    """Return second minus first, for variants on one data set that differ in one thing.
-
-    Holm's correction counts every row, so the chance of any false finding in the study is 5% at most.
-    """
-    values = _values(record, runs[runs["error"].isna()])
-    rows = []
-    for first, second in _pairs(record.variants):
-        names = record.variants[first].data, record.variants[first].name, record.variants[second].name
-        for (attribute, metric), before in values.get(first, {}).items():
-            after = values.get(second, {}).get((attribute, metric), {})
-            differences = np.array([after[test] - value for test, value in before.items() if test in after])
-            is_same_score = metric in _OF_SCORES and not differences.any()  # as after post-processing
-            if len(differences) > 1 and not is_same_score:
-                figures = len(differences), *mean_and_interval(differences)[:3], paired_p(differences)
-                rows.append((*names, attribute, metric, *figures))
-    table = pd.DataFrame(rows, columns=_COMPARISON)
-    return table.assign(p_holm=holm(table["p"].to_numpy(float)))
-
-
-def unpaired(record: Record, finished: pd.DataFrame) -> list[tuple[Variant, Variant]]:
-    """Return the pairs that would be compared, had they been tested alike."""
-    tests: dict[int, dict[int, tuple]] = {}
-    for row in finished.to_dict("records"):
-        tests.setdefault(row["variant"], {})[row["seed"]] = tuple(row[name] for name in _SAME_TEST)
-    return [
-        (record.variants[first], record.variants[second])
-        for first, second in _pairs(record.variants)
-        if any(tests.get(second, {}).get(seed, test) != test for seed, test in tests.get(first, {}).items())
-    ]
-
-
-def _values(record: Record, finished: pd.DataFrame) -> dict[int, dict[tuple, dict[tuple, float]]]:
-    """By variant, (attribute, metric) and test, each defined value."""
-    values: dict[int, dict[tuple, dict[tuple, float]]] = {}
-    for row in finished.to_dict("records"):
-        test = tuple(row[name] for name in _SAME_TEST)
-        for metric in record.metrics:
-            if not math.isnan(row[metric]):
-                column = None if metric in PERFORMANCE else row["attribute"], metric
-                values.setdefault(row["variant"], {}).setdefault(column, {})[test] = row[metric]
-    return values
-
-
-def _pairs(variants: list[Variant]) -> Iterator[tuple[int, int]]:
-    """A setting that only one of the two has, such as a mitigation's weight, is no second difference."""
-    factors = [{"model": one.model, "mitigation": one.mitigation} | one.settings for one in variants]
-    for first, second in combinations(range(len(variants)), 2):
-        if variants[first].data == variants[second].data:
-            other = factors[second]
-            if sum(other.get(name, value) != value for name, value in factors[first].items()) == 1:
-                yield first, second

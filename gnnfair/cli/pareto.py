@@ -32,6 +32,7 @@ def pareto(
     population: int | None = None,
     generations: int | None = None,
     seed: int | None = None,
+    split: str | None = None,
     with_feature: tuple[str, ...] = (),
     without_feature: tuple[str, ...] = (),
     positive_class: str | None = None,
@@ -68,7 +69,7 @@ def pareto(
         The front's directory; by default a new one under runs/.
     objectives
         What to minimise; by default gmean_inv fpr_diff. Also accuracy, balanced_accuracy, macro_f1, auc and
-        every metric of an audit.
+        every metric of an audit, or your own as module:function.
     max_gap
         Pick the best model whose gap on the validation rows is at most this. Exits with 1 if there is none.
     space
@@ -79,6 +80,8 @@ def pareto(
         By default 50 of trees, 300 of prunings, 10 of ensembles or 5 of networks.
     seed
         Sets the split and the search, whatever the number of workers; by default 42.
+    split
+        A column that says train, val or test for each row.
     with_feature
         A column that the model may read though it is left out by default, such as a sensitive one.
     without_feature
@@ -142,17 +145,16 @@ def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show)
     from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
     from gnnfair.sweeps.pareto import DEFAULT_MODEL, Request, find_front
+    from gnnfair.sweeps.search.networks import setting_types, typed
     from gnnfair.sweeps.search.space import read_value
 
     chosen = options.pop("model", DEFAULT_MODEL)
     model, *more = [chosen] if isinstance(chosen, str) else chosen
     require(not more, "Give one --model. --against compares its front with others, and --study runs many.")
-    for name, words in settings.items():
-        name, values = name.replace("-", "_"), list(map(read_value, words))
-        if model.lower() not in TREES:
-            from gnnfair.sweeps.search.networks import typed
-
-            values = [typed(model, name, value) for value in values]
+    hints = {} if model.lower() in TREES else setting_types(model, [options.get("mitigation")])
+    for spelling, words in settings.items():
+        name = spelling.replace("-", "_")
+        values = [typed(hints.get(name, Any | None), read_value(word)) for word in words]
         options[name] = values[0] if len(values) == 1 else values
     out, max_gap, against = options.pop("out", None), options.pop("max_gap", None), options.pop("against", ())
     front = find_front(

@@ -42,6 +42,16 @@ def takes_scores(function: OwnMetric) -> bool:
     return any(word in name for name in _parameters(function)[1:2] for word in _SCORE_NAMES)
 
 
+def values_by_group(
+    function: OwnMetric, labels: NDArray, outputs: NDArray, groups: NDArray, n_groups: int
+) -> Floats:
+    """Return the metric's value for each code in `groups`, without limits; NaN where it has none."""
+    sample, members = _Sample(function, labels, outputs, None, False, None), np.arange(len(groups))
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        each = (members[groups == group] for group in range(n_groups))
+        return np.array([sample.value(rows) if len(rows) else np.nan for rows in each])
+
+
 def _parameters(function: OwnMetric) -> list[str]:
     return list(inspect.signature(function).parameters)
 

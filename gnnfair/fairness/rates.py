@@ -239,6 +239,12 @@ def _is_large(measure: Measure) -> NDArray:
     return (measure.size > FEWEST_PEOPLE - 0.5) & ~np.isnan(measure.value)  # weights make sizes fractions
 
 
+def large_groups(sizes: NDArray) -> NDArray[np.bool_]:
+    """Mark the groups that decide a gap: those of enough people or, without two such, all."""
+    is_large = sizes >= FEWEST_PEOPLE
+    return is_large if is_large.sum() > 1 else np.ones_like(is_large)
+
+
 def is_whole(measure: Measure) -> bool:
     """Whether every value exists and rests on enough people."""
     return bool(_is_large(measure).all())

@@ -4,7 +4,8 @@ import copy
 import hashlib
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -158,15 +159,37 @@ def fingerprint(source: Any) -> str:
         kind = type(part) if isinstance(part, nn.Module) else part
         for code in getattr(kind, "__mro__", [kind]):
             if not getattr(code, "__module__", "").startswith(("torch", "gnnfair.", "builtins")):
-                with suppress(OSError, TypeError):
-                    digest.update(inspect.getsource(code).encode())
+                digest.update(str(_code_of(code)).encode())
         values = dict(enumerate(cell.cell_contents for cell in getattr(part, "__closure__", None) or ()))
+        if isinstance(part, partial):
+            values |= {"function": fingerprint(part.func), "arguments": (part.args, part.keywords)}
         if isinstance(part, nn.Module):
             own = {name: value for name, value in vars(part).items() if name[0] != "_" and name != "training"}
             values |= own | part._parameters | part._buffers | {"class": kind.__qualname__}
         for name, value in values.items():
             digest.update(f"{name}={_described(value)}".encode())
     return digest.hexdigest()[:16]
+
+
+def _code_of(source: Any) -> Any:
+    """Describe a class or a function by its bytecode. A notebook's classes have no source to read."""
+    if isinstance(source, CodeType):
+        return [source.co_code, source.co_names, *map(_code_of, source.co_consts)]
+    if isinstance(source, FunctionType):
+        read = {name: source.__globals__.get(name) for name in source.__code__.co_names}
+        numbers = {name: value for name, value in read.items() if isinstance(value, int | float | str)}
+        return [_code_of(source.__code__), _described([source.__defaults__, source.__kwdefaults__, numbers])]
+    if isinstance(source, type):
+        members = (
+            (name, one)
+            for name, one in sorted(vars(source).items())
+            if name[0] != "_" or name[-1] != "_" or name in ("__init__", "__call__")
+        )
+        return [
+            (name, _code_of(one) if isinstance(one, FunctionType) else _described(one))
+            for name, one in members
+        ]
+    return _described(sorted(source, key=repr) if isinstance(source, frozenset) else source)
 
 
 def _described(value: Any) -> Any:

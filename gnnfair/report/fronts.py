@@ -13,7 +13,7 @@ from gnnfair.report import style
 from gnnfair.report.names import metric_title
 from gnnfair.report.page import Page, Plot, Section
 from gnnfair.report.tables import MAX_ROWS, Sentence, Table, interval, table, text
-from gnnfair.runs.fronts import NUMBER, UNBOUNDED, USUAL, VAL, FrontStudy, StoredFront
+from gnnfair.runs.fronts import NUMBER, UNBOUNDED, VAL, FrontStudy, StoredFront
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,8 +83,22 @@ def findings(front: StoredFront) -> Iterator[Sentence]:
             "A model marked * predicts one class for nearly everyone. Its small gap does not make it fair.",
             "yellow",
         )
-    if facts["giveaways"]:
-        yield text(f"Left out, for giving the label away: {listing(facts['giveaways'])}.", "yellow")
+    if facts["small_groups"]:
+        small = listing(facts["small_groups"])
+        yield text(
+            f"These groups have too few validation or test rows to decide a gap there: {small}.", "yellow"
+        )
+    yield from _leaks(facts["leaks_dropped"], facts["leaks_kept"])
+
+
+def _leaks(dropped: list[str], kept: list[str]) -> Iterator[Sentence]:
+    if dropped:
+        yield text(
+            f"These features give the label away, so they were left out: {listing(dropped)}.", "yellow"
+        )
+    if kept:
+        words = f"The models read features that give the label away: {listing(kept)}."
+        yield text(f"{words} That flatters their errors and gaps.", "bold red")
 
 
 def _meanings(objectives: Sequence[str]) -> Iterator[Sentence]:
@@ -123,8 +137,8 @@ def front_page(front: StoredFront) -> Page:
         caption += f" Left out as collapsed or far less accurate: model {listing(hidden, 10)}."
     plots = [Plot(gap, partial(_front, front, is_shown, gap), caption) for gap in gaps]
     plots.append(Plot("history", partial(_history, front.history), "If it still rises, search for longer."))
-    measured = (NUMBER, "collapsed", VAL, *front.objectives, *USUAL)
-    settings = [name for name in front.table if not name.startswith(measured)]
+    columns = list(front.table)
+    settings = [name for name in columns if name.endswith("]")] + columns[columns.index("collapsed") + 1 :]
     about = {
         "features": listing(facts["features"], 200),
         "groups": listing(facts["groups"]),
@@ -261,6 +275,7 @@ def comparison_summary(comparison: FrontStudy) -> Iterator[Sentence | Table]:
     yield table(list(columns.values()), ([*row[:2], *map(precise, row[2:])] for row in rows), words=(0, 1))
     yield text(_AVERAGE, "dim")
     yield from _meanings(comparison.objectives)
+    yield from _leaks(comparison.leaks_dropped, comparison.leaks_kept)
 
 
 def comparison_page(comparison: FrontStudy) -> Page:

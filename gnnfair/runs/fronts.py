@@ -16,7 +16,7 @@ from gnnfair.errors import InputError, require
 from gnnfair.runs.csv_files import read_written, write_table
 from gnnfair.runs.store import to_json
 
-FORMAT = 1
+FORMAT = 2
 FRONT = "front.json"
 SETTINGS = "settings.json"
 NUMBER, VAL = "model", "val_"
@@ -112,9 +112,12 @@ class StoredFront(Reported):
         try:
             facts = json.loads((folder / FRONT).read_bytes())
             require(
-                facts["format"] == FORMAT,
+                facts["format"] in (1, FORMAT),
                 f"{folder} has format {facts['format']}, and this gnnfair reads {FORMAT}. Upgrade gnnfair.",
             )
+            if facts["format"] == 1:
+                facts |= {"leaks_dropped": facts.pop("giveaways"), "leaks_kept": [], "small_groups": []}
+                facts["options"] |= {"stratify": False, "split": "random"}
             table = read_written(folder / TABLE)
             table[[NUMBER, "collapsed", *(VAL + name for name in facts["objectives"])]]
         except (json.JSONDecodeError, KeyError, TypeError) as error:
@@ -159,6 +162,8 @@ class FrontStudy:
     """The share of another method's average front that a method's equals or dominates."""
     average_fronts: dict[str, dict[str, NDArray]]
     """By data set and method."""
+    leaks_dropped: list[str]
+    leaks_kept: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         return strict({name: getattr(self, name).to_dict("records") for name in ("results", "coverage")})

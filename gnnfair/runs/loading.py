@@ -51,7 +51,7 @@ def load_run(directory: str | os.PathLike[str]) -> Run:
     config, metadata = read_metadata(folder)
     try:
         metrics = json.loads((folder / METRICS).read_bytes())
-        table = _read_table(folder, config, metadata, metrics)
+        table = read_predictions(folder, config, metadata, metrics)
         history = read_written(folder / HISTORY) if (folder / HISTORY).is_file() else None
         parts = {"config": config, "metadata": metadata, "metrics": metrics, "history": history}
         if metadata.repaired_from is not None:
@@ -63,10 +63,16 @@ def load_run(directory: str | os.PathLike[str]) -> Run:
         raise InputError(f"{METRICS} or {PREDICTIONS} in {folder} is damaged: {error!r}.") from error
 
 
-def _read_table(
-    folder: Path, config: dict[str, Any], metadata: Metadata, metrics: dict[str, Any]
+def read_predictions(
+    folder: Path,
+    config: dict[str, Any],
+    metadata: Metadata,
+    metrics: dict[str, Any],
+    *,
+    with_users: bool = True,
 ) -> Predictions:
-    classes, sensitive, users = metadata.classes, list(metrics["groups"]), read_users(folder)
+    classes, sensitive = metadata.classes, list(metrics["groups"])
+    users = read_users(folder) if with_users else None
     has_ids = users is not None and metadata.format > 1
     has_numbers_as_ids = has_ids and users is not None and users[ID].dtype.kind in "iuf"
     # CSV has no types, so classes and groups take theirs from the run's JSON files.

@@ -1,7 +1,7 @@
 """The data, models, mitigations and seeds of a study, in each way that a config may list them."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 from gnnfair.checked import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
-from gnnfair.methods.options import BUILT_IN
-from gnnfair.models.registry import canonical_name
-from gnnfair.runs.studies import metric_named
+from gnnfair.fairness.own_metrics import OwnMetric, named_metrics
+from gnnfair.methods.options import BUILT_IN, method_name
+from gnnfair.models.registry import canonical_name, import_plug_in
 
 POSTPROCESS = "postprocess"
 MAX_SEEDS = 10_000
@@ -45,50 +45,60 @@ def data_axis(given: Any) -> Axis:
 
 def model_axis(given: Any) -> Axis:
     axis = {name: {"model": name} | options for name, options in _axis(given, "models", "model").items()}
-    models = [options["model"] for options in axis.values()]
+    models = (options["model"] for options in axis.values())
     require(
-        all(isinstance(model, str | type) for model in models), "Each of models needs one model, by name."
-    )
-    classes = {model for model in models if isinstance(model, type)}
-    require(
-        len(set(map(canonical_name, classes))) == len(classes),
-        "Two models are different classes of one name, so their runs cannot be told apart. Rename one.",
+        all(isinstance(model, str) or callable(model) for model in models), "Each of models needs one model."
     )
     return axis
 
 
 def mitigation_axis(given: Any) -> Axis:
     """An entry runs the methods that it names. Its own name counts if it is made of methods."""
-    axis, known = _axis(given, "mitigations", "mitigation"), {"none", *BUILT_IN, POSTPROCESS}
+    axis = _axis(given, "mitigations", "mitigation")
     for name, options in axis.items():
-        in_name = set(_methods(name))
+        in_name, own = set(_methods(name)), _methods(options.get("mitigation"))
+        known = {*BUILT_IN, "none", POSTPROCESS, *_labels(own), *(one for one in in_name if ":" in one)}
         # A free name must not look like a slip in a method's.
         is_free = not in_name <= known and "+" not in name
         require(is_free or in_name <= known, f"mitigations has no method {listing(sorted(in_name - known))}.")
         if is_free and "mitigation" not in options:
-            claimed = [method for method in ("none", *BUILT_IN) if method in "+".join(in_name)]
+            claimed = [method for method in BUILT_IN if method in name.lower().replace("_", "-")]
             require(
                 POSTPROCESS in options and not claimed,
                 f"Give mitigations.{name} a mitigation, or name it after one: {listing(sorted(known))}.",
             )
-        methods = set(_methods(options.get("mitigation", () if is_free else name))) - {"none"}
+        methods = own if is_free or "mitigation" in options else _methods(name)
         repair = options.pop(POSTPROCESS, POSTPROCESS in methods)
-        options["mitigation"] = tuple(sorted(methods - {POSTPROCESS}))
+        options["mitigation"] = tuple(one for one in methods if one not in ("none", POSTPROCESS))
+        runs = _labels(options["mitigation"])
         if repair is not False:
-            methods.add(POSTPROCESS)
+            runs.add(POSTPROCESS)
             options[POSTPROCESS] = {} if repair is True else named_options(repair, f"{name}'s {POSTPROCESS}")
         require(
-            is_free or in_name - {"none"} == methods,
-            f"mitigations.{name} would run {'+'.join(sorted(methods)) or 'none'}. Name it so.",
+            is_free or in_name - {"none"} == runs,
+            f"mitigations.{name} would run {'+'.join(sorted(runs)) or 'none'}. Name it so.",
         )
     return axis
 
 
-def metrics_of(given: Any) -> tuple[list[str], dict[str, Callable[..., float]]]:
-    """Return the metrics' names, and the functions of those that are the user's own."""
-    names = list(dict.fromkeys(map(metric_named, as_list(given))))
-    require(names, "metrics is empty.")
-    return names, {}
+def read_metrics(
+    given: Any, built_in: Callable[[str], str], *, reserved: Collection[str]
+) -> tuple[list[str], dict[str, OwnMetric]]:
+    """Return the names of metrics in their order, and the functions of those that are the user's own."""
+    names, own = list[str](), dict[str, OwnMetric]()
+    for entry in as_list(given):
+        if isinstance(entry, str) and ":" not in entry:
+            names.append(built_in(entry))
+            continue
+        functions = named_metrics(
+            import_plug_in(entry, "metric", "", {}) if isinstance(entry, str) else entry
+        )
+        taken = functions.keys() & {*own, *reserved}
+        require(
+            not taken, f"The name {listing(taken)} is taken. Give your metric another, as in {{'mine': f}}."
+        )
+        names, own = [*names, *functions], own | functions
+    return names, own
 
 
 def seeds_of(given: Any) -> list[int]:
@@ -110,7 +120,10 @@ def _axis(given: Any, key: str, option: str) -> Axis:
         entries = [(_name_of(entry, key), entry) for entry in as_list(given)]
     names = [name for name, _ in entries]
     require(names, f"{key} is empty.")
-    require(len(set(names)) == len(names), f"{key} repeats a name: {listing(names)}.")
+    require(
+        len(set(names)) == len(names),
+        f"{key} repeats a name: {listing(names)}. Name each entry in a table or dict.",
+    )
     return {
         name: named_options(entry or {}, f"{key}.{name}")
         if entry is None or isinstance(entry, Mapping)
@@ -120,14 +133,23 @@ def _axis(given: Any, key: str, option: str) -> Axis:
 
 
 def _name_of(entry: Any, key: str) -> str:
-    if isinstance(entry, type):
-        return entry.__name__
     if key == "mitigations" and not isinstance(entry, Mapping):
-        return "+".join(_methods(entry)) or "none"
-    require(isinstance(entry, str | os.PathLike), f"Give each of {key} a name, as in [{key}.NAME].")
-    return canonical_name(entry) if key == "models" else os.fspath(entry)
+        return "+".join(map(_short_name, _methods(entry))) or "none"
+    require(not isinstance(entry, Mapping), f"Give each of {key} a name, as in [{key}.NAME].")
+    if key == "models":
+        return canonical_name(entry) if isinstance(entry, str) else _short_name(entry)
+    return os.fspath(entry) if isinstance(entry, str | os.PathLike) else "data"
 
 
-def _methods(given: Any) -> list[str]:
-    words = (word for part in as_list(given) if part is not None for word in str(part).split("+"))
-    return [word.strip().lower().replace("_", "-") for word in words]
+def _short_name(source: Any) -> str:
+    return source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
+
+
+def _methods(given: Any) -> list[Any]:
+    """Return methods by their usual spelling, or as the objects and classes that they are."""
+    parts = (part for one in as_list(given) for part in (one.split("+") if isinstance(one, str) else [one]))
+    return [method_name(one.strip()) if isinstance(one, str) else one for one in parts if one is not None]
+
+
+def _labels(methods: Iterable[Any]) -> set[str]:
+    return {method_name(_short_name(one)) for one in methods}

@@ -24,7 +24,7 @@ from gnnfair.report import markup, studies
 from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import write_files
 from gnnfair.runs.store import claim, replace_file, replace_text
-from gnnfair.runs.studies import RUNS, STUDY, Entry, Record, Study, read_record
+from gnnfair.runs.studies import RESULTS, RUNS, STUDY, Entry, Record, Study, read_record
 from gnnfair.sweeps.axes import named_options
 from gnnfair.sweeps.plan import Plan, Recipe, plan_of, run_names
 from gnnfair.sweeps.runner import Runner, study_folder, written
@@ -39,7 +39,7 @@ OnRun = Callable[[int, int, str], object]
 
 _ERRORS = "errors.log"
 _TABLES = [f"{name}.{kind}" for name in ("results", "comparisons") for kind in ("csv", "md", "tex")]
-_DERIVED = [*_TABLES, "runs.csv", REPORT, _ERRORS]
+_DERIVED = [*_TABLES, "runs.csv", "findings.csv", "by_group.csv", RESULTS, REPORT, _ERRORS]
 _SAME_THING = ({"seeds", "seed"}, {"device", "gpu"}, {"models", "model"}, {"mitigations", "mitigation"})
 
 
@@ -148,12 +148,13 @@ def read_study_config(
 
 
 def _carry_out(plan: Plan, resources: Resources, tracking: Tracking, folder: Path, tell: OnRun) -> Study:
-    if (folder / STUDY).exists():
-        read_record(folder)  # refuses a later format
+    stratified = not (folder / STUDY).exists() or read_record(folder).stratified
     runs = _RunFolders(folder / RUNS)
-    jobs = _Jobs(plan, runs.folder, shares_disk=not resources.cluster)
+    jobs = _Jobs(plan, runs.folder, shares_disk=not resources.cluster, stratified=stratified)
     require(jobs.trainings, f"No data of the study can be read. {jobs.entries[0].error}")
-    record = Record(plan.title, plan.metrics, [recipe.variant for recipe in plan.recipes], jobs.entries)
+    record = Record(
+        plan.title, plan.metrics, [recipe.variant for recipe in plan.recipes], jobs.entries, stratified
+    )
     replace_text(folder / STUDY, record.to_json())
     for name in _DERIVED:  # of an earlier config, they would outlive an interruption
         (folder / name).unlink(missing_ok=True)
@@ -193,7 +194,9 @@ def _carry_out(plan: Plan, resources: Resources, tracking: Tracking, folder: Pat
 
 
 def _write_results(study: Study, folder: Path) -> None:
-    for name, frame in (("results", study.table), ("comparisons", study.comparisons), ("runs", study.runs)):
+    frames = {"results": study.table, "comparisons": study.comparisons, "runs": study.runs}
+    frames |= {"findings": study.findings} | ({"by_group": study.by_group} if len(study.by_group) else {})
+    for name, frame in frames.items():
         replace_file(
             folder / f"{name}.csv", partial(write_table, frame.drop(columns="variant", errors="ignore"))
         )
@@ -203,6 +206,7 @@ def _write_results(study: Study, folder: Path) -> None:
     ):
         replace_text(folder / f"{name}.md", markup.markdown(table, caption))
         replace_text(folder / f"{name}.tex", markup.latex(table, caption))
+    replace_text(folder / RESULTS, study.to_json())
     replace_text(folder / REPORT, studies.study_page(study).html())
 
 
@@ -226,20 +230,21 @@ class _Training:
 class _Jobs:
     """The runs of a plan, by name. Each data set is read once."""
 
-    def __init__(self, plan: Plan, folder: Path, *, shares_disk: bool) -> None:
+    def __init__(self, plan: Plan, folder: Path, *, shares_disk: bool, stratified: bool = True) -> None:
         self.entries: list[Entry] = []
         self.trainings: dict[str, tuple[_Data, _Training]] = {}
         self.repairs: dict[str, tuple[Path, dict[str, Any]]] = {}
         self._graphs: dict[Any, _Data | Failure] = {}
         for number, recipe in enumerate(plan.recipes):
-            data, source = self._load(recipe), asdict(recipe.config().source)
+            data = self._load(recipe)
+            shared = {"stratify": stratified} | recipe.options | asdict(recipe.config().source)
             for seed in plan.seeds:
                 if isinstance(data, Failure):
                     self.entries.append(Entry(number, seed, None, data.message))
                     continue
                 name, repaired = run_names(recipe, seed, data.graph, data.digest)
                 options, out = (
-                    recipe.options | source | {"seed": seed},
+                    shared | {"seed": seed},
                     folder / name if shares_disk else None,
                 )
                 self.trainings[name] = (

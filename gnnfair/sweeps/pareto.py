@@ -2,25 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.analysis.objectives import bounded, objective_names
 from gnnfair.analysis.pages import REPORT
 from gnnfair.checked import Checked, flag, option_name
-from gnnfair.config import names_of, take
+from gnnfair.config import Config, names_of, take
 from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.own_metrics import OwnMetric
 from gnnfair.graph import Graph
-from gnnfair.methods.options import Mitigation
 from gnnfair.models.registry import TREES, canonical_name, settings_class
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.settings import BoostingSettings, TreeSettings
@@ -30,15 +30,18 @@ from gnnfair.runs.store import claim, require_free, run_name
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search import indicators, tree_families
 from gnnfair.sweeps.search.families import Family
+from gnnfair.sweeps.search.networks import USUAL_MITIGATION, Networks, named, setting_types
+from gnnfair.sweeps.search.objectives import bounded, read_objectives
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.searching import Outcome, Progress, ScoreCache, search
 from gnnfair.sweeps.search.space import read_space
 from gnnfair.sweeps.workers.pool import Resources
 from gnnfair.training.columns import with_usual_task
-from gnnfair.training.data import graph_for, is_table, split_data
+from gnnfair.training.data import Names, given_options, graph_for, is_table, split_data
 from gnnfair.training.fronts import Front, load_front
 from gnnfair.training.options import Hardware, TaskOptions
 from gnnfair.training.results import require_free_names
+from gnnfair.training.splits import split_columns
 from gnnfair.training.tables import features_digest, table_graph
 
 OnProgress = Callable[[Progress], object]
@@ -76,17 +79,81 @@ def pareto(
     data: Any = None,
     *,
     model: Any = DEFAULT_MODEL,
-    out: str | os.PathLike[str] | None = None,
+    label: str | None = None,
+    sens_attr: Names | None = None,
+    objectives: str | Sequence[str | OwnMetric | Mapping[str, OwnMetric]] | None = None,
+    space: Mapping[str, Any] | Names | None = None,
+    mitigation: Any = None,
+    population: int | None = None,
+    generations: int | None = None,
+    seed: int | None = None,
+    split: str | None = None,
+    with_feature: Names | None = None,
+    without_feature: Names | None = None,
+    positive_class: Hashable = None,
+    id: str | None = None,
     max_gap: float | None = None,
     against: Iterable[str | os.PathLike[str]] = (),
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    threads: int | None = None,
+    cluster: str | None = None,
+    device: str | None = None,
     on_progress: OnProgress | None = None,
-    **options: Any,
+    **settings: Any,
 ) -> Front:
     """Search a model's settings on validation rows, and report the best trade-offs on test rows.
 
-    `data` is a table, as a file or a data frame, or anything that `train` takes. The `options` are the flags
-    of `gnnfair pareto`, with underscores; `space` may map names to values. Without `out` nothing is written.
+    Parameters
+    ----------
+    data
+        A table, as a file or a data frame, or anything else that `train` takes.
+    model
+        "dt", "fdt", "fgp" or "flgbm", or a network as `train` takes it, which may be a torch module.
+    label, sens_attr
+        The column to predict, and the columns whose intersections are the groups.
+    objectives
+        Two to five things to minimise; by default gmean_inv and fpr_diff. A function of (y_true, y_pred) or
+        (y_true, y_score) stands for its gap between the groups.
+    space
+        Settings to vary, each with its values, or as texts such as "max_depth=2:8".
+    mitigation
+        A network's methods, whose strengths are searched; by default "penalty".
+    population, generations
+        The size of the search. The defaults depend on what one model costs.
+    seed
+        Sets the split and the search; by default 42.
+    split, with_feature, without_feature, positive_class
+        As in `train`.
+    id
+        A table's column of ids, which is no feature.
+    max_gap
+        Pick the most accurate model whose gaps on the validation rows are at most this.
+    against
+        The folders of other fronts with the same test rows, to compare with.
+    out
+        The front's folder. An interrupted search goes on from there. Without it nothing is written.
+    jobs, threads, cluster, device
+        As in `experiment`.
+    on_progress
+        Called with a `Progress` as models are scored.
+    **settings
+        Any other option of `train` or of the model, which is then fixed, such as `max_depth=4`.
+
+    Returns
+    -------
+    Front
+        Its `table` has a row for each model. `pick`, `predict` and `model` choose one and use it.
+
+    Examples
+    --------
+    >>> import gnnfair
+    >>> front = gnnfair.pareto("synthetic", space={"max_depth": [2, 4, 6]}, population=10, generations=2)
+    >>> number = front.pick(max_gap=1)
+    >>> list(front.predict("synthetic", pick=number))[:4]
+    ['id', 'split', 'prediction', 'score']
     """
+    options = given_options(locals(), besides=["data", "model", "max_gap", "against", "out", "on_progress"])
     return find_front(
         Request.of(data, model, options),
         out=None if out is None else Path(out),
@@ -109,18 +176,24 @@ class Request:
     options: dict[str, Any]
     """As they were given, less those of the search and the workers."""
     id: str | None
+    own_metrics: dict[str, OwnMetric]
 
     @classmethod
     def of(cls, data: Any, model: Any, given: Mapping[str, Any]) -> "Request":
         options = {option_name(name): value for name, value in given.items()}
         data = options.pop("data", None) if data is None else data
-        fractional = _fractional(model)
-        space, id_column = read_space(options.pop("space", None) or {}, fractional), options.pop("id", None)
+        given_space, id_column = options.pop("space", None) or {}, options.pop("id", None)
+        if isinstance(given_space, Mapping):  # it is read twice, so it must hold no iterator
+            given_space = {
+                name: list(one) if isinstance(one, Iterator) else one for name, one in given_space.items()
+            }
+        fractional = _fractional(model, _mitigations(options, read_space(given_space)))
+        space = read_space(given_space, fractional)
+        options["objectives"], own_metrics = read_objectives(options.get("objectives", USUAL))
         searching, resources = (
             SearchOptions(**take(SearchOptions, options)),
             Resources(**take(Resources, options)),
         )
-        searching = replace(searching, objectives=objective_names(searching.objectives))
         options = {
             name: v
             for name, v in options.items()
@@ -129,6 +202,7 @@ class Request:
         both = [flag(name) for name in space if name in options]
         require(not both, f"{listing(both)} is both fixed and in --space.")
         task = TaskOptions(**take(TaskOptions, options))
+        require(not task.folds, "A search keeps one set of test rows, so it takes no --folds.")
         if canonical_name(model) in TREES:
             require(
                 "threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions."
@@ -145,7 +219,7 @@ class Request:
         )
         # Genes are positional, so the order in which settings are named must not matter.
         space = dict(sorted(space.items()))
-        return cls(data, model, task, searching, resources, space, options, id_column)
+        return cls(data, model, task, searching, resources, space, options, id_column, own_metrics)
 
     @property
     def name(self) -> str:
@@ -157,14 +231,38 @@ class Request:
 
     def identity(self) -> dict[str, Any]:
         """Return all that decides the search's result, but for the data and the threads."""
-        elsewhere = {*names_of(Source), "device", "gpu"}
-        options = {name: value for name, value in sorted(self.options.items()) if name not in elsewhere}
-        searched = {"model": self.name, "options": options, "space": self.space, "id": self.id}
-        return searched | asdict(self.search) | {"version": version("gnnfair")}
+        searched = {"model": self.name, "options": self.stored_options(), "space": _stored(self.space)}
+        return (
+            searched
+            | asdict(self.search)
+            | {"id": self.id, "code": self.code(), "version": version("gnnfair")}
+        )
 
-    def with_train_ratio(self, ratio: float) -> "Request":
-        task = replace(self.task, train_ratio=ratio)
-        return replace(self, task=task, options=self.options | {"train_ratio": ratio})
+    def stored_options(self) -> dict[str, Any]:
+        elsewhere = {*names_of(Source), "device", "gpu"}
+        return {name: named(name, one) for name, one in sorted(self.options.items()) if name not in elsewhere}
+
+    def code(self) -> list[str]:
+        """Return the digests of the user's own model, methods and metrics."""
+        mitigations = [] if self.name in TREES else _mitigations(self.options, self.space)
+        digests = [
+            one
+            for choice in mitigations
+            for one in Config.of(self.model, {"mitigation": choice}).code_digests()
+        ]
+        if self.own_metrics:
+            from gnnfair.models.module import fingerprint  # imports torch
+
+            digests += map(fingerprint, self.own_metrics.values())
+        return digests
+
+    def with_split_of(self, other: StoredFront) -> "Request":
+        """Take what the options leave open of the other front's split."""
+        stored = other.facts["options"]
+        taken = {
+            name: stored[name] for name in ("train_ratio", "stratify", "split") if name not in self.options
+        }
+        return replace(self, task=replace(self.task, **taken), options=self.options | taken)
 
     def load(self) -> "Loaded":
         if is_table(self.data):
@@ -177,12 +275,21 @@ class Request:
         return Loaded(graph, graph.digest(), id_column, is_table(self.data))
 
 
-def _fractional(model: Any) -> set[str]:
+def _fractional(model: Any, mitigations: list[Any]) -> set[str]:
     """Return the names of the settings that take any number, and not only whole ones."""
-    is_tree = canonical_name(model) in TREES
-    kinds = (TreeSettings, BoostingSettings) if is_tree else (settings_class(model), Mitigation, TaskOptions)
-    hints = {name: hint for kind in kinds for name, hint in get_type_hints(kind).items()}
+    if canonical_name(model) in TREES:
+        hints = get_type_hints(TreeSettings) | get_type_hints(BoostingSettings)
+    else:
+        hints = setting_types(model, mitigations)
     return {name for name, hint in hints.items() if hint in (float, float | None)}
+
+
+def _stored(space: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    return {name: [named(name, value) for value in values] for name, values in space.items()}
+
+
+def _mitigations(options: Mapping[str, Any], space: Mapping[str, list[Any]]) -> list[Any]:
+    return space.get("mitigation", [options.get("mitigation", USUAL_MITIGATION)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,8 +307,11 @@ class Search:
         self.request, self.loaded, self.task = request, loaded, with_usual_task(request.task, loaded.graph)
         self.objectives, self.seed = request.search.objectives, request.search.seed
         self.population, self.generations = request.search.budget(request.name)
-        self.in_quarters = loaded.is_table and request.name in TREES and "train_ratio" not in request.options
-        self.problem = Problem.of(loaded.graph, self.task, self.seed, in_quarters=self.in_quarters)
+        has_split = "train_ratio" in request.options or bool(split_columns(loaded.graph, self.task.split))
+        self.in_quarters = loaded.is_table and request.name in TREES and not has_split
+        self.problem = Problem.of(
+            loaded.graph, self.task, self.seed, request.own_metrics, in_quarters=self.in_quarters
+        )
         require_free_names(self.problem.task)
         self.problem.require_defined(self.objectives)
         self.family = self._family()
@@ -227,14 +337,14 @@ class Search:
 
     def facts(self) -> dict[str, Any]:
         """Return the search's identity: all that a model's scores depend on."""
-        task, evaluated, features = (
-            self.problem.task,
-            self.problem.evaluation_sets["test"],
-            self.problem.features,
-        )
+        task, evaluated = self.problem.task, self.problem.evaluation_sets["test"]
+        features, validated = task.features, self.problem.evaluation_sets["val"]
         tested = hashlib.sha256(self.loaded.digest.encode() + task.splits["test"].astype("<i8").tobytes())
-        given = (self._tree_options() if self.request.name in TREES else self.request.options).items()
-        options = {name: value for name, value in sorted(given) if name not in names_of(Source)}
+        options = self._tree_options() if self.request.name in TREES else self.request.stored_options()
+        is_small = [
+            group not in validated.large or group not in evaluated.large
+            for group in range(len(evaluated.group_names))
+        ]
         return {
             "format": FORMAT,
             "model": self.request.name,
@@ -248,14 +358,17 @@ class Search:
             "features": list(features),
             "categories": [name for name in features if not pd.api.types.is_numeric_dtype(features[name])],
             "structure": self.loaded.graph.structure(),
-            "giveaways": self.problem.giveaways,
+            "small_groups": list(map(name_of, compress(evaluated.group_names, is_small))),
+            "leaks_dropped": task.leaks_dropped,
+            "leaks_kept": task.leaks_kept,
             "rows": {split: len(rows) for split, rows in task.splits.items()},
             "in_quarters": self.in_quarters,
             "test_rows": tested.hexdigest()[:16],
             "objectives": list(self.objectives),
             "seed": self.seed,
             "options": options | asdict(self.task),
-            "space": dict(getattr(self.family.variation, "values", self.request.space)),
+            "space": _stored(getattr(self.family.variation, "values", self.request.space)),
+            "code": self.request.code(),
             "threads": self.request.resources.threads,
             "version": version("gnnfair"),
         }
@@ -264,7 +377,9 @@ class Search:
         """Return the digest by which `predict` knows this data again."""
         loaded = self.loaded
         return (
-            features_digest(loaded.graph, list(self.problem.features)) if loaded.is_table else loaded.digest
+            features_digest(loaded.graph, list(self.problem.task.features))
+            if loaded.is_table
+            else loaded.digest
         )
 
     def _tree_options(self) -> dict[str, Any]:
@@ -293,8 +408,6 @@ class Search:
                 objectives=self.objectives,
                 is_fair=name == "fdt",
             )
-        from gnnfair.sweeps.search.networks import Networks
-
         options, in_memory = split_data(None if self.loaded.is_table else request.data, request.options)
         return Networks(
             request.model,
@@ -333,9 +446,8 @@ def find_front(
         str(path): load_front(path)
         for path in ([against] if isinstance(against, str | os.PathLike) else against)
     }
-    ratios = list(filter(None, (train_ratio(other.facts) for other in others.values())))
-    if ratios and "train_ratio" not in request.options:
-        request = request.with_train_ratio(ratios[0])
+    if like := next((other for other in others.values() if train_ratio(other.facts)), None):
+        request = request.with_split_of(like)
     job = Search(request, request.load())
     identity = job.facts()
     for name, other in others.items():

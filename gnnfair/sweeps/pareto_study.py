@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import permutations
 from pathlib import Path
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.analysis.objectives import bounded
 from gnnfair.analysis.pages import REPORT
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
@@ -27,6 +26,7 @@ from gnnfair.sweeps.axes import Axis, model_axis, named_options, seeds_of
 from gnnfair.sweeps.pareto import Loaded, Request, Search
 from gnnfair.sweeps.runner import Runner, study_folder
 from gnnfair.sweeps.search import indicators
+from gnnfair.sweeps.search.objectives import bounded
 from gnnfair.sweeps.search.searching import ScoreCache
 from gnnfair.sweeps.workers.pool import Resources
 
@@ -109,7 +109,7 @@ def pareto_study(
                 tell(ended, len(planned))
         if failures:
             raise failures[0].error()
-        study = _compared(searches[name] for name in planned)
+        study = _compared([searches[name] for name in planned])
         for name in ("results", "points", "coverage"):
             replace_file(place / f"{name}.csv", partial(write_table, getattr(study, name)))
         replace_text(place / REPORT, comparison_page(study).html())
@@ -191,14 +191,16 @@ def _search(loaded: Loaded, job: tuple[str, str, Request]) -> dict[str, Any]:
         "method": method,
         "seed": search.seed,
         "objectives": search.objectives,
-        "features": list(search.problem.features),
+        "features": list(search.problem.task.features),
+        "leaks_dropped": search.problem.task.leaks_dropped,
+        "leaks_kept": search.problem.task.leaks_kept,
         **search.budget,
         "cpu_seconds": time.process_time() - start,
         "front": strict(outcome.table.to_dict("records")),
     }
 
 
-def _compared(searches: Iterable[dict[str, Any]]) -> FrontStudy:
+def _compared(searches: list[dict[str, Any]]) -> FrontStudy:
     grouped: dict[str, dict[str, list[dict[str, Any]]]] = {}
     points = []
     for search in searches:
@@ -221,8 +223,14 @@ def _compared(searches: Iterable[dict[str, Any]]) -> FrontStudy:
             (data, method, other, indicators.coverage(average[method], average[other]))
             for method, other in permutations(average, 2)
         ]
+    dropped, kept = (
+        list(dict.fromkeys(f"{name} in {search['data']}" for search in searches for name in search[key]))
+        for key in ("leaks_dropped", "leaks_kept")
+    )
     covered = pd.DataFrame(coverage, columns=["data", "method", "other", "coverage"])
-    return FrontStudy(search["objectives"], pd.DataFrame(results), pd.DataFrame(points), covered, averages)
+    return FrontStudy(
+        search["objectives"], pd.DataFrame(results), pd.DataFrame(points), covered, averages, dropped, kept
+    )
 
 
 def _points(search: dict[str, Any]) -> NDArray:

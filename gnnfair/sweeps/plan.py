@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -11,13 +12,14 @@ from gnnfair.config import DEFAULT_MODEL, Config, names_of, option_kinds
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
+from gnnfair.fairness.metrics import parse_metric
 from gnnfair.fairness.postprocessing import goal
 from gnnfair.graph import Graph
 from gnnfair.methods.options import Mitigation
 from gnnfair.models.registry import TREES, canonical_name
 from gnnfair.names import find_name
 from gnnfair.runs.store import run_name
-from gnnfair.runs.studies import USUAL_METRICS, Variant, metric_named
+from gnnfair.runs.studies import PERFORMANCE, RESERVED, USUAL_METRICS, Variant
 from gnnfair.sweeps import axes
 from gnnfair.sweeps.axes import POSTPROCESS, Options, as_list, named_options
 from gnnfair.training.columns import with_usual_task
@@ -52,6 +54,11 @@ class Recipe:
 
     def config(self, **more: Any) -> Config:
         return Config.of(self.model, self.options | more)
+
+    @cached_property
+    def code(self) -> list[str]:
+        """The digests of the user's own model and methods."""
+        return self.config().code_digests()
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +107,18 @@ class _Layer:
             all(isinstance(v, int | float) and math.isfinite(v) for v in published.values()),
             "published takes numbers.",
         )
-        return cls(where, fixed, swept, {metric_named(name): float(v) for name, v in published.items()})
+        return cls(
+            where, fixed, swept, {parse_metric(name, PERFORMANCE): float(v) for name, v in published.items()}
+        )
 
 
 def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = None) -> Plan:
     """`chosen_data` keeps only the data of these names, each at its new place unless that is None."""
     top = named_options(config, "The config")
     title = str(top.pop("title", "Study"))
-    metrics, own_metrics = axes.metrics_of(top.pop("metrics", USUAL_METRICS))
+    built_in = partial(parse_metric, also=PERFORMANCE)
+    metrics, own_metrics = axes.read_metrics(top.pop("metrics", USUAL_METRICS), built_in, reserved=RESERVED)
+    require(metrics, "metrics is empty.")
     if "seed" in top:
         top["seed"] = as_list(top["seed"])
     require(
@@ -144,7 +155,7 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.{keys}")
     recipes = [one for one in _weighted_alike(recipes) if one.variant.data in places]
     require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
-    return Plan(title, metrics, seeds, _published_once(recipes), own_metrics)
+    return Plan(title, list(dict.fromkeys(metrics)), seeds, _published_once(recipes), own_metrics)
 
 
 def _weighted_alike(recipes: list[Recipe]) -> list[Recipe]:
@@ -204,7 +215,10 @@ def _override(table: Any, entries: tuple[axes.Axis, ...]) -> tuple[list[list[str
 
 def _recipes(names: tuple[str, ...], stack: list[_Layer], place: Any) -> Iterator[Recipe]:
     own = {name: value for layer in stack for name, value in layer.fixed.items() if name in _HOMES}
-    known = {*_HOMES, *(name for kind in option_kinds(own["model"]) for name in names_of(kind))}
+    known = {
+        *_HOMES,
+        *(name for kind in option_kinds(own["model"], own["mitigation"]) for name in names_of(kind)),
+    }
     of_repair = set(names_of(goal.Settings)) - known if POSTPROCESS in own else set()
     fixed: Options = {}
     swept: dict[str, list[Any]] = {}
@@ -268,6 +282,7 @@ def run_names(recipe: Recipe, seed: int, graph: Graph, digest: str) -> tuple[str
     chosen |= {name for name, value in plain_task.items() if resolved[name] != value}
     identity = {name: resolved[name] for name in sorted(chosen)}
     identity |= {"model": resolved["model"], "seed": seed, "data": digest, "fused": config.hardware.fused}
+    identity |= {"code": recipe.code} if recipe.code else {}
     if recipe.repair is None:
         return run_name(identity, _DIGITS), None
     return run_name(identity, _DIGITS), run_name(

@@ -30,7 +30,27 @@ _ESTIMATORS = {
 
 
 def load_front(directory: str | os.PathLike[str]) -> "Front":
-    """Open what `gnnfair pareto` wrote."""
+    """Open a front that `pareto` wrote.
+
+    Parameters
+    ----------
+    directory
+        The search's `out`.
+
+    Returns
+    -------
+    Front
+        Its `table` has a row for each model. `pick`, `predict` and `model` choose one and use it.
+
+    Examples
+    --------
+    >>> import tempfile, gnnfair
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     found = gnnfair.pareto("synthetic", population=4, generations=1, out=f"{folder}/front")
+    ...     front = gnnfair.load_front(f"{folder}/front")
+    >>> front.objectives, len(front.table) == len(found.table)
+    (['gmean_inv', 'fpr_diff'], True)
+    """
     return Front.read(Path(directory).expanduser())
 
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.analysis.objectives import ModelScores
 from gnnfair.evolution import Variation
+from gnnfair.sweeps.search.objectives import ModelScores
 
 Choices = Mapping[str, list[Any]]
 

@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from gnnfair.analysis.objectives import bounded
 from gnnfair.errors import InputError, listing, require
 from gnnfair.evolution import evolve
+from gnnfair.fairness.columns import name_of
 from gnnfair.runs.fronts import ERRORS, NUMBER, USUAL, VAL
 from gnnfair.runs.store import replace_file, to_json
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search.families import Family
 from gnnfair.sweeps.search.indicators import hypervolume
+from gnnfair.sweeps.search.objectives import bounded
 from gnnfair.sweeps.search.space import Space
 
 _CHECKPOINT_FORMAT = 1
@@ -171,5 +172,11 @@ def _describe(
     row: dict[str, Any] = dict(zip(names, test.values(names).tolist(), strict=True))
     for name in (name for name in names if name not in ERRORS):
         row[f"{name}_low"], row[f"{name}_high"] = test.interval(name)
+    for name in test.evaluated.own_metrics:
+        groups = map(name_of, test.evaluated.group_names)
+        row |= {
+            f"{name}[{group}]": value
+            for group, value in zip(groups, test.by_group(name).tolist(), strict=True)
+        }
     row |= {VAL + name: value for name, value in zip(names, val.values(names).tolist(), strict=True)}
     return row | {"collapsed": val.is_collapsed} | fitted.settings, fitted.files

@@ -85,7 +85,7 @@ def read_space(
     for spelling, values in given.items() if isinstance(given, Mapping) else _pairs(given):
         name = option_name(spelling.strip())
         require(name not in space, f"--space names {name} twice. Give all its values at once.")
-        space[name] = _values(values, name in fractional)
+        space[name] = _values(values, name in fractional, has_ranges=name != "mitigation")
     for name, values in space.items():
         require(0 < len(values) <= MAX_VALUES, f"--space: {name} needs 1 to {MAX_VALUES:,} values.")
     return space
@@ -98,11 +98,11 @@ def _pairs(given: Iterable[str] | str) -> Iterator[tuple[str, str]]:
         yield name, values
 
 
-def _values(given: Any, is_fractional: bool) -> list[Any]:
+def _values(given: Any, is_fractional: bool, *, has_ranges: bool) -> list[Any]:
     if isinstance(given, str):
         return (
             _range(given, is_fractional)
-            if ":" in given
+            if has_ranges and ":" in given
             else [read_value(word) for word in given.split(",") if word.strip()]
         )
     values = given if isinstance(given, Iterable) else [given]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gnnfair.analysis.objectives import EvaluationSet, ModelScores, needs_scores
 from gnnfair.checked import flag
 from gnnfair.errors import listing, require
 from gnnfair.extras import require_extra
@@ -18,10 +17,11 @@ from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.store import to_json
 from gnnfair.sweeps.runner import written
 from gnnfair.sweeps.search.families import Choices, Family, Fitted
+from gnnfair.sweeps.search.objectives import EvaluationSet, ModelScores, needs_rows
 from gnnfair.sweeps.search.problem import Problem
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
-from gnnfair.training.groups import group_codes
+from gnnfair.training.groups import UNKNOWN
 from gnnfair.training.trees import grouped_splits, tree_table, write_trees
 
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
@@ -36,7 +36,7 @@ _CRITERIA = {
 class TreeFamily(Family):
     def __init__(self, problem: Problem, max_codes: int, *, is_fair: bool) -> None:
         task, self.evaluation_sets = problem.task, problem.evaluation_sets
-        self.encoding = Encoding.fit(problem.graph, problem.features, task.splits["train"])
+        self.encoding = Encoding.fit(problem.graph, task.features, task.splits["train"])
         table, self.codes = tree_table(self.encoding.apply(problem.graph, as_given=True), task, max_codes)
         self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
         self.matrices = {
@@ -45,8 +45,12 @@ class TreeFamily(Family):
         }
         # By split, the rows that a fair_param above 0 is fitted on, if those are not all.
         self.grouped: dict[str, NDArray] = {}
-        if is_fair and task.sensitive.isna().any(axis=None):
-            known = grouped_splits(task, group_codes(task.sensitive))
+        groups = np.full(len(task.labels), UNKNOWN)
+        for split, evaluated in self.evaluation_sets.items():
+            is_known = evaluated.groups < len(evaluated.group_names)
+            groups[task.splits[split][is_known]] = evaluated.groups[is_known]
+        if is_fair and any((groups[task.splits[split]] == UNKNOWN).any() for split in ("train", "val")):
+            known = grouped_splits(task, groups)
             self.grouped = {
                 split: np.isin(task.splits[split], rows)
                 for split, rows in zip(("train", "val"), known, strict=True)
@@ -71,7 +75,7 @@ class TreeFamily(Family):
         return trees.BinnedRows.of(*self.rows("train", only_grouped), is_category=self.columns.is_category)
 
     def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
-        if needs_scores(objectives):
+        if needs_rows(objectives):
             return super().scores(genomes, objectives)
         return ModelScores(self.evaluation_sets["val"], self.confusion(genomes)).values(objectives)
 
@@ -206,7 +210,7 @@ class Pruned(TreeFamily):
 
 
 def _scored(evaluated: EvaluationSet, scores: NDArray) -> ModelScores:
-    return ModelScores(evaluated, evaluated.confusion(scores >= 0.5), scores)
+    return evaluated.scored(scores >= 0.5, scores)
 
 
 def _size(tree: "trees.Tree") -> dict[str, int]:
