@@ -66,11 +66,14 @@ class Estimate:
 
     def surest_gap(self) -> tuple[int, int, int]:
         """Of [class, group], return the class, higher and lower group whose gap has the top lower limit."""
-        lows = np.fmax(Estimate.minus(*self.pairs()).low, -np.inf)
+        groups = None if self.value.shape[-1] <= _ALL_PAIRS_UP_TO else self._contenders()
+        kept = self if groups is None else self._take(groups)
+        first, second = _ordered_pairs(kept.value.shape[-1])
+        lows = np.fmax(kept[..., first].minus(kept[..., second]).low, -np.inf)
         row, pair = divmod(int(lows.argmax()), lows.shape[1])
-        n_groups = self.value.shape[-1]
-        groups = np.arange(n_groups) if n_groups <= _ALL_PAIRS_UP_TO else self._contenders()[row]
-        higher, lower = (int(groups[members[pair]]) for members in _ordered_pairs(len(groups)))
+        higher, lower = (
+            int(one[pair] if groups is None else groups[row, one[pair]]) for one in (first, second)
+        )
         return row, higher, lower
 
     def _contenders(self) -> NDArray:

@@ -198,7 +198,7 @@ def direction(result: Audit | ConditionalParity) -> Sentence:
     elif positive_is is None:
         words = (
             f"No group is called worse off, since {name} may be good or bad to get. "
-            "Say which with gnnfair audit --positive-is good or bad."
+            "Say which by giving --positive-is to audit, train or postprocess."
         )
     else:
         how = "less" if positive_is == "good" else "more"
