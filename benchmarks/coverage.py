@@ -140,8 +140,15 @@ def score_trial(n_groups, size, shift, base, rng, weighted=False):
     scores = ndtr(rng.normal(y * apart[groups]) - 0.5)
     errors = base * ndtr((apart - 0.5) / np.sqrt(2)) + (1 - base) * ndtr(-0.5 / np.sqrt(2)) - base
     result = fairness.audit(y, y_score=scores, sensitive=groups, sample_weight=noise(len(y), weighted, rng))
-    truth = {"auc_parity": np.ptp(ndtr(apart / np.sqrt(2))), "calibration_parity": np.ptp(errors)}
-    return {name: (result[name].interval, gap) for name, gap in truth.items()}
+    truth = {"auc_parity": ndtr(apart / np.sqrt(2)), "calibration_parity": errors}
+    return {
+        name: (result[name].interval, gap_among_compared(result[name], one)) for name, one in truth.items()
+    }
+
+
+def gap_among_compared(gap, true_values):
+    left_out = [group for group, _ in (*gap.empty, *gap.small * (not gap.is_thin))]
+    return np.nan if gap.reason else np.ptp(np.delete(true_values, left_out))
 
 
 def conditional_trial(n_groups, size, shift, base, rng, weighted=False, n_strata=8):
