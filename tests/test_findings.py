@@ -376,6 +376,11 @@ def test_a_fair_model_is_seldom_accused(name, rng):
     assert simulation.accused(simulation.FAIR[name], 120, rng) <= 0.09
 
 
+def test_scores_that_are_too_high_for_everyone_accuse_no_small_group(rng):
+    found = [one.metric for _ in range(150) for one in simulation.scored(rng, [50, 500], base=-1.64)]
+    assert found.count("calibration_parity") <= 2
+
+
 def test_a_gap_of_ten_points_is_found(rng):
     assert simulation.found(simulation.GAP_OF_TEN["With scores too"], 80, rng) >= 0.9
 

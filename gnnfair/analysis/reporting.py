@@ -93,7 +93,7 @@ def page_of(result: Any) -> Page:
         case Run():
             return _run_page(result, None)
         case Audit():
-            return audit_page(f"{len(result.groups):,} groups", {"group": result}, {})
+            return audit_page(f"{len(result.groups):,} groups", {result.attribute: result}, {})
         case Study():
             return study_page(result)
         case StoredFront():

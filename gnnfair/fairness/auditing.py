@@ -25,6 +25,7 @@ from gnnfair.fairness.inputs import (
     BinOption,
     MissingGroups,
     as_weights,
+    attribute_name,
     code_attributes,
     policy_for,
     require_aligned,
@@ -74,6 +75,8 @@ class Audit(Reported):
     by: "dict[Hashable, Audit]" = field(default_factory=dict, repr=False)
     """The audit of each part of the rows, if `by` was given."""
     by_name: str | None = None
+    attribute: str = "group"
+    """The name of the sensitive column, or those of several."""
 
     def __getitem__(self, metric: str) -> Gap:
         if metric not in self.gaps:
@@ -132,7 +135,7 @@ class Audit(Reported):
         others = [name for name in self.classes if name != self.positive_class]
         return str(others[0]) if len(others) == 1 else f"any class but {self.positive_class}"
 
-    def impact_table(self, attribute: str = "group") -> pd.DataFrame:
+    def impact_table(self, attribute: str | None = None) -> pd.DataFrame:
         """Return `impact` as one flat table, with that of each part, and rows for the people of no group."""
         tables = []
         for part, result in [("", self), *self.by.items()]:
@@ -144,7 +147,7 @@ class Audit(Reported):
                 table.insert(0, "by", name_of(part))
             tables.append(table)
         whole = pd.concat(tables, ignore_index=True)
-        whole.insert(0, "attribute", attribute)
+        whole.insert(0, "attribute", attribute or self.attribute)
         if self.positive_class is not None:
             whole["outcome"] = self.favourable_outcome
         return whole
@@ -311,6 +314,7 @@ def audit(
     auditor = _Auditor(coded, comparison, named_metrics(metrics), weights_are_counts, seed)
     risk = RISK / n_audits / (2 if parts_of else 1)  # the whole gets half, and its parts share the rest
     result = auditor.audit(sample, risk, {}, rows.dropped)
+    result = replace(result, attribute=attribute_name(attributes))
     is_unknown = None
     if policy != "error":
         is_unknown = np.logical_or.reduce([column.codes == MISSING for column in attributes.values()])

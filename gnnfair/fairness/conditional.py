@@ -24,6 +24,7 @@ from gnnfair.fairness.inputs import (
     MissingGroups,
     Rows,
     as_weights,
+    attribute_name,
     code_attributes,
     policy_for,
     require_aligned,
@@ -78,6 +79,7 @@ class ConditionalParity(Reported):
     dropped_rows: int
     small_groups: list[Hashable]
     """Those left out for having too few rows to fill any stratum. Their rows are among the dropped."""
+    attribute: str
     reason: str | None = None
     """Why the gap or the explained fraction is undefined."""
 
@@ -280,6 +282,7 @@ def conditional_demographic_parity(
         min_size=int(min_size),
         dropped_rows=rows.dropped,
         small_groups=small_groups,
+        attribute=attribute_name(attributes),
         reason=reason,
     )
 

@@ -118,6 +118,12 @@ def policy_for(missing_groups: MissingGroups, missing_values: Any) -> MissingGro
     )
 
 
+def attribute_name(columns: Iterable[Hashable]) -> str:
+    """The columns of an array have numbers, or no name at all."""
+    names = [name for name in columns if isinstance(name, str) and name != "sensitive"]
+    return " & ".join(names) or "group"
+
+
 def _called(name: Hashable) -> str:
     return "The sensitive attribute" + ("" if name == "sensitive" else f" {name!r}")
 

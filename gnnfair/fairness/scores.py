@@ -128,7 +128,8 @@ class Calibration:
         centre = (size * value + z * z * (score - 0.5)) / padded
         square = (size * (variance + value**2) + z * z * (score**2 + (1 - score) ** 2) / 2) / padded
         margin = z * np.sqrt(np.maximum(square - centre**2, 0) / padded)
-        return Estimate(value, np.minimum(centre - margin, value), np.maximum(centre + margin, value))
+        # The added rows may only widen: beside scores that are far off, they pull away from the truth.
+        return Estimate(value, np.minimum(centre, value) - margin, np.maximum(centre, value) + margin)
 
     def counts(self, row: int, group: int) -> dict[str, list[float]]:
         observed, total = self.weight[row, group, :, 1].sum().item(), self.total[row, group].item()

@@ -34,10 +34,6 @@ _SHARES = {
 }
 
 
-def is_clear(gap: Gap) -> bool:
-    return gap.finding is not None
-
-
 def who(attribute: Hashable, group: Hashable) -> str:
     return f"{attribute} = {name_of(group)}"
 
@@ -109,13 +105,6 @@ def of_audits(
         yield from _beside_conditional(attribute, within)
     for attribute, result in audits.items():
         yield from left_out(attribute, result)
-
-
-def of_conditional(attribute: str, result: ConditionalParity) -> Sentence:
-    """Sum up conditional parity alone."""
-    if result.finding:
-        return sentence(attribute, result.finding)
-    return next(_beside_conditional(attribute, result))
 
 
 def _worth_a_sentence(result: Audit) -> list[Finding]:

@@ -24,8 +24,11 @@ _STRATA_DRAWN = 15
 
 
 def conditional_page(result: ConditionalParity) -> Page:
-    found = [*findings.of_audits({}, {"group": result}), text(findings.direction(result).plain, "dim")]
-    return Page("Conditional demographic parity", found, [section({"group": result})])
+    found = [
+        *findings.of_audits({}, {result.attribute: result}),
+        text(findings.direction(result).plain, "dim"),
+    ]
+    return Page("Conditional demographic parity", found, [section({result.attribute: result})])
 
 
 def section(conditional: Mapping[str, ConditionalParity], *, with_plots: bool = True) -> Section:
