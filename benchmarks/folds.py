@@ -3,7 +3,7 @@
 Each trial draws a small synthetic data set from a known population. The true gap of a run is that of its
 model on 20,000 new users or, with folds, of its models together.
 
-    python -m benchmarks.folds --model dt --trials 400
+    python -m benchmarks.folds --model dt --trials 200
 """
 
 import argparse
@@ -56,7 +56,7 @@ def simulate(n, folds, trials, *, bias, model="dt"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="dt")
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=200)
     options = parser.parse_args()
     print("| Size | Folds | Width | Coverage | Finds the gap | Findings without a gap |\n" + "|---" * 6 + "|")
     for name, n in SIZES.items():

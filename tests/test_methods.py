@@ -199,6 +199,20 @@ def test_clicks_can_be_dropped_each_epoch(clicks, model):
             gnnfair.train(clicks, model=model, epochs=1, mitigation=Dropper)
 
 
+def test_each_seed_and_epoch_has_draws_of_its_own(graph):
+    draws = []
+
+    def edit_epoch(self, graph, groups, rng):
+        draws.extend([rng.random(), torch.rand(()).item()])
+        return graph
+
+    for seed in (0, 1, 0):
+        gnnfair.train(
+            graph, **TASK, model="mlp", epochs=2, seed=seed, mitigation=method_with(edit_epoch=edit_epoch)
+        )
+    assert (len(set(draws)), draws[:4]) == (8, draws[8:])
+
+
 def test_a_learnt_edit_keeps_each_groups_code_on_other_data(graph, tmp_path):
     run = gnnfair.train(graph, **TASK, model="mlp", epochs=5, mitigation=Centred, out=tmp_path / "run")
     rows = np.flatnonzero(graph.users.g == 1)

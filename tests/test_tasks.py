@@ -7,6 +7,7 @@ import torch
 from torch_geometric.data import Data
 
 import gnnfair
+from benchmarks.folds import simulate
 from gnnfair import Graph, InputError
 from gnnfair.training import checkpoint
 from gnnfair.training.options import TaskOptions
@@ -221,6 +222,9 @@ def test_train_and_audit_agree_on_the_positive_class(tmp_path, monkeypatch):
     assert run_cli("train", "--config", "run.yaml", "--out", "run") == 0
     assert read_json(tmp_path / "run/metrics.json")["positive_class"] == "no"
     assert read_json(tmp_path / "run/config.json")["weight_balanced"] is True
+    stored = pd.read_csv("run/predictions.csv")
+    np.testing.assert_allclose(gnnfair.predict("run").score, stored.score)
+    assert stored.score[stored.label == "no"].mean() > 0.7
 
 
 def test_the_advice_for_several_classes_works(tmp_path):
@@ -286,6 +290,10 @@ def test_folds_make_intervals_a_third_as_wide():
     runs = (gnnfair.train(table, **QUICK, folds=folds) for folds in (None, 5))
     single, folded = (np.ptp(run.audits["g"]["statistical_parity"].interval) for run in runs)
     assert 0.25 < folded / single < 0.45
+
+
+def test_the_intervals_of_folds_cover():
+    assert simulate(313, 3, trials=20, bias=1).covers >= 0.85
 
 
 @pytest.mark.parametrize("name", ["leak", "outliers", "rare_class", "tiny_group"])
