@@ -89,7 +89,7 @@ def read_scored(
         cells = {one.name: unescaped(one) for one in table.read(headers)}
         columns = {name: as_values(cells[name], table.decimal_mark) for name in others}
         ids, id_cells = None, cells.get(id_column or "")
-        if id_cells is not None and not (only_repeated_ids and id_cells.n_unique() == len(id_cells)):
+        if id_cells is not None and not (only_repeated_ids and id_cells.hash().n_unique() == len(id_cells)):
             ids = pd.Series(as_ids(id_cells, table).to_numpy())
         for name in others:
             if flags.get(name) in ("--score", "--weight"):
