@@ -459,3 +459,17 @@ def test_a_runs_scan_keeps_a_strong_honest_predictor(clicks, notes):
     )
     assert {"read", "unread"} <= set(gnnfair.scan(run, replicates=0).features)
     assert "giving" not in notes.text
+
+
+def test_a_scan_counts_a_person_once():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {"id": range(90), "a": rng.integers(3, size=90), "y": rng.random(90) < 0.5, "p": 0.5}
+    )
+    table, options = (
+        pd.concat([people] * 30),
+        {"label": "y", "score": "p", "features": "a", "direction": "both"},
+    )
+    found = gnnfair.scan(table, **options)
+    assert found.p_value > 0.05 > gnnfair.scan(table, cluster="none", **options).p_value
+    assert (len(found.members), found.members.sum()) == (2700, found.rows)

@@ -165,3 +165,15 @@ def test_a_run_over_folds_is_repaired_and_scanned(clicks, tmp_path):
     repair = gnnfair.postprocess(run, test_share=0.5, out=tmp_path / "fair")
     assert repair.metrics["repair"]["fitting_rows"] + repair.metrics["test"]["size"] == 600
     assert gnnfair.audit(repair.directory).to_dict() == repair.metrics["fairness"]
+
+
+def test_rows_that_repeat_a_person_do_not_narrow_the_intervals(rare):
+    def widths(table):
+        repair = gnnfair.postprocess(table, **COLUMNS, threshold=0.1)
+        figures, (_, low, high) = (
+            repair.figures.loc[["accuracy", "fpr_parity"]],
+            repair.evaluation.accuracy_change,
+        )
+        return [*(figures.before_high - figures.before), high - low]
+
+    assert widths(pd.concat([rare[:4000]] * 9)) == pytest.approx(widths(rare[:4000]), rel=0.15)

@@ -166,9 +166,8 @@ def _opened(source: Source, options: AuditOptions) -> HeldOut:
         "--bins and --min-size are for the factors of --given. To cut a sensitive column, give --bin.",
     )
     others = {"--given": factors, "--weight": column_names(options.weight), "--by": column_names(options.by)}
-    others["--cluster"] = column_names(None if options.cluster == "none" else options.cluster)
     graph = None if options.graph is None else _graph(options)
-    reading = Reading.of(options, others=others, ids_for="clusters", graph=graph)
+    reading = Reading.of(options, others=others, graph=graph)
     if run is None:
         require(reading.sens_attr, "Name the column of the groups with --sens-attr.")
         require(
@@ -255,10 +254,8 @@ def _references(given: Any, n_attributes: int) -> list[Any]:
 
 
 def _clusters(table: Predictions, options: AuditOptions) -> Any:
-    if options.cluster is not None:
-        return None if options.cluster == "none" else table.columns(column_names(options.cluster)).iloc[:, 0]
-    people = table.people
-    if people is not None:
+    people = table.clusters(options.cluster)
+    if people is not None and options.cluster is None:
         warn(
             f"The {len(table):,} rows hold {people.max() + 1:,} people, by their {table.id_column}, and the "
             "intervals allow for that. --cluster names another unit, or none."

@@ -192,6 +192,8 @@ class ScanOptions:
         Features whose numbers are codes, and so are not put in bins.
     bins
         The bins of a numeric feature; 0 for none. By default 10, if it has over 20 values.
+    cluster
+        The unit that repeats, of which one row is scanned. By default the id, if ids repeat; or none.
     recalibrate
         Recalibrate a run's scores on its validation users first, as is the default.
     positive_class
@@ -224,6 +226,7 @@ class ScanOptions:
     alpha: float | None = None
     categorical: Names = ()
     bins: int | None = None
+    cluster: Name = None
     recalibrate: bool | None = None
     positive_class: Value = None
     missing_groups: Literal["error", "drop", "keep"] | None = None

@@ -70,7 +70,6 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         others={"--features": names},
         has_classes=has_classes,
         decides=False,
-        ids_for="nothing",
         bin=(),
         missing_values=(),
     )
@@ -88,7 +87,8 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         require(has_classes, "A run's scores take the Bernoulli score.")
         names = names or _default_features(run)
     held_out = open_held_out(run or source, reading, options.split)
-    table, rows, missing_groups = held_out.table, EVERY_ROW, options.missing_groups
+    is_scanned = _one_row_each(held_out.table, options)
+    table, rows, missing_groups = held_out.table.take(is_scanned), EVERY_ROW, options.missing_groups
     features = table.columns(names, categorical)
     require_in_use(table.columns(categorical), features)
     features = _recoded(features, options)
@@ -115,7 +115,7 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         _check_ranking(table)
 
     def in_source(members: NDArray) -> NDArray:
-        own = rows.restored(members, False)
+        own = Rows.of(is_scanned).restored(rows.restored(members, False), False)
         return own if run else held_out.rows.restored(own, False)
 
     return replace(
@@ -125,6 +125,18 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         dropped_rows=found.dropped_rows + rows.dropped,
         source=f"{held_out.title}. {table.description}",
     )
+
+
+def _one_row_each(table: Predictions, options: ScanOptions) -> NDArray:
+    """The p-value takes rows to be independent, so of a unit's rows only one, at random, is scanned."""
+    units = table.clusters(options.cluster)
+    if units is None:
+        return np.ones(len(table), bool)
+    order, is_taken = np.random.default_rng(options.seed).permutation(len(units)), np.zeros(len(units), bool)
+    is_taken[order[np.unique(units[order], return_index=True)[1]]] = True
+    unit = options.cluster or table.id_column
+    warn(f"Rows repeat their {unit}, so one row of each is scanned. --cluster none scans them all.")
+    return is_taken
 
 
 def _recoded(features: pd.DataFrame, options: ScanOptions) -> pd.DataFrame:

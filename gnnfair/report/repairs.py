@@ -39,7 +39,7 @@ _COUNTED_ROWS = {
     "rows_left_out": "Rows left out for having no group",
     "rows_without_split": "Rows left out for having no split",
     "rows_without_weight": "Rows left out of the fit for having a weight of 0",
-    "repeated_test_rows": "Test rows that repeat an id, and make the intervals too narrow",
+    "repeated_test_rows": "Test rows that repeat an id, which the intervals allow for",
 }
 
 

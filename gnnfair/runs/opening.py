@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -60,8 +60,8 @@ class Reading:
     others: Mapping[str, list[str]] = field(default_factory=dict)
     """By flag, the further columns."""
     id: str | None = None
-    ids_for: Literal["rows", "clusters", "nothing"] = "rows"
-    """For clusters, ids matter only if they repeat, and go by any usual name."""
+    ids_for_clusters: bool = False
+    """Then ids matter only if they repeat, and go by any usual name."""
     graph: "Graph | None" = None
     """It supplies the degree, the neighbours' groups, and any column that the source lacks."""
     bin: BinOption = ()
@@ -85,6 +85,9 @@ class Reading:
         given |= {
             name: column_names(given[name]) for name in ("score", "sens_attr", "categorical") if name in given
         }
+        if hasattr(options, "cluster"):
+            unit = column_names(None if options.cluster == "none" else options.cluster)
+            more |= {"ids_for_clusters": True, "others": more["others"] | {"--cluster": unit}}
         return cls(**given | more)
 
     def __post_init__(self) -> None:
@@ -183,16 +186,13 @@ def _read(source: TableSource, reading: Reading) -> tuple[Predictions, pd.DataFr
     if reading.graph is not None:
         lacking = [name for name in chain(*known.values(), wanted["--label"]) if not opened.find(name)]
         wanted = {option: [name for name in names if name not in lacking] for option, names in wanted.items()}
-    for_clusters = reading.ids_for == "clusters"
-    id_column = reading.id or (
-        opened.find(*_ID_NAMES) if for_clusters else ID if reading.ids_for == "rows" else None
-    )
+    id_column = reading.id or (opened.find(*_ID_NAMES) if reading.ids_for_clusters else ID)
     frame, ids = read_scored(
         opened,
         wanted,
         optional=["split"],
         id_column=id_column,
-        only_repeated_ids=for_clusters and reading.graph is None,
+        only_repeated_ids=reading.ids_for_clusters and reading.graph is None,
     )
     table = Predictions(
         name=str(source if isinstance(source, str | os.PathLike) else opened),

@@ -136,8 +136,9 @@ class Predictions:
         """Return the rows that this mask picks."""
         if rows.all():
             return self
-        parts = {name: getattr(self, name) for name in _BY_ROW}
-        return replace(self, **{name: part[rows] for name, part in parts.items() if part is not None})
+        places = np.flatnonzero(rows)  # several times quicker than a mask on each column
+        parts = {name: part for name in _BY_ROW if (part := getattr(self, name)) is not None}
+        return replace(self, **{name: part.take(places, axis=0) for name, part in parts.items()})
 
     def in_split(self, name: str) -> NDArray[np.bool_]:
         return np.zeros(len(self), bool) if self.splits is None else self.splits == SPLITS.index(name)
@@ -176,12 +177,13 @@ class Predictions:
     @cached_property
     def people(self) -> NDArray | None:
         """Each row's person if any id repeats, and else None. A row without an id is a person of its own."""
-        if self.ids is None or self.ids.is_unique:
-            return None
-        codes, distinct = pd.factorize(self.ids)
-        is_blank = codes == MISSING
-        codes[is_blank] = len(distinct) + np.arange(is_blank.sum())
-        return None if codes.max() + 1 == len(codes) else codes
+        return None if self.ids is None else _repeated(self.ids)
+
+    def clusters(self, column: str | int | None) -> NDArray | None:
+        """Number each row's unit in this column, as `people` does for the ids. With "none" there are none."""
+        if column is None:
+            return self.people
+        return None if column == "none" else _repeated(self.attributes[self.column_named(str(column))])
 
     def audits(self, n_audits: int | None = None) -> dict[str, Audit]:
         """Audit these rows by each sensitive attribute. Those audits, or `n_audits`, share one correction."""
@@ -274,6 +276,15 @@ def codes_among(values: Any, names: list[Any]) -> NDArray:
     column = as_column(values, "The class")
     places = [names.index(one) if one in names else MISSING for one in column.levels]
     return column.renumbered(places, names).codes
+
+
+def _repeated(units: pd.Series) -> NDArray | None:
+    if units.is_unique:
+        return None
+    codes, distinct = pd.factorize(units)
+    is_blank = codes == MISSING
+    codes[is_blank] = len(distinct) + np.arange(is_blank.sum())
+    return None if codes.max() + 1 == len(codes) else codes
 
 
 def _values(codes: NDArray, names: list[Any]) -> Any:

@@ -1,6 +1,6 @@
 """What a rule does to rows that it was not fitted on, and what it costs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.errors import listing, require
-from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.clusters import Units
+from gnnfair.fairness.columns import Column, as_column, name_of
 from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
 from gnnfair.fairness.metrics import RATIO, Metric, metrics_of
@@ -94,7 +95,10 @@ def evaluate(
     settings, fitting = rule.settings, fitter.rows
     chances = rule.decider.chances(test.scores, test.groups.codes)
     shares, fitted = by_class(chances), _expected(rule, fitting)
-    counts = {"before": _counted(test, before), "after": _counted(test, after)}
+    repeated = None if people is None else as_column(people, "The id")
+    if repeated is not None and len(repeated.levels) == len(repeated.codes):
+        repeated = None
+    counts = {"before": _counted(test, before, repeated), "after": _counted(test, after, repeated)}
     columns: dict[str, dict[str, Any]] = {}
     for name, table in counts.items():
         measured = measure(table)
@@ -127,7 +131,8 @@ def evaluate(
 
     gains = np.take_along_axis(shares, test.labels[:, None], 1)[:, 0] - (before == test.labels)
     weights = np.ones(len(gains)) if test.weights is None else test.weights
-    margin = _Z * float(np.linalg.norm(weights / weights.sum() * (gains - mean(gains))))
+    errors = weights / weights.sum() * (gains - mean(gains))
+    margin = _Z * float(np.linalg.norm(errors if repeated is None else np.bincount(repeated.codes, errors)))
     return Evaluation(
         figures=pd.DataFrame(columns).astype(float),
         by_group=pd.DataFrame(
@@ -159,19 +164,27 @@ def _expected(rule: Rule, rows: Labelled) -> Floats:
     return rows.expected(by_class(rule.decider.chances(rows.scores, rows.groups.codes)))
 
 
-def _counted(rows: Labelled, decisions: NDArray) -> Counts:
+def _counted(rows: Labelled, decisions: NDArray, people: Column | None = None) -> Counts:
     codes, shape = [rows.groups.codes, rows.labels, decisions], (*rows.shape, len(rows.classes))
     squares = (
         None if rows.weights is None else tally(codes, shape, rows.weights, squared=True)[rows.has_weight]
     )
-    return Counts.of(tally(codes, shape, rows.weights)[rows.has_weight], rows.classes, squares)
+    counts = Counts.of(tally(codes, shape, rows.weights)[rows.has_weight], rows.classes, squares)
+    if people is None:
+        return counts
+    kept = rows.has_weight[rows.groups.codes]
+    units = Units.of(people.subset(kept), rows.groups.subset(kept))
+    weights = None if rows.weights is None else rows.weights[kept]
+    return counts.clustered(units, rows.labels[kept], decisions[kept], weights)
 
 
 def _pooled(counts: Counts) -> Counts:
     tp, fp, fn, tn = (
         cell.sum(axis=-1, keepdims=True) for cell in (counts.tp, counts.fp, counts.fn, counts.tn)
     )
-    return Counts(tp, fp, fn, tn, counts.classes, counts.squares and _pooled(counts.squares))
+    squares = counts.squares and _pooled(counts.squares)
+    units = counts.units and replace(counts.units, group=np.zeros_like(counts.units.group), n_groups=1)
+    return replace(counts, tp=tp, fp=fp, fn=fn, tn=tn, squares=squares, units=units)
 
 
 def _metrics(counts: Counts, positive_is_bad: bool) -> tuple[dict[str, Any], dict[str, Metric]]:
