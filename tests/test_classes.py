@@ -63,6 +63,11 @@ def test_amounts_are_refused_as_predictions(labels, amounts):
         audit(labels, amounts, sensitive=np.arange(len(amounts)) % 2)
 
 
+def test_totals_are_refused_as_labels():
+    with pytest.raises(InputError, match="The label runs from 30 to 100"):
+        code_labels([100, 30])
+
+
 def test_many_classes_are_no_amounts_beside_their_labels():
     y = np.arange(400) % 40
     assert len(audit(y, y, sensitive=np.arange(400) // 200).classes) == 40

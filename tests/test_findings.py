@@ -119,6 +119,13 @@ def test_findings_come_in_order_of_harm_over_all_attributes():
     assert ("grave = x" in first.plain, "mild = b" in second.plain) == (True, True)
 
 
+def test_a_finding_names_each_column_of_an_intersection():
+    rows = selected(f=(10, 100), m=(70, 100))
+    sensitive = {"sex": rows["sensitive"], "age": np.repeat([50, 20], 100)}
+    first = audit(None, rows["y_pred"], sensitive=sensitive, bins="age=40").report().findings[0].plain
+    assert first.startswith("People with sex = f and age >= 40 have a lower selection rate")
+
+
 def test_no_finding_says_what_could_have_been_missed():
     result = audit(**selected(a=(26, 50), b=(25, 50)))
     assert f"up to {100 * result[PARITY].interval[1]:.1f} points could have been missed" in said(result)

@@ -51,7 +51,9 @@ class Classes:
         )
         _require_one_spelling(list(found), extra)
         if predictions:
-            _refuse_amounts(predictions, known, are_listed=bool(extra))
+            _refuse_amounts(predictions, "The prediction", known, are_listed=bool(extra))
+        elif labels and not extra and _are_totals(labels):
+            _refuse_amounts(labels, "The label", [], are_listed=False)
         if labels and not extra:
             _require_one_coding(labels.levels, predictions.levels if predictions else [])
         if labels and predictions:
@@ -235,17 +237,23 @@ def _refuse_scores(levels: list[Any], what: str, known: list[Any] | None) -> Non
     )
 
 
-def _refuse_amounts(predictions: Column, known: list[Any], *, are_listed: bool) -> None:
+def _are_totals(column: Column) -> bool:
+    """Whether most rows have a number of their own, and some count more people than there are rows."""
+    levels, n_rows = column.levels, len(column.codes)
+    return len(levels) > n_rows / 2 and isinstance(levels[-1], int) and levels[-1] > n_rows
+
+
+def _refuse_amounts(column: Column, what: str, known: list[Any], *, are_listed: bool) -> None:
     """As classes, ranks and counts have next to no gap: each value is rare in every group."""
-    levels, n_rows = predictions.levels, len(predictions.codes)
+    levels, n_rows = column.levels, len(column.codes)
     if not all(isinstance(name, Real) for name in levels):
         return
-    are_totals = not known and len(levels) > n_rows / 2 and levels[-1] > n_rows
+    are_totals = not known and _are_totals(column)
     are_all_rare = not are_listed and len(levels) > max(_MAX_EVIDENT_CLASSES, n_rows / 5)
     most_unknown = max(len(set(known)), 2) if known else _MAX_EVIDENT_CLASSES
     require(
         not (are_totals or are_all_rare) and len(set(levels) - set(known)) <= most_unknown,
-        f"The prediction runs from {predictions.levels[0]} to {predictions.levels[-1]}, so it holds amounts, "
+        f"{what} runs from {levels[0]} to {levels[-1]}, so it holds amounts, "
         "not classes. Give ranks or scores as --score with a --threshold (y_score, threshold). If they are "
         "numbers of people, give a row for each group and outcome, such as 'f,1,30' and 'f,0,70' under "
         "'sex,selected,people', with --weight people --weights-are-counts. If they are classes, give the "

@@ -1,6 +1,7 @@
 """Findings in plain sentences: who gets less of what, by how much, and what could have been missed."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -21,6 +22,7 @@ STAR_NOTE = (
 )
 MAX_SENTENCES = 8
 _MAX_NAMES = 8
+_BIN = re.compile(r"(<|>=)(-?[\d.]+)")
 # Whose share each rate is. Other measures are not in percent.
 _SHARES = {
     "base_rate": "The label is {} for",
@@ -35,7 +37,13 @@ _SHARES = {
 
 
 def who(attribute: Hashable, group: Hashable) -> str:
-    return f"{attribute} = {name_of(group)}"
+    """Write a group as a condition, such as "sex = f and age < 40"."""
+    columns = str(attribute).split(" & ")
+    values = group if isinstance(group, tuple) else name_of(group).split(" & ")
+    if len(columns) == len(values) > 1:
+        return _joined(map(who, columns, values), "and")
+    bounded = _BIN.fullmatch(name_of(group))
+    return f"{attribute} {bounded[1]} {bounded[2]}" if bounded else f"{attribute} = {name_of(group)}"
 
 
 def points(value: float) -> str:
