@@ -17,6 +17,11 @@ def folded(name: object) -> str:
     return "_".join(normalize("NFC", str(name)).casefold().split())
 
 
+def metric_key(name: object) -> str:
+    """What the spellings of a metric share, such as Equal-Opportunity and equal_opportunity."""
+    return folded(name).replace("-", "_")
+
+
 def split_name(value: object) -> str:
     return _SPLIT_SPELLINGS.get(folded(value), folded(value))
 

@@ -11,7 +11,7 @@ from gnnfair.errors import InputError, listing
 from gnnfair.fairness.counts import Counts
 from gnnfair.fairness.estimates import Estimate, critical_values
 from gnnfair.fairness.rates import Comparable, Measure, Ratio, SumOverClasses, accuracy, is_whole, rate, share
-from gnnfair.names import folded
+from gnnfair.names import metric_key
 
 RATIO = "disparate_impact"
 """The one metric for which 1 is parity, and smaller is worse."""
@@ -166,8 +166,8 @@ def parse_metric(text: str, also: Iterable[str] = ()) -> str:
     >>> parse_metric("Equalized-Odds")
     'equalized_odds'
     """
-    names = {folded(name).replace("-", "_"): name for name in (*metric_names(), *also)}
-    found = names.get(folded(text).replace("-", "_"))
+    names = {metric_key(name): name for name in (*metric_names(), *also)}
+    found = names.get(metric_key(text))
     if found is None:
         raise InputError(f"There is no metric {text!r}. Choose from: {listing(names.values(), 40)}.")
     return found

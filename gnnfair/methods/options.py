@@ -10,6 +10,7 @@ from gnnfair.checked import Checked, flag
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.registry import import_plug_in, path_of
 from gnnfair.models.settings import geometric
+from gnnfair.names import metric_key
 
 if TYPE_CHECKING:
     from gnnfair.methods.method import Method
@@ -39,7 +40,7 @@ class GapSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        metrics = dict.fromkeys(name.lower().replace("-", "_") for name in self.mitigation_metric)
+        metrics = dict.fromkeys(map(metric_key, self.mitigation_metric))
         object.__setattr__(self, "mitigation_metric", tuple(metrics))
         require(metrics.keys() <= set(METRICS), f"--mitigation-metric: choose from {listing(METRICS)}.")
 

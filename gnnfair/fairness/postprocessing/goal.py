@@ -12,6 +12,7 @@ from gnnfair.fairness.classes import THRESHOLD, are_probabilities
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
+from gnnfair.names import metric_key
 
 Constraint = Literal[
     "equalized_odds", "equal_opportunity", "statistical_parity", "fpr_parity", "overall_accuracy_equality"
@@ -34,7 +35,7 @@ class Settings(Checked):
 
     def __post_init__(self) -> None:
         for name in ("constraint", "objective"):
-            object.__setattr__(self, name, str(getattr(self, name)).lower().replace("-", "_"))
+            object.__setattr__(self, name, metric_key(getattr(self, name)))
         super().__post_init__()
         self.require_range("tolerance", 0, MAX_TOLERANCE)
         self.require_range("bins", 2, MAX_BINS)

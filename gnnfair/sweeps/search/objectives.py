@@ -26,7 +26,7 @@ from gnnfair.fairness.own_metrics import OwnMetric, Resampled, takes_scores, val
 from gnnfair.fairness.rates import large_groups
 from gnnfair.fairness.scores import Scored, auc
 from gnnfair.models.trees.rates import gmean, rate_gap, recalls
-from gnnfair.names import folded
+from gnnfair.names import metric_key
 from gnnfair.runs.fronts import ERRORS, NUMBER, UNBOUNDED
 from gnnfair.sweeps.axes import as_list, read_metrics
 
@@ -60,7 +60,7 @@ def read_objectives(given: Any) -> tuple[tuple[str, ...], dict[str, OwnMetric]]:
     known = [*ERRORS, *_METRICS]
 
     def built_in(word: str) -> str:
-        name = folded(word).replace("-", "_")
+        name = metric_key(word)
         name = name if name in known else f"{name}_inv"
         require(name in known, f"There is no objective {word!r}. Choose from: {listing(known, 40)}.")
         return name
