@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import sparse, stats
 
-from gnnfair import InputError
+from gnnfair import InputError, keyed
 from gnnfair.data_process.synthetic import SHAPES, click_graph
-from gnnfair.graph import Graph, Items, keyed, neighbours, undirected
+from gnnfair.graph import Graph, Items, neighbours, undirected
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
 from gnnfair.models.catgcn.propagation import Propagation

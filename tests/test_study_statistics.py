@@ -7,11 +7,10 @@ from scipy import stats
 from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks import study_errors
-from gnnfair import fairness
+from gnnfair import fairness, keyed
 from gnnfair.analysis.studies import left_out_values, pooled_audits
 from gnnfair.analysis.study_statistics import BLOCKS, Figure, holm, mean_of
 from gnnfair.fairness.metrics import metric_names
-from gnnfair.graph import keyed
 from gnnfair.runs.predictions import Predictions
 
 

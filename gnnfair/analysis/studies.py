@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair import fairness
+from gnnfair import fairness, keyed
 from gnnfair.analysis.study_statistics import BLOCKS, Figure, holm, mean_of
 from gnnfair.errors import InputError
 from gnnfair.fairness.counts import Counts, tally
@@ -20,7 +20,6 @@ from gnnfair.fairness.findings import HEADLINES
 from gnnfair.fairness.metrics import FROM_SCORES, metrics_of
 from gnnfair.fairness.own_metrics import OwnMetric, takes_scores, values_by_group
 from gnnfair.fairness.rates import Comparable, large_groups
-from gnnfair.graph import keyed
 from gnnfair.runs import run as run_files
 from gnnfair.runs.loading import read_predictions
 from gnnfair.runs.metadata import REPAIR, Metadata, read_metadata

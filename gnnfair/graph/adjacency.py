@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from gnnfair import keyed
 from gnnfair.errors import InputError, require
-from gnnfair.graph import keyed
 
 
 def require_codes(codes: NDArray, count: int, what: str) -> None:

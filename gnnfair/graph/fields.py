@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gnnfair import keyed
 from gnnfair.errors import InputError
-from gnnfair.graph import keyed
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.cache import cached
 from gnnfair.graph.neighbours import click_matrix

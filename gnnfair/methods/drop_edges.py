@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gnnfair import keyed
 from gnnfair.errors import require
-from gnnfair.graph import Graph, keyed, undirected
+from gnnfair.graph import Graph, undirected
 from gnnfair.graph.fields import has_fields
 from gnnfair.methods.method import Method
 from gnnfair.methods.options import DropEdgesSettings

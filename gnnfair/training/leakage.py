@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gnnfair import keyed
 from gnnfair.fairness.factors import as_factor, fine_bins
-from gnnfair.graph import Graph, keyed
+from gnnfair.graph import Graph
 from gnnfair.graph.adjacency import incidence
 from gnnfair.graph.neighbours import click_matrix
 from gnnfair.training.columns import is_copy

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair import keyed
 from gnnfair.errors import listing, require, warn
-from gnnfair.graph import Graph, keyed
+from gnnfair.graph import Graph
 from gnnfair.names import SPLITS, find_name, split_name
 from gnnfair.training.columns import every_column, named_column
 

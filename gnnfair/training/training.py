@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from gnnfair import keyed
 from gnnfair.analysis.reporting import write_page
 from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import warn
-from gnnfair.graph import Graph, keyed
+from gnnfair.graph import Graph
 from gnnfair.runs.metadata import DataInfo, Metadata
 from gnnfair.runs.run import Run
 from gnnfair.runs.store import claim, require_free, run_name

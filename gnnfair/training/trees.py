@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gnnfair import keyed
 from gnnfair.errors import InputError, require, warn
-from gnnfair.graph import Graph, keyed
+from gnnfair.graph import Graph
 from gnnfair.models.epoch import Epoch
 from gnnfair.models.trees.binning import BinnedRows
 from gnnfair.models.trees.boosting import BoostingRows, Ensemble, boost

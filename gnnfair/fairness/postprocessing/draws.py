@@ -13,6 +13,7 @@ from gnnfair.errors import InputError
 from gnnfair.fairness.columns import as_series, plain
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import in_rows, require_whole
+from gnnfair.keyed import keys
 from gnnfair.names import FLOAT_ENDING
 
 MAX_SEED = 2**63 - 1
@@ -76,8 +77,6 @@ def checked_ids(ids: Any) -> pd.Series:
 
 def numbers_of(ids: pd.Series, *, seed: int, purpose: str) -> Floats:
     """Return each id's own number from [0, 1). 7, 7.0 and "7" are one id, and "007" is another."""
-    from gnnfair.graph.keyed import keys
-
     if ids.dtype.kind in "iu":
         found = keys(ids.to_numpy(), seed=seed, purpose=purpose)
     else:

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from gnnfair import keyed
 from gnnfair.errors import require
-from gnnfair.graph import keyed
 from gnnfair.graph.neighbours import Neighbours
 from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.catgcn.settings import CatGCNSettings

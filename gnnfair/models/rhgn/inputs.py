@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gnnfair.graph import Graph, keyed
+from gnnfair import keyed
+from gnnfair.graph import Graph
 from gnnfair.models.ops import attend, extend, gelu, pad_rows, project_rows
 from gnnfair.models.rhgn.sampler import item_ids
 from gnnfair.models.rhgn.settings import RHGNSettings
