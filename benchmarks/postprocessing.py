@@ -113,8 +113,8 @@ def price(options):
     for name, figures in {
         "The model's own decisions": usual["before"],
         "The most accurate rule, at any gap": usual["unconstrained"],
-        "The default rule": usual["after"],
-        "`--deterministic`": usual["thresholds"],
+        "`--objective accuracy`": usual["after"],
+        "The same, with `--deterministic`": usual["thresholds"],
         "`--objective balanced-accuracy`": balanced["after"],
     }.items():
         row(name, *(f"{value:.3f}" for value in figures[["equalized_odds", "accuracy", "balanced_accuracy"]]))

@@ -209,3 +209,11 @@ def test_the_known_cases(shared, capsys, command, status, words):
     file, *flags = command.split()
     assert run_cli("audit", shared / "data/cases" / file, *flags) == status
     assert words in " ".join("".join(capsys.readouterr()).split())
+
+
+def test_bins_keep_their_order_and_can_be_strata():
+    table = counted(("a", 300, 600), ("b", 200, 600)).assign(age=np.arange(1200) % 60 + 18)
+    names = ["<30", "[30, 50)", ">=50"]
+    assert gnnfair.audit(table, prediction="p", sens_attr="age", bin="age=30,50")["age"].groups == names
+    strata = gnnfair.audit(table, **COLUMNS, given="age", bin={"age": [30, 50]}).conditional["g"].strata
+    assert set(strata.index) == set(names)

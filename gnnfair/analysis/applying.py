@@ -3,11 +3,10 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
-from gnnfair.analysis.options import Values
+from gnnfair.analysis.options import ApplyOptions, with_keywords
 from gnnfair.errors import listing, require, warn
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING
@@ -16,7 +15,6 @@ from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Rule
 from gnnfair.fairness.postprocessing.storage import from_json
 from gnnfair.runs.columns import (
-    ColumnName,
     ColumnNames,
     TableSource,
     column_name,
@@ -36,18 +34,8 @@ _MAX_RULE_BYTES = 50_000_000
 _CSV_ENDINGS = ("", ".csv", ".txt")
 
 
-def apply(
-    rule: RuleSource,
-    table: TableSource,
-    *,
-    out: str | os.PathLike[str] | None = None,
-    score: ColumnNames = (),
-    sens_attr: ColumnNames = (),
-    id: ColumnName | None = None,
-    seed: int | None = None,
-    missing_groups: Literal["error", "drop"] = "error",
-    missing_values: Values = (),
-) -> pd.DataFrame:
+@with_keywords(ApplyOptions)
+def apply(rule: RuleSource, table: TableSource, options: ApplyOptions) -> pd.DataFrame:
     """Decide new rows with a rule from postprocess.
 
     Parameters
@@ -56,20 +44,6 @@ def apply(
         A rule.json or its directory. In Python also a repair, or a fitted post-processor.
     table
         A file or data frame with the same model's scores, and the groups.
-    out
-        The CSV file to write. It must not exist.
-    score
-        The columns of scores, if they have other names than in fitting.
-    sens_attr
-        The columns of the groups, likewise. Names that are not the rule's are paired by position.
-    id
-        The column that each person's draw is tied to, likewise.
-    seed
-        By default the rule's own, so that people keep the decisions that they had.
-    missing_groups
-        Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
-    missing_values
-        Groups that mean missing, such as Unknown. Their rows are treated as those that are dropped.
 
     Returns
     -------
@@ -84,53 +58,43 @@ def apply(
     >>> gnnfair.apply(rule, pd.DataFrame({"score": [0.5, 0.5], "g": ["a", "b"]}))["prediction"].tolist()
     [0, 1]
     """
-    require_choice("--missing-groups", missing_groups, ("error", "drop"))
+    out = options.out
+    require_choice("--missing-groups", options.missing_groups, ("error", "drop"))
     require(
         out is None or Path(out).suffix.lower() in _CSV_ENDINGS,
         f"The decisions are written as plain CSV, so give --out a name that ends in .csv, not {out}.",
     )
-    policy = policy_for(missing_groups, missing_values)
     with nullcontext() if out is None else claim_file(Path(out)) as place:
-        result = _decided(_open_rule(rule), table, score, sens_attr, id, seed, policy, missing_values)
+        result = _decided(_open_rule(rule), table, options)
         if place:
             place.publish(lambda file: write_table(result, file))
     return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
 
-def _decided(
-    fitted: Rule,
-    table: TableSource,
-    score: ColumnNames,
-    sens_attr: ColumnNames,
-    id: ColumnName | None,
-    seed: int | None,
-    missing_groups: str,
-    missing_values: Values,
-) -> pd.DataFrame:
+def _decided(fitted: Rule, table: TableSource, options: ApplyOptions) -> pd.DataFrame:
     usual = class_columns("score", fitted.classes)
-    given, sensitive = column_names(score), _sensitive_columns(fitted, sens_attr)
+    given, sensitive = column_names(options.score), _sensitive_columns(fitted, options.sens_attr)
     scores = given or list(fitted.score_columns) or usual
-    id_column, label = column_name(id) or fitted.id_column or ID, fitted.label_column
+    id_column, label = column_name(options.id) or fitted.id_column or ID, fitted.label_column
     opened = open_scored(table, [*scores, *sensitive, id_column, *column_names(label)])
     if not given and {ORIGINAL, *usual} <= set(opened.names):
         scores = usual  # a predictions.csv, where the scores' first name may mean something else
     values = zip(*fitted.groups, strict=True) if len(sensitive) > 1 else [fitted.groups]
     rows, ids = read_scored(
         opened,
-        {"--score": scores, "--sens-attr": sensitive, "--id": column_names(id)},
+        {"--score": scores, "--sens-attr": sensitive, "--id": column_names(options.id)},
         optional=column_names(label),
         id_column=id_column,
         known=dict(zip(sensitive, values, strict=True)),
     )
     require(len(rows), "There are no rows.")
 
-    known = without_marks(rows[sensitive], missing_values)
+    known = without_marks(rows[sensitive], options.missing_values)
+    policy = policy_for(options.missing_groups, options.missing_values)
     has_group = known.notna().all(axis=1).to_numpy()
-    groups = fitted.group_codes(
-        known.set_axis(fitted.attributes, axis=1), missing_groups == "error" or has_group
-    )
+    groups = fitted.group_codes(known.set_axis(fitted.attributes, axis=1), policy == "error" or has_group)
     numbers = fitted.scores(rows[scores])
-    codes, chances = fitted.decide(numbers, groups, ids=ids, seed=seed)
+    codes, chances = fitted.decide(numbers, groups, ids=ids, seed=options.seed)
     columns = {"label": rows[label]} if label in rows and label not in sensitive else {}
     columns["prediction"] = pd.Categorical.from_codes(codes, fitted.classes)
     columns |= dict(zip(class_columns("probability", fitted.classes), chances.T, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 if TYPE_CHECKING:  # Python takes more forms than can be typed after a flag
     Name: TypeAlias = str | int | None
@@ -23,26 +23,38 @@ else:
     Out = Path | None
 
 _Keywords = ParamSpec("_Keywords")
-_Source = TypeVar("_Source")
-_Options = TypeVar("_Options")
+_First = TypeVar("_First")
+_Second = TypeVar("_Second")
 _Result = TypeVar("_Result")
 _PARAMETERS = "Parameters\n----------\n"
 
 
-def with_keywords(
-    kind: Callable[_Keywords, _Options],
-) -> Callable[[Callable[[_Source, _Options], _Result]], Callable[Concatenate[_Source, _Keywords], _Result]]:
+class _Decorator(Protocol[_Keywords]):
+    """What tells an editor the keywords of a function with one source, or two."""
+
+    @overload
+    def __call__(
+        self, function: Callable[[_First, Any], _Result]
+    ) -> Callable[Concatenate[_First, _Keywords], _Result]: ...
+    @overload
+    def __call__(
+        self, function: Callable[[_First, _Second, Any], _Result]
+    ) -> Callable[Concatenate[_First, _Second, _Keywords], _Result]: ...
+
+
+def with_keywords(kind: Callable[_Keywords, Any]) -> _Decorator[_Keywords]:
     """Turn `function(source, options)` into one whose keywords, and their help, are the fields of `kind`."""
 
-    def decorate(function: Callable[[_Source, _Options], _Result]) -> Any:
+    def decorate(function: Callable[..., Any]) -> Any:
         own = inspect.signature(function)
-        source = next(iter(own.parameters.values()))
-        signature = own.replace(parameters=[source, *inspect.signature(kind).parameters.values()])
+        *sources, _ = own.parameters.values()
+        signature = own.replace(parameters=[*sources, *inspect.signature(kind).parameters.values()])
 
         @wraps(function)
-        def call(*positional: Any, **keywords: Any) -> _Result:
+        def call(*positional: Any, **keywords: Any) -> Any:
             given = signature.bind(*positional, **keywords).arguments
-            return function(given.pop(source.name), kind(**given))  # type: ignore[call-arg]
+            leading = [given.pop(source.name) for source in sources]
+            return function(*leading, kind(**given))  # type: ignore[call-arg]
 
         keywords = (inspect.getdoc(kind) or "").partition(_PARAMETERS)[2]
         call.__doc__ = (inspect.getdoc(function) or "").replace("\n\nReturns\n", f"\n{keywords}\n\nReturns\n")
@@ -323,3 +335,34 @@ class PostprocessOptions:
     unlabelled: Value = None
     id: Name = None
     test_share: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions:
+    """Where a rule finds its columns.
+
+    Parameters
+    ----------
+    out
+        The CSV file to write. It must not exist. The command needs it.
+    score
+        The columns of scores, if they have other names than in fitting.
+    sens_attr
+        The columns of the groups, likewise. Names that are not the rule's are paired by position.
+    id
+        The column that each person's draw is tied to, likewise.
+    seed
+        By default the rule's own, so that people keep the decisions that they had.
+    missing_groups
+        Refuse rows without a group, or leave their decisions empty. A rule that keeps them decides them.
+    missing_values
+        Groups that mean missing, such as Unknown. Their rows are treated as those that are dropped.
+    """
+
+    out: Out = None
+    score: Names = ()
+    sens_attr: Names = ()
+    id: Name = None
+    seed: int | None = None
+    missing_groups: Literal["error", "drop"] = "error"
+    missing_values: Values = ()

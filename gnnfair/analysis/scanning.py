@@ -22,6 +22,7 @@ from gnnfair.fairness.inputs import EVERY_ROW, Rows, cuts_by_column, policy_for,
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
 from gnnfair.runs.columns import column_names, without_marks
+from gnnfair.runs.metadata import REPAIR
 from gnnfair.runs.opening import Reading, Source, as_run, open_held_out
 from gnnfair.runs.predictions import Predictions
 from gnnfair.runs.run import Run
@@ -205,4 +206,5 @@ def _default_features(run: Run) -> list[str]:
         warn(f"Left out, for having a value for nearly every user: {listing(ids)}.")
     if run.users is None:
         warn("This run stored no other columns, so only its sensitive ones are scanned.")
-    return [name for name in rows.attributes if name not in (*leaks, *ids)]
+    weight = run.config.get(REPAIR, {}).get("weight")
+    return [name for name in rows.attributes if name not in (*leaks, *ids, weight)]

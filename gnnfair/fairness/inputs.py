@@ -95,6 +95,8 @@ def code_attributes(
         coded[name] = without_values(as_column(series, _called(name)), missing_values)
         if name in cuts:
             coded[name] = _in_bins(coded[name], name, cuts[name])
+        elif getattr(series.dtype, "ordered", False):
+            coded[name] = _in_order(coded[name], list(map(plain, series.cat.categories)))
         elif name not in as_they_are and not isinstance(series.dtype, pd.CategoricalDtype):
             _refuse_quantity(coded[name].levels, name)
     return coded
@@ -138,6 +140,12 @@ def cuts_by_column(bins: BinOption, names: list[Hashable]) -> dict[Hashable, Cut
         require(name is not None, f"--bin (bins) names {wanted}, which is not among {listing(names)}.")
         found[name] = cuts
     return found
+
+
+def _in_order(column: Column, order: list[Any]) -> Column:
+    places = {level: place for place, level in enumerate(order)}
+    ranks = np.argsort(np.argsort([places[level] for level in column.levels]))
+    return column.renumbered(ranks, sorted(column.levels, key=places.__getitem__))
 
 
 def _in_bins(column: Column, name: Hashable, cuts: Cuts) -> Column:

@@ -22,6 +22,7 @@ from gnnfair.fairness.inputs import (
     MissingGroups,
     Rows,
     code_attributes,
+    cuts_by_column,
     policy_for,
     require_choice,
 )
@@ -238,12 +239,15 @@ def _grouped(table: Predictions, reading: Reading, codes: Collection[str]) -> Pr
     """Make the sensitive columns categorical, with any bins and missing values. `codes` hold no quantity."""
     parts = table.columns(reading.others.get("--by", ()))
     columns = {**table.columns(table.sensitive), **parts}
+    factors = table.columns(reading.others.get("--given", ()))
+    cuts = cuts_by_column(reading.bin, list({**columns, **factors}))
+    columns |= {name: factors[name] for name in cuts if name in factors}
     spared = {*codes, *table.columns(reading.categorical), *parts}
     columns = {name: _as_numbers(one) if name not in spared else one for name, one in columns.items()}
     coded = code_attributes(columns, reading.bin, reading.missing_values, spared) if columns else {}
     attributes = table.attributes.assign(
         **{
-            str(name): pd.Categorical.from_codes(one.codes, pd.Index(one.levels))
+            str(name): pd.Categorical.from_codes(one.codes, pd.Index(one.levels), ordered=name in cuts)
             for name, one in coded.items()
         }
     )
