@@ -20,7 +20,7 @@ from gnnfair.runs.predictions import Predictions
 
 USERS, FOLDS, SEEDS = 600, 5, (10, 30, 100)
 DESIGNS = {"resplit": (0.8, 0.1), "fixed": (0.5, 0.25), "folds": (0.8, 1.0)}  # the training and test shares
-SIGNAL, BETTER_SIGNAL, GROUP_SHIFT = 0.4, 0.6, 0.3
+USUAL, BETTER = (0.4, 0.3), (0.6, 0.0)  # how far the label and the group each move a model's features
 
 
 def stable(features, labels, weights, rng):
@@ -37,7 +37,7 @@ def memorising(features, labels, weights, rng):
     return votes[:, cells] > 0
 
 
-def study(rng, learner, design, seeds, second_signal):
+def study(rng, learner, design, seeds, are_equal):
     """Return the labels, the groups, [seed, user] for who is tested, and each model's decisions."""
     labels, groups = (rng.random((2, USERS)) < [[0.35], [0.4]]).astype(int)
     places = np.empty((1 if design == "fixed" else seeds, USERS))
@@ -46,8 +46,8 @@ def study(rng, learner, design, seeds, second_signal):
         ranks = rng.permuted(np.tile(np.arange(is_member.sum()), (len(places), 1)), axis=1)
         places[:, is_member] = (ranks + rng.random((len(places), 1))) / is_member.sum()
     places, decisions = np.broadcast_to(places, (seeds, USERS)), []
-    for signal in (SIGNAL, second_signal):
-        features = rng.normal(size=(USERS, 4)) + (signal * (2 * labels - 1) + GROUP_SHIFT * groups)[:, None]
+    for signal, shift in (USUAL, USUAL if are_equal else BETTER):
+        features = rng.normal(size=(USERS, 4)) + (signal * (2 * labels - 1) + shift * groups)[:, None]
         if design == "folds":
             folds = [(places * FOLDS).astype(int) == fold for fold in range(FOLDS)]
             decisions.append(sum(learner(features, labels, ~fold, rng) & fold for fold in folds) > 0)
@@ -92,9 +92,7 @@ def rates(learner, design, data_sets, *, are_equal, seeds=SEEDS):
     """Return each share of data sets by the number of seeds. Each test is alone, without Holm's help."""
     rng, rows = np.random.default_rng(0), []
     for _ in range(data_sets):
-        labels, groups, is_tested, decisions = study(
-            rng, learner, design, max(seeds), SIGNAL if are_equal else BETTER_SIGNAL
-        )
+        labels, groups, is_tested, decisions = study(rng, learner, design, max(seeds), are_equal)
         accuracy, gap = differences(labels, groups, is_tested, decisions, design)
         audited = rng.integers(2, size=USERS) if are_equal else groups
         for count in seeds:
@@ -117,7 +115,7 @@ if __name__ == "__main__":
     data_sets = int(sys.argv[1]) if sys.argv[1:] else 1000
     for title, count, are_equal in (
         ("Equal models, and groups drawn by a coin", data_sets, True),
-        ("A better second model, and groups that are treated differently", data_sets // 5, False),
+        ("A better and fairer second model, and groups that are treated differently", data_sets // 5, False),
     ):
         found = {
             (design, learner.__name__): rates(learner, design, count, are_equal=are_equal)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from scipy import stats
 import gnnfair
 from gnnfair import InputError
 from gnnfair.analysis.studies import open_study
+from gnnfair.sweeps import experiment
 from gnnfair.sweeps.experiment import _Jobs, read_study_config
+from gnnfair.training.hardware import running_on
+from gnnfair.training.options import Hardware
 from tests.helpers import write_catgcn_files
 
 ROOT = Path(__file__).parent.parent
@@ -267,3 +271,55 @@ def test_a_stored_study_opens():
     assert stored.failures.empty
     assert list(stored.table.seeds) == [2, 2]
     assert len(stored.comparisons) > 0
+
+
+def test_a_study_trains_on_the_card_that_it_names_and_goes_on_after_running_out_of_memory(
+    clicks, tmp_path, monkeypatch
+):
+    """The stand-in for training notes which card it was asked for, and then uses the CPU."""
+    full = tmp_path / "full"
+
+    def on_a_card(data, job):
+        (tmp_path / job.options["device"].replace(":", "-")).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+        with running_on(Hardware(device="cpu")):
+            if job.options["seed"] == 1 and full.exists():
+                raise RuntimeError("CUDA out of memory.")
+        return experiment._train(data, replace(job, options=job.options | {"device": "cpu"}))
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    monkeypatch.setattr("gnnfair.sweeps.workers.local._free_gpu_memory", lambda _: [80 << 30, 3 << 30])
+    monkeypatch.setattr(experiment, "_train", on_a_card)
+    options = {
+        "data": clicks,
+        "model": "mlp",
+        "epochs": 1,
+        "seeds": 2,
+        "device": "cuda:1",
+        "out": tmp_path / "out",
+    }
+    full.touch()
+    (error,) = gnnfair.experiment(**options).failures["error"]
+    assert "The GPU ran out of memory" in error
+    assert "--batch-size" in error
+    assert (tmp_path / "cuda-1").read_text() == "4,7"
+    full.unlink()
+    first = stamps(tmp_path / "out")
+    assert gnnfair.experiment(**options).failures.empty
+    assert first.items() < stamps(tmp_path / "out").items()
+
+
+def test_differences_are_told_with_the_widest_gap_first(study):
+    rows = study.comparisons.query("first == 'catgcn' and second == 'mlp'").set_index("metric")
+    sizes = pd.Series({"accuracy": 0.3, "statistical_parity": -0.1, "equal_opportunity": 0.2, "auc": 0.4})
+    rows = rows.loc[sizes.index].assign(
+        difference=sizes, low=sizes - 0.05, high=sizes + 0.05, p_holm=[0.01, 0.01, 0.02, 0.06]
+    )
+    page = replace(study, comparisons=rows.rename_axis("metric").reset_index()).report()
+    said = [one.plain for one in page.findings if "than catgcn" in one.plain or "as large as" in one.plain][
+        -4:
+    ]
+    assert "mlp has a higher equal opportunity gap" in said[0]
+    assert "mlp has a lower statistical parity gap" in said[1]
+    assert "10.0 points (95% interval 5.0 to 15.0)" in said[1]
+    assert "mlp has a higher accuracy" in said[2]
+    assert said[3] == "The others could be as large as 45.0 points in AUC."

@@ -209,3 +209,13 @@ def test_a_tree_keeps_its_scores(kind):
     rows = pd.read_csv("people.csv").dropna(subset="buys")[["spend", "visits", "job"]]
     tree = getattr(trees, kind).from_data(stored["model"])
     np.testing.assert_allclose(tree.predict_proba(rows)[:, 1], stored["scores"], atol=1e-7)
+
+
+def test_a_row_added_to_a_study_gets_the_splits_of_its_stored_runs(tmp_path):
+    out = shutil.copytree("study", tmp_path / "study")
+    stored = {run.name for run in out.glob("runs/*")}
+    for _ in range(2):  # the second start reads what the first wrote
+        study = gnnfair.experiment("study.toml", mitigations=["none", "reweight"], jobs=1, out=out)
+        assert [Path(run).name in stored for run in study.runs["run"].unique()] == [True, True, False, False]
+        assert (study.unpaired, set(study.comparisons["seeds"])) == ([], {2})
+        shutil.rmtree(out / study.runs["run"].iloc[-1])

@@ -186,3 +186,8 @@ def test_names_stay_text_in_markdown_and_latex():
         r"| \[x\](y) \_z\_ bin_age |",
     ]
     assert r"\textbackslash{}input\{x\} 5\% \$\& \\" in markup.latex(made, "")
+
+
+def test_a_sweep_shows_the_validation_accuracy_to_choose_by():
+    configs = {}, {"settings": {"epochs": [1, 2]}}, {"settings": {"epochs": [1, 2]}, "metrics": "auc"}
+    assert ["val_accuracy" in plan_of(config).metrics for config in configs] == [False, True, False]

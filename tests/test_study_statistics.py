@@ -29,7 +29,8 @@ def test_resplit_seeds_get_the_t_test_with_a_wider_error(seed):
 def test_on_a_fixed_split_the_users_error_does_not_shrink_with_seeds(seeds):
     users = np.random.default_rng(0).normal(0.2, size=BLOCKS)
     figure = Figure(users.mean(), 0.1, (users.sum() - users) / (BLOCKS - 1))
-    assert mean_of([figure] * seeds).p == pytest.approx(stats.ttest_1samp(users, 0).pvalue)
+    t = stats.ttest_1samp(users, 0).statistic / 1.25**0.5
+    assert mean_of([figure] * seeds).p == pytest.approx(2 * stats.t.sf(abs(t), BLOCKS - 1))
 
 
 def test_equal_differences_prove_no_more_than_their_signs():

@@ -17,7 +17,9 @@ from gnnfair.runs.studies import ALPHA
 
 BLOCKS = 40
 """The most parts that the jackknife cuts the test users into."""
-_MARGIN = 1.25  # Nadeau and Bengio's term is a guess, which falls short for learners that memorise
+# No study shows the luck of its training users in full. Without this margin, learners that memorise are
+# told apart in 7% to 8% of data sets (benchmarks/study_errors.py).
+_MARGIN = 1.25
 _ROUNDING = 1e-12
 
 
@@ -56,10 +58,11 @@ def mean_of(figures: Sequence[Figure]) -> Mean:
     With J seeds whose figures have the variance s², the mean's variance is
 
     - s² (1/J + 1.25 test users / training users) if each seed draws a split, after Nadeau and Bengio (2003);
-    - s² / J plus the jackknife's variance over the test users, if those are the same for every seed.
+    - s² / J plus 1.25 times the jackknife's variance over the test users, if every seed has the same.
 
     With k folds a user's label also trains the models of the others, which the jackknife misses. If users
-    act on each other in pairs, that part is s² (k - 1) / 2 and no more than the jackknife's, so it is added.
+    act on each other in pairs, that part is s² (k - 1) / 2 and no more than the jackknife's. It is added in
+    place of the margin.
     """
     figures = [one for one in figures if not math.isnan(one.value)]
     values, count = np.array([one.value for one in figures]), len(figures)
@@ -71,7 +74,8 @@ def mean_of(figures: Sequence[Figure]) -> Mean:
     if left_out := [one.left_out for one in figures if one.left_out is not None]:
         means = np.mean(left_out, axis=0)
         of_users = float(means.var()) * (len(means) - 1)
-        of_users += min(of_users, between_seeds * (max(one.folds for one in figures) - 1) / 2)
+        folds = max(one.folds for one in figures)
+        of_users += min(of_users, between_seeds * (folds - 1) / 2) if folds > 1 else (_MARGIN - 1) * of_users
         spread = variance**2 / freedom + of_users**2 / (len(means) - 1)  # Welch and Satterthwaite
         variance += of_users
         freedom = variance**2 / spread if spread else freedom

@@ -266,9 +266,9 @@ def comparison_summary(comparison: FrontStudy) -> Iterator[Sentence | Table]:
     columns = {
         "data": "data",
         "method": "method",
-        "average_front_hypervolume": "average front",
         "hypervolume_mean": "mean over seeds",
         "hypervolume_sd": "sd",
+        "average_front_hypervolume": "average front",
     }
     yield text("Hypervolume on the test rows", "bold")
     rows = comparison.results[list(columns)].itertuples(index=False)

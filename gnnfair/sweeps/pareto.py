@@ -29,11 +29,10 @@ from gnnfair.runs.fronts import FORMAT, USUAL, VAL, StoredFront, require_bound, 
 from gnnfair.runs.store import claim, require_free, run_name
 from gnnfair.sweeps.runner import Runner
 from gnnfair.sweeps.search import indicators, tree_families
-from gnnfair.sweeps.search.families import Family
 from gnnfair.sweeps.search.networks import USUAL_MITIGATION, Networks, named, setting_types
 from gnnfair.sweeps.search.objectives import bounded, read_objectives
 from gnnfair.sweeps.search.problem import Problem
-from gnnfair.sweeps.search.searching import Outcome, Progress, ScoreCache, search
+from gnnfair.sweeps.search.searching import Family, Outcome, Progress, ScoreCache, search
 from gnnfair.sweeps.search.space import read_space
 from gnnfair.sweeps.workers.pool import Resources
 from gnnfair.training.columns import with_usual_task

@@ -117,6 +117,7 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
     top = named_options(config, "The config")
     title = str(top.pop("title", "Study"))
     built_in = partial(parse_metric, also=PERFORMANCE)
+    has_metrics = "metrics" in top
     metrics, own_metrics = axes.read_metrics(top.pop("metrics", USUAL_METRICS), built_in, reserved=RESERVED)
     require(metrics, "metrics is empty.")
     if "seed" in top:
@@ -155,6 +156,8 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.{keys}")
     recipes = [one for one in _weighted_alike(recipes) if one.variant.data in places]
     require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
+    if not has_metrics and any(one.variant.settings and not one.options.get("folds") for one in recipes):
+        metrics.append("val_accuracy")  # a setting chosen by its test figures would be flattered
     return Plan(title, list(dict.fromkeys(metrics)), seeds, _published_once(recipes), own_metrics)
 
 

@@ -16,9 +16,9 @@ from gnnfair.methods.options import settings_class as method_settings
 from gnnfair.models.registry import settings_class
 from gnnfair.runs.run import Run
 from gnnfair.sweeps.runner import written
-from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.objectives import ModelScores
 from gnnfair.sweeps.search.problem import Problem
+from gnnfair.sweeps.search.searching import Choices, Family, Fitted
 from gnnfair.sweeps.search.space import Space
 from gnnfair.training.learner import DivergedError, learner_for
 from gnnfair.training.training import train_on

@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from gnnfair.errors import InputError, listing, require
-from gnnfair.evolution import evolve
+from gnnfair.evolution import Variation, evolve
 from gnnfair.fairness.columns import name_of
 from gnnfair.runs.fronts import ERRORS, NUMBER, USUAL, VAL
 from gnnfair.runs.store import replace_file, to_json
 from gnnfair.sweeps.runner import Runner
-from gnnfair.sweeps.search.families import Family
 from gnnfair.sweeps.search.indicators import hypervolume
-from gnnfair.sweeps.search.objectives import bounded
+from gnnfair.sweeps.search.objectives import ModelScores, bounded
 from gnnfair.sweeps.search.space import Space
 
 _CHECKPOINT_FORMAT = 1
@@ -30,6 +29,37 @@ _SECONDS_BETWEEN_SAVES = 1.0
 _CHEAP_BATCH = 16
 
 Genome = tuple[int, ...]
+Choices = Mapping[str, list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    scores: dict[str, ModelScores]
+    """By split."""
+    settings: dict[str, Any]
+    """What sets this model apart from the rest of its family."""
+    files: dict[str, bytes]
+
+
+class Family:
+    """All the models that one search may choose from. `fit` must depend on the genome alone."""
+
+    variation: Variation
+    has_workers: ClassVar[bool] = True
+    """Whether a model costs enough to be worth other processes by default."""
+    uses_gpus: ClassVar[bool] = False
+
+    def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted | None:
+        """Return None if these settings give no model. With `keep`, return the model's files too."""
+        raise NotImplementedError
+
+    def scores(self, genomes: NDArray, objectives: tuple[str, ...]) -> NDArray:
+        """Return [genome, objective] on the validation rows."""
+        scores = np.full((len(genomes), len(objectives)), np.nan)
+        for row, genome in zip(scores, genomes, strict=True):
+            if fitted := self.fit(genome, ("val",)):
+                row[:] = fitted.scores["val"].values(objectives)
+        return scores
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from gnnfair.models.trees.prunings import WEIGHTS, Prunings
 from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.store import to_json
 from gnnfair.sweeps.runner import written
-from gnnfair.sweeps.search.families import Choices, Family, Fitted
 from gnnfair.sweeps.search.objectives import EvaluationSet, ModelScores, needs_rows
 from gnnfair.sweeps.search.problem import Problem
+from gnnfair.sweeps.search.searching import Choices, Family, Fitted
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.groups import UNKNOWN
