@@ -122,7 +122,7 @@ def test_the_summary_starts_with_the_widest_gap(study):
         1,
     ]
     sentences = [one.plain for one in study.report().findings]
-    assert next(one for one in sentences if "g = " in one).startswith("With GCN on data, people with g = 0")
+    assert next(one for one in sentences if "g = " in one).startswith("With GCN, people with g = 0")
 
 
 def test_a_study_puts_the_widest_gap_first_however_many_rows_have_none():

@@ -85,7 +85,8 @@ def summarise_study(record: Record, folder: Path, own_metrics: Mapping[str, OwnM
         entries[entry.variant].append(entry)
     rows: list[dict[str, Any]] = []
     means: list[dict[str, Any]] = []
-    by_group, audits, figures, tests = [], [], [], []
+    audits: list[PooledAudit] = []
+    by_group, figures, tests = [], [], []
     for number, variant in enumerate(record.variants):
         names, opened = {"variant": number, **variant.names}, [_open(one, folder) for one in entries[number]]
         runs = [one for one in opened if isinstance(one, _Finished)]
@@ -141,7 +142,7 @@ def pooled_audits(
         np.concatenate([getattr(one, part) for one in tests]) for part in ("labels", "decisions", "y_score")
     )
     ids = pd.concat([one.ids for one in tests], ignore_index=True)
-    least = (first.min_group_size - 1) * len(tests) + 1
+    coding: dict[str, Any] = first.coding | {"min_group_size": (first.min_group_size - 1) * len(tests) + 1}
     for attribute in first.sensitive:
         groups = pd.concat([one.attributes[attribute] for one in tests], ignore_index=True)
         result = fairness.audit(
@@ -152,7 +153,7 @@ def pooled_audits(
             cluster=ids if ids.duplicated().any() else None,
             metrics=own_metrics,
             n_audits=n_variants * len(first.sensitive),
-            **first.coding | {"min_group_size": least},
+            **coding,
         )
         gaps = (result[name] for name in HEADLINES if name in result.gaps)
         limits = {str(gap.measure): gap.interval[1] for gap in gaps if gap.reason is None}
@@ -185,7 +186,7 @@ def _figures(runs: list[_Finished], wanted: list[str], own_metrics: Mapping[str,
         ratio = (1 - run.config["train_ratio"]) / 2 / run.config["train_ratio"]
         if run.table is not None:
             test = run.table.split("test")
-            ratio = len(test) / max(np.count_nonzero(run.table.in_split("train")), 1)
+            ratio = len(test) / max(int(run.table.in_split("train").sum()), 1)
             values |= _own_values(test, own_metrics)
             if is_fixed:
                 left_out = left_out_values(run.table, wanted, own_metrics)
@@ -206,7 +207,7 @@ def _stored_values(metrics: dict[str, Any]) -> dict[_Key, float]:
 
 def _own_values(test: Predictions, own_metrics: Mapping[str, OwnMetric]) -> dict[_Key, float]:
     """Return each metric's value in each group, and its gap."""
-    values, classes = {}, np.array(test.classes)
+    values, classes = dict[_Key, float](), np.array(test.classes)
     for attribute in test.sensitive if own_metrics else ():
         codes, groups = pd.factorize(test.attributes[attribute], sort=True)
         sizes = np.bincount(codes[codes >= 0])
@@ -214,7 +215,7 @@ def _own_values(test: Predictions, own_metrics: Mapping[str, OwnMetric]) -> dict
         is_compared = is_shown & large_groups(sizes)
         for name, function in own_metrics.items():
             outputs = test.y_score if takes_scores(function) else classes[test.decisions]
-            each = values_by_group(function, classes[test.labels], outputs, codes, len(groups))
+            each = values_by_group(function, classes[test.labels], np.asarray(outputs), codes, len(groups))
             values |= {
                 _Key(name, attribute, group): value
                 for group, value in zip(groups[is_shown].tolist(), each[is_shown], strict=True)
@@ -245,7 +246,7 @@ def left_out_values(
     blocks = _blocks(test)
     found = _without_each(test, blocks, slow_values)
     if len(val := table.split("val")):
-        is_right, parts = val.labels == val.decisions, _blocks(val)
+        is_right, parts = np.asarray(val.labels == val.decisions), _blocks(val)
         with np.errstate(invalid="ignore"):
             found[_Key("val_accuracy")] = (is_right.sum() - np.bincount(parts, is_right)) / (
                 len(val) - np.bincount(parts)
@@ -314,6 +315,8 @@ def _rows(run: _Finished | str, figures: _Figures, metrics: list[str]) -> Iterat
         f"The feature {name} gives the label away, so it was left out." for name in metadata.leaks_dropped
     ]
     notes += [f"The model does not read {name}." for name in metadata.ignored]
+    for attribute, absent in run.metrics.get("absent_groups", {}).items():
+        notes += [f"In some seeds no test user has {attribute} = {one['group']}." for one in absent]
     details = {
         "collapsed": run_files.is_collapsed(run.metrics),
         "postprocessed": bool(repair),

@@ -69,7 +69,7 @@ def experiment(
     from gnnfair.sweeps.experiment import experiment, read_study_config
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}
-    options = {"seeds": seeds, "device": device, "download": download or None}
+    options: dict[str, Any] = {"seeds": seeds, "device": device, "download": download or None}
     options |= {"jobs": jobs, "threads": threads, "cluster": cluster} | _changed(tracking)
     if dry_run:
         rows = _rows(read_study_config(config, chosen, options)[0])

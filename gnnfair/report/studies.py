@@ -50,13 +50,14 @@ _MAX_SENTENCES, _MAX_NAMES = 6, 5
 def summary(study: Study, width: int) -> list[Sentence | Table]:
     """A table too wide for the terminal is cut into several."""
     parts: list[list[str]] = [[]]
+    has_several = study.table["data"].nunique() > 1
     for metric in study.record.metrics:
-        wider = results_table(study, [*parts[-1], metric])
+        wider = results_table(study, [*parts[-1], metric], with_data=has_several)
         needs = sum(max(map(len, column)) + 2 for column in zip(wider.headers, *wider.rows, strict=True))
         if parts[-1] and needs > width:
             parts.append([])
         parts[-1].append(metric)
-    tables = [results_table(study, part) for part in parts]
+    tables = [results_table(study, part, with_data=has_several) for part in parts]
     own = [by_group_table(study)] * (0 < len(study.by_group) <= MAX_ROWS)
     return [*tables, text(results_caption(study) + "\n", "dim"), *own, *findings(study)]
 
@@ -107,10 +108,14 @@ def _plots(study: Study) -> Iterator[Plot]:
             yield Plot(f"{data} {attribute} {metric}", draw, f"{data}: means over seeds, with 95% intervals.")
 
 
-def results_table(study: Study, metrics: Sequence[str] = ()) -> Table:
+def results_table(study: Study, metrics: Sequence[str] = (), *, with_data: bool = True) -> Table:
     rows, metrics = study.table.to_dict("records"), metrics or study.record.metrics
     plain = {"mitigation": "none", "settings": ""}
-    names = ["data", "model", *(name for name in plain if (study.table[name] != plain[name]).any())]
+    names = [
+        *["data"] * with_data,
+        "model",
+        *(name for name in plain if (study.table[name] != plain[name]).any()),
+    ]
     names += ["attribute"] * (study.table["attribute"].nunique() > 1)
     weights = _class_weights(study)
     if weights.nunique() > 1:
@@ -123,7 +128,9 @@ def results_table(study: Study, metrics: Sequence[str] = ()) -> Table:
         lines.append([*own, *(row[name] for name in counts), *(mean_text(row, metric) for metric in metrics)])
         published = study.record.variants[row["variant"]].published
         if published and row["variant"] != last_variant:
-            theirs = [own[0], f"{own[1]}, published", *[""] * (len(own) - 2)]
+            theirs = [
+                {"data": row["data"], "model": f"{row['model']}, published"}.get(name, "") for name in names
+            ]
             lines.append([*theirs, *[""] * len(counts), *(published.get(metric, "") for metric in metrics)])
         last_variant = row["variant"]
     headers = [
@@ -222,8 +229,13 @@ def _some(sentences: Iterable[Sentence], where: str) -> list[Sentence]:
 
 
 def _rows(study: Study, numbers: Iterable[int]) -> str:
-    variants = (study.record.variants[number] for number in dict.fromkeys(numbers))
-    return listing((f"{variant.name} on {variant.data}" for variant in variants), _MAX_NAMES)
+    """Name variants, and their data if the study has several."""
+    by_data: dict[str, list[str]] = {}
+    for number in dict.fromkeys(numbers):
+        by_data.setdefault(study.record.variants[number].data, []).append(study.record.variants[number].name)
+    has_several = study.table["data"].nunique() > 1
+    parts = [listing(names, _MAX_NAMES) + f" on {data}" * has_several for data, names in by_data.items()]
+    return "; ".join(parts[:_MAX_NAMES] + ["..."] * (len(parts) > _MAX_NAMES))
 
 
 def _failures(study: Study) -> Iterator[str]:
@@ -254,7 +266,9 @@ def _cautions(study: Study) -> Iterator[str]:
             if some[column].nunique() > 1:
                 yield f"The rows of {data} {verb}: {listing(some[column].unique(), _MAX_NAMES)}."
     trained = runs.dropna(subset="device")
-    if trained["versions"].nunique() > 1 or (trained["device"] == "cpu").nunique() > 1:
+    libraries = {one for versions in trained["versions"].unique() for one in versions.split(", ")}
+    has_two_versions = len({one.split()[0] for one in libraries}) < len(libraries)
+    if has_two_versions or (trained["device"] == "cpu").nunique() > 1:
         yield "The runs differ in their device or their libraries' versions, as runs.csv shows."
     if len(older := runs[(runs["gnnfair"] != version("gnnfair")) | (runs["format"] != FORMAT)]):
         yield (

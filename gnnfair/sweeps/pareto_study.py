@@ -155,7 +155,9 @@ def _requests(
     for data, section in tables.items():
         own = named_options(section, f"data.{data}")
         source = own.pop("data") if "data" in own else folder / own.pop("file", f"{data}.csv")
-        by_model = {canonical_name(name): table for name, table in own.pop("models", {}).items()}
+        own_models = own.pop("models", {})
+        require(isinstance(own_models, Mapping), f"data.{data}.models must hold options by model.")
+        by_model = {canonical_name(name): table for name, table in own_models.items()}
         require(set(by_model) <= set(models), f"data.{data}.models may name only {listing(models)}.")
         for method in only or models:
             options = common | models[method] | own
