@@ -262,3 +262,16 @@ def test_a_search_takes_no_folds(tmp_path, capsys):
     loans().to_csv(tmp_path / "loans.csv", index=False)
     assert run_cli("pareto", tmp_path / "loans.csv", *FLAGS, "--folds=5") == 2
     assert "takes no --folds" in capsys.readouterr().err
+
+
+def test_repairs_of_runs_over_folds_are_paired_only_with_each_other():
+    config = {"model": "dt", "mitigations": ["none", "postprocess"], "settings": {"max_depth": [1, 3]}}
+    study = gnnfair.experiment(
+        config, data=loans(), label="repaid", sens_attr="sex", folds=3, seeds=3, jobs=1
+    )
+    assert study.unpaired == [(0, 2), (1, 3)]
+    assert study.comparisons["second"].unique().tolist() == [
+        "dt (max_depth=3)",
+        "dt + postprocess (max_depth=3)",
+    ]
+    assert (study.table["accuracy_high"] - study.table["accuracy"]).between(0.02, 0.2).all()

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,10 +67,17 @@ class _Finished:
     metrics: dict[str, Any]
     table: Predictions | None
 
+    @cached_property
+    def test_users(self) -> str | None:
+        """The repair of a run over folds tests only some of the run's users, and records no key of them."""
+        if self.metadata.data.test_users or self.table is None:
+            return self.metadata.data.test_users
+        return f"{_keys(self.table.split('test')).sum():016x}"
+
     @property
     def test(self) -> tuple:
         """Equal for two runs whose figures can be paired."""
-        return self.seed, self.metadata.data.test_users, self.metrics["label"], self.metrics["positive_class"]
+        return self.seed, self.test_users, self.metrics["label"], self.metrics["positive_class"]
 
 
 def open_study(folder: Path) -> Study:
@@ -179,14 +187,14 @@ def _open(entry: Entry, study: Path) -> _Finished | str:
 
 
 def _figures(runs: list[_Finished], wanted: list[str], own_metrics: Mapping[str, OwnMetric]) -> _Figures:
-    is_fixed = len(runs) > 1 and len({run.metadata.data.test_users for run in runs}) == 1
+    is_fixed = len(runs) > 1 and len({run.test_users for run in runs}) == 1
     figures: _Figures = {}
     for run in runs:
         values, left_out = _stored_values(run.metrics), {}
         ratio = (1 - run.config["train_ratio"]) / 2 / run.config["train_ratio"]
         if run.table is not None:
             test = run.table.split("test")
-            ratio = len(test) / max(int(run.table.in_split("train").sum()), 1)
+            ratio = len(test) / max(int(run.table.in_split("train").sum()) or len(run.table) - len(test), 1)
             values |= _own_values(test, own_metrics)
             if is_fixed:
                 left_out = left_out_values(run.table, wanted, own_metrics)
@@ -261,7 +269,11 @@ def left_out_values(
 
 def _blocks(rows: Predictions) -> NDArray:
     """Deal the users into blocks by their ids, so that every run has the same blocks."""
-    return keyed.keys(pd.Index(rows.ids), seed=0, purpose="jackknife").argsort().argsort() % BLOCKS
+    return _keys(rows).argsort().argsort() % BLOCKS
+
+
+def _keys(rows: Predictions) -> NDArray:
+    return keyed.keys(pd.Index(rows.ids), seed=0, purpose="jackknife")
 
 
 def _without_each(
@@ -329,7 +341,7 @@ def _rows(run: _Finished | str, figures: _Figures, metrics: list[str]) -> Iterat
         "label": run.metrics["label"],
         "positive_class": run.metrics["positive_class"],
         "positive_is": run.config.get("positive_is"),
-        "test_users": data.test_users,
+        "test_users": run.test_users,
         "test_size": run.metrics["test"]["size"],
         "graph": data.name,
         "device": metadata.device,

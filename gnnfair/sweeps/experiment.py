@@ -252,7 +252,7 @@ class _Jobs:
                     _Training(recipe.model, options, recipe.in_memory is not None, out),
                 )
                 if repaired:
-                    repair = {**(recipe.repair or {}), "seed": seed, "out": folder / repaired}
+                    repair = {**(recipe.repair or {}), "out": folder / repaired}
                     self.repairs[repaired] = folder / name, repair
                 self.entries.append(Entry(number, seed, repaired or name))
 

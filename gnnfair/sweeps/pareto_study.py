@@ -147,7 +147,8 @@ def _requests(
     require(
         {"seeds", "models", "data"} <= common.keys(), "The config needs seeds, [models.NAME] and [data.NAME]."
     )
-    seeds, models, tables = seeds_of(common.pop("seeds")), _by_model(common.pop("models")), common.pop("data")
+    seeds, models = seeds_of(common.pop("seeds")), _by_model(common.pop("models"))
+    tables: Any = common.pop("data")
     require(isinstance(tables, Mapping) and tables, "Give each of data a name, as in [data.NAME].")
     only = list(map(canonical_name, only))
     require(set(only) <= set(models), f"--model: the config has only {listing(models)}.")
