@@ -22,6 +22,9 @@ def opened(browser):
     rows = [[*name, *map("{:.3f}".format, row)] for name, row in zip(names, NUMBERS, strict=True)]
     ranges = [[LONG.format(n), *["-0.000 to 0.999"] * 7, "f: 40,000/50,000 vs m: 7/9"] for n in range(50)]
     tables = [table(headers, rows, words=(0, 1)), table(["group", *"abcdefgh"], ranges, words=(0, 8))]
+    tables += [
+        table(["", *map(str, range(n))], [["a", *["88888"] * n]]) for n in range(13, 19)
+    ]  # near the limit
     page = browser.new_page()
     page.set_content(Page("Wide", ["Made up."], [Section("Tables", tables)]).html())
     yield page
@@ -53,7 +56,7 @@ def test_on_a_phone_the_names_of_rows_stay_in_view(opened):
     opened.set_viewport_size({"width": 360, "height": 800})
     assert opened.evaluate("document.documentElement.scrollWidth") <= 360
     for wide, name in zip(
-        opened.locator(".table:visible").all(), ("W" * 60 + "\na", LONG.format(0)), strict=True
+        opened.locator(".table:visible").all()[:2], ("W" * 60 + "\na", LONG.format(0)), strict=True
     ):
         assert wide.evaluate("table => (table.scrollLeft = 9999, table.scrollLeft)") > 300
         first = wide.locator("td:visible").first

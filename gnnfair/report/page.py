@@ -20,6 +20,7 @@ SIGNATURE = '<meta name="generator" content="gnnfair">'
 _TONES = {"bold": "heading", "dim": "note", "yellow": "caution", "bold red": "alarm"}
 # In letters of a printed table, and for the widest of the usual fonts: A4 between its margins, and a gap.
 _PRINTED_WIDTH, _COLUMN_GAP = 98, 1.5
+_SMALL_TYPE = 7 / 8  # as in page.css
 _LONGEST_WORD, _LONGEST_LINE = 18, 32
 
 
@@ -90,6 +91,9 @@ class _Layout:
     def __init__(self, table: Table) -> None:
         self.table, self.columns = table, range(len(table.headers))
         self.n_names = self._count_names()
+        self.widths = [self._width(column) for column in self.columns]
+        # Smaller type reads better than a second table for the last column or two.
+        self.is_small = _PRINTED_WIDTH < sum(self.widths) <= _PRINTED_WIDTH / _SMALL_TYPE
 
     def _count_names(self) -> int:
         """Return how many of the first columns tell the rows apart: those of words, and at most one more."""
@@ -110,7 +114,9 @@ class _Layout:
     @cached_property
     def printed_parts(self) -> list[list[int]]:
         """The columns, in as many tables as it takes to fit the paper. Each starts with the rows' names."""
-        widths, names = [self._width(column) for column in self.columns], list(self.columns[: self.n_names])
+        if self.is_small:
+            return [list(self.columns)]
+        widths, names = self.widths, list(self.columns[: self.n_names])
         headers, parts = self.table.headers, [names.copy()]
         # A header that repeats, or names an interval, means nothing without the column before it.
         starts = list(accumulate(headers.count(one) == 1 and "interval" not in one for one in headers))
