@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import gnnfair
 from gnnfair.analysis.options import AuditOptions, PostprocessOptions, ScanOptions
@@ -150,3 +151,36 @@ def test_python_callers_get_warnings_at_their_own_line_and_no_print(capsys):
         (gnnfair.GnnfairWarning, Path(__file__).name)
     ]
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("options", [{}, {"positive_class": "no"}])
+def test_a_run_and_the_audit_of_its_file_agree(graph, options):
+    users = graph.users.assign(gender=np.where(graph.users.gender, "Yes", "no"))
+    run = gnnfair.train(replace(graph, users=users), model="dt", train_ratio=0.4, **options)
+    found = gnnfair.audit(run.predictions, label="label", score="score", sens_attr="bin_age", **options)
+    assert found.to_dict() == run.metrics["fairness"]
+    test, positive = run.predictions.query("split == 'test'"), options.get("positive_class", "Yes")
+    assert run.metrics["positive_class"] == positive
+    assert run.metrics["test"]["auc"] == pytest.approx(roc_auc_score(test.label == positive, test.score))
+
+
+def test_a_scan_is_recalibrated_on_the_validation_users(run):
+    val, test = (run.table.split(name) for name in ("val", "test"))
+    expected = gnnfair.fairness.bias_scan(
+        test.attributes[["region"]], test.y_true, test.y_score, calibration=(val.y_true, val.y_score)
+    )
+    assert gnnfair.scan(run, features="region").to_dict() == expected.to_dict()
+
+
+@pytest.mark.parametrize("ids", [[], ["id"]])
+def test_the_seed_chooses_a_tables_held_out_rows(run, ids):
+    table, columns = (
+        run.predictions[[*ids, "label", "score", "bin_age"]],
+        {"label": "label", "score": "score"},
+    )
+    usual, same, other = (
+        gnnfair.postprocess(table, **columns, sens_attr="bin_age", seed=seed).predictions.split
+        for seed in (None, 0, 1)
+    )
+    assert usual.equals(same)
+    assert not usual.equals(other)
