@@ -349,7 +349,9 @@ def _metadata(table: Predictions, run: Run | None) -> Metadata:
             versions=versions,
             repaired_from=table.name,
         )
-    metadata = replace(run.metadata, format=FORMAT, versions=versions, repaired_from=table.name)
+    metadata = replace(
+        run.metadata, format=FORMAT, versions=versions, device=None, fused=None, repaired_from=table.name
+    )
     if run.metadata.folds:  # only some of its test users judge the rule
         metadata = replace(metadata, folds=None, data=replace(metadata.data, test_users=None))
     return metadata

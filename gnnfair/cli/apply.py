@@ -8,7 +8,6 @@ from cyclopts import Parameter
 from gnnfair.analysis.options import ApplyOptions
 from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain
-from gnnfair.cli.results import print_json
 from gnnfair.errors import require
 
 
@@ -33,6 +32,7 @@ def apply(
     """
     require(options.out, "Name the file to write with --out.")
     from gnnfair.analysis import applying
+    from gnnfair.cli.results import print_json
 
     decided = applying.apply(rule, table, **vars(options))
     if json:

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 from gnnfair.analysis.options import AuditOptions
 from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain
-from gnnfair.cli.results import print_json, print_saved_report, print_summary
 
 GATE_FAILED = 1
 
@@ -31,6 +30,7 @@ def audit(
         Print attribute, metric, gap and interval as JSON, in place of the tables.
     """
     from gnnfair.analysis.auditing import run_audit
+    from gnnfair.cli.results import print_json, print_saved_report, print_summary
 
     result = run_audit(source, options)
     if json:

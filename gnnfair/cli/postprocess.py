@@ -8,7 +8,6 @@ from cyclopts import Parameter
 from gnnfair.analysis.options import PostprocessOptions
 from gnnfair.cli.flags import Switch
 from gnnfair.cli.output import complain
-from gnnfair.cli.results import print_json, print_summary, waiting
 from gnnfair.errors import require
 
 
@@ -30,6 +29,7 @@ def postprocess(
     """
     require(options.out, "Name the directory to write with --out.")
     from gnnfair.analysis import postprocessing
+    from gnnfair.cli.results import print_json, print_summary, waiting
 
     with waiting("fitting"):
         repair = postprocessing.postprocess(source, **vars(options))

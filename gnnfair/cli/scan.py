@@ -7,7 +7,6 @@ from cyclopts import Parameter
 
 from gnnfair.analysis.options import ScanOptions
 from gnnfair.cli.flags import Switch
-from gnnfair.cli.results import print_json, print_saved_report, print_summary, waiting
 
 
 def scan(
@@ -27,6 +26,7 @@ def scan(
         Print the result as JSON.
     """
     from gnnfair.analysis import scanning
+    from gnnfair.cli.results import print_json, print_saved_report, print_summary, waiting
 
     with waiting("scanning (the first scan also compiles its kernel)"):
         found = scanning.scan(source, **vars(options))
