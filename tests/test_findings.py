@@ -134,6 +134,18 @@ def test_no_finding_says_what_could_have_been_missed():
 def test_more_audits_ask_for_more_evidence():
     rows = selected(a=(560, 1000), b=(500, 1000))
     assert (bool(audit(**rows).findings), bool(audit(**rows, n_audits=20).findings)) == (True, False)
+    outcome, columns = in_strata(u={"f": (560, 1000), "m": (500, 1000)})
+    assert [bool(cdp(outcome, **columns, n_audits=n).finding) for n in (1, 20)] == [True, False]
+
+
+def test_a_small_groups_limit_is_close_to_the_exact_one():
+    found = audit(**selected(a=(10, 30), b=(20_000, 1_000_000)), n_audits=100)[PARITY].finding
+    assert found.interval[0] == pytest.approx(stats.beta.ppf(0.025 / 100, 10, 21) - 0.02, abs=0.005)
+
+
+def test_an_own_metric_is_not_certain_where_a_groups_rows_all_agree():
+    result = audit(**selected(a=(0, 12), b=(100, 1000)), metrics={"share": lambda _, y_pred: y_pred.mean()})
+    assert result["share"].interval[0] == 0
 
 
 def in_strata(**strata):
@@ -195,6 +207,14 @@ def test_forty_people_make_no_finding_however_many_rows_they_have():
     rows = {name: np.repeat(values, 10) for name, values in selected(a=(12, 20), b=(8, 20)).items()}
     assert audit(**rows).findings
     assert not audit(**rows, cluster=np.arange(400) // 10).findings
+
+
+def test_rivals_for_one_vacancy_have_the_interval_of_one_coin_toss_each():
+    first_wins = np.arange(2000) < 1100
+    rivals, vacancy = np.divmod(np.arange(4000), 2000)
+    gap = audit(None, np.r_[first_wins, ~first_wins], sensitive=rivals, cluster=vacancy)[PARITY]
+    share = stats.binomtest(1100, 2000).proportion_ci()
+    assert gap.interval == pytest.approx(2 * np.array(share) - 1, abs=1e-3)
 
 
 def test_clusters_get_the_sandwich_variance(rng):
