@@ -34,7 +34,7 @@ def cards(monkeypatch):
 
     def have(*free):
         monkeypatch.setattr(local, "_free_gpu_memory", lambda device: [size * GB for size in free])
-        monkeypatch.setattr(local, "cpu_count", lambda: 16)
+        monkeypatch.setattr("joblib.cpu_count", lambda: 16)
         monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=100 * GB))
 
     return have

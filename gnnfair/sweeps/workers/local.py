@@ -5,13 +5,11 @@ import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
-from joblib import cpu_count
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from gnnfair.errors import require
 from gnnfair.sweeps.workers.pool import Resources, Worker
@@ -25,6 +23,8 @@ class _Process:
     """An executor for each worker: one that dies breaks its executor, and would take the others' jobs."""
 
     def __init__(self, environment: dict[str, str], card: int | None) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
         self.device: object = card
         self._executor = ProcessPoolExecutor(1, env=environment)
         self.ready = self.submit(_settle_in, os.getpid())
@@ -32,7 +32,7 @@ class _Process:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         try:
             return self._executor.submit(function, *arguments)
-        except BrokenProcessPool as error:  # it died while idle
+        except BrokenExecutor as error:  # it died while idle
             failed: Future = Future()
             failed.set_exception(error)
             return failed
@@ -44,6 +44,8 @@ class _Process:
 @contextmanager
 def workers(resources: Resources, device: str) -> Iterator[tuple[Callable[[int], Worker], int]]:
     """Yield what starts the worker of a number, and how many this machine has room for."""
+    from joblib import cpu_count  # slow to import, and a search of trees needs no worker
+
     cards, visible = _card_of_each_worker(device), os.environ.get("CUDA_VISIBLE_DEVICES")
 
     def start(number: int) -> Worker:
