@@ -349,3 +349,16 @@ def test_the_plot_numbers_its_models_and_leaves_a_collapsed_one_out():
     assert all(
         words in page.html() for words in ("gmean_inv is 1 minus", "Generational distance", "--pick N")
     )
+
+
+def test_a_person_with_several_rows_is_not_split_at_random():
+    table = loans().assign(
+        id=np.arange(800) // 2, part=np.resize(np.repeat(["train", "val", "test"], 2), 800)
+    )
+    with pytest.raises(InputError, match="ids in 'id' repeat"):
+        gnnfair.pareto(table, **TASK)
+    assert gnnfair.pareto(table, split="part", **TASK).facts["rows"] == {
+        "train": 268,
+        "val": 266,
+        "test": 266,
+    }

@@ -266,6 +266,13 @@ class Request:
     def load(self) -> "Loaded":
         if is_table(self.data):
             graph, id_column = table_graph(self.data, self.task, self.id)
+            if id_column and not split_columns(graph, self.task.split):
+                ids = graph.users[id_column].dropna()
+                require(
+                    ids.is_unique,
+                    f"The ids in {id_column!r} repeat, such as {listing(ids[ids.duplicated()].unique(), 3)}. "
+                    "One person's rows could then be in training and in test, so give a --split column.",
+                )
         else:
             options, in_memory = split_data(self.data, self.options)
             prefers_items = settings_class(self.model).prefers_items
