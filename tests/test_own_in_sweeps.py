@@ -37,7 +37,7 @@ def parity_method():
             strength: float = 1.0
 
         def penalty(self, batch):
-            return self.settings.strength * batch.gap("statistical_parity")
+            return self.settings.strength * batch.gap("statistical_parity", temperature=1.0)
 
     return Parity
 
