@@ -217,3 +217,47 @@ def test_bins_keep_their_order_and_can_be_strata():
     assert gnnfair.audit(table, prediction="p", sens_attr="age", bin="age=30,50")["age"].groups == names
     strata = gnnfair.audit(table, **COLUMNS, given="age", bin={"age": [30, 50]}).conditional["g"].strata
     assert set(strata.index) == set(names)
+
+
+@pytest.mark.parametrize(("positive_is", "ratio"), [("good", "0.3333"), ("bad", "0.5")])
+def test_strata_that_cancel_fail_the_four_fifths_rule(positive_is, ratio):
+    cells = ("a", "x", 60, 100), ("b", "x", 20, 100), ("a", "z", 20, 100), ("b", "z", 60, 100)
+    table = counted(*cells, columns=("g", "job"))
+    options = COLUMNS | {"fail_below": "disparate_impact=0.8", "positive_is": positive_is}
+    assert gnnfair.audit(table, **options).passed
+    assert f"is {ratio}, below 0.8" in gnnfair.audit(table, **options, given="job").failures[0]
+
+
+def test_two_spellings_of_a_group_are_refused_by_every_command():
+    table = counted(("male", 60, 100), ("male.", 60, 100), ("female", 45, 100), ("female.", 45, 100))
+    rng = np.random.default_rng(0)
+    table = table.assign(y=rng.integers(2, size=len(table)), s=rng.random(len(table)))
+    calls = [
+        lambda **more: gnnfair.audit(table, **COLUMNS, **more),
+        lambda **more: gnnfair.postprocess(table, label="y", score="s", sens_attr="g", **more),
+        lambda **more: gnnfair.train(table, model="dt", label="y", sens_attr="g", **more),
+    ]
+    for call in calls:
+        with pytest.raises(InputError, match=r"'female' and 'female\.'"):
+            call()
+        call(categorical="g")
+    with pytest.raises(InputError, match="two spellings"):
+        fairness.audit(y_pred=table.p, sensitive=table.g.replace({"male.": "Male ", "female.": "female"}))
+    stray = counted(("male", 60, 100), ("male.", 1, 1), ("female", 45, 100))
+    assert gnnfair.audit(stray, **COLUMNS)["g"].small_groups == ["male."]
+
+
+def test_a_small_part_does_not_make_a_large_one_seem_blind():
+    cells = ("a", "big", 500, 1000), ("b", "big", 500, 1000), ("a", "few", 1, 3), ("b", "few", 2, 3)
+    page = gnnfair.audit(counted(*cells, columns=("g", "job")), **COLUMNS, by="job").report()
+    said = " ".join(one.plain for one in page.findings)
+    assert "no finding where job is big. A gap in selection rate of up to 4.4 points" in said
+    assert "too few people to compare where job is few." in said
+
+
+@pytest.mark.parametrize(
+    ("options", "header"), [({}, "people"), ({"cluster": "who"}, "rows"), ({"weight": "w"}, "weight")]
+)
+def test_the_table_calls_only_people_people(options, header):
+    table = counted(("a", 50, 100), ("b", 40, 100)).assign(who=np.arange(200) // 2, w=[1, 3] * 100)
+    assert f">{header}</th>" in gnnfair.audit(table, **COLUMNS, **options).report().html()

@@ -264,7 +264,8 @@ def test_the_ratio_of_denials_does_not_hide_that_of_approvals(options, outcomes)
     tables = "".join(map(str, impact_section({"sex": result}).blocks))
     assert re.findall(r"for getting (\w+)", tables) == outcomes
     assert "'0.250'" in tables
-    assert set(result.impact_table()["outcome"]) == {outcomes[0]}
+    assert result.impact_table()["outcome"].unique().tolist() == outcomes
+    assert result.impact_table().query("outcome == 'approved'")["impact_ratio"].min() == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize("bins", [{"age": 40}, {"age": [40]}, "age=40", ["Age=40"]])

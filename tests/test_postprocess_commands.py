@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import gnnfair
 from gnnfair import InputError, fairness
@@ -104,13 +105,20 @@ def test_the_figures_are_those_of_the_decisions(table, weight):
     assert single.mixed.tolist() == pytest.approx(figures.expected.tolist())
 
 
-def test_an_audit_without_the_rules_weights_says_so(table, tmp_path, notes):
+def test_a_weighted_repair_is_recorded_and_audited_with_its_weights(table, tmp_path):
     repair = gnnfair.postprocess(table, **COLUMNS, weight="w", out=tmp_path / "out")
-    weighted = auditing.audit(tmp_path / "out", weight="w").by_attribute["g"]
-    assert weighted["equalized_odds"].gap == pytest.approx(repair.figures.after.equalized_odds)
-    assert "unweighted" not in notes.text
-    auditing.audit(tmp_path / "out")
-    assert "unweighted" in notes.text
+    after, found = repair.figures.after, auditing.audit(tmp_path / "out")
+    assert found["g"]["equalized_odds"].gap == pytest.approx(after.equalized_odds)
+    assert found.to_dict() == repair.metrics["fairness"]
+    assert "the weight is w" in found.title
+    test, is_test = repair.metrics["test"], repair.predictions.split == "test"
+    assert [test["accuracy"], test["balanced_accuracy"]] == pytest.approx(
+        [after.accuracy, after.balanced_accuracy]
+    )
+    rows = repair.predictions[is_test]
+    assert test["auc"] == pytest.approx(roc_auc_score(rows.label, rows.score, sample_weight=table.w[is_test]))
+    plain = auditing.audit(tmp_path / "out", weight="none")["g"]["statistical_parity"].gap
+    assert plain == pytest.approx(np.ptp((rows.prediction == "yes").groupby(rows.g).mean()))
 
 
 def test_a_constraint_met_in_fitting_shows_its_slip():

@@ -177,3 +177,16 @@ def test_rows_that_repeat_a_person_do_not_narrow_the_intervals(rare):
         return [*(figures.before_high - figures.before), high - low]
 
     assert widths(pd.concat([rare[:4000]] * 9)) == pytest.approx(widths(rare[:4000]), rel=0.15)
+
+
+def test_a_rule_on_arrays_keeps_the_operating_point_of_its_threshold():
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=8000)
+    score = 1 / (1 + np.exp(2.5 + 0.6 * group - rng.normal(size=8000)))
+    label = (rng.random(8000) < score).astype(int)
+    rule = gnnfair.fairness.RandomizedPostProcessor().fit(score, label, sensitive=group, threshold=0.1)
+    assert rule.rule.settings.false_negative_cost == pytest.approx(9)
+    found = rule.probability(score, sensitive=group)[label == 1].mean()
+    assert found == pytest.approx((score[label == 1] >= 0.1).mean(), abs=0.15)
+    with pytest.raises(gnnfair.InputError, match="either it or them"):
+        rule.set_params(false_negative_cost=2).fit(score, label, sensitive=group, threshold=0.1)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -73,15 +74,19 @@ def test_users_are_joined_by_id(run, tmp_path, file):
         gnnfair.load_run(folder)
 
 
-def test_users_without_ids_are_not_joined_to_sorted_predictions(run, tmp_path, notes):
+@pytest.mark.parametrize("column", ["score", "split", "prediction", "label"])
+def test_users_without_ids_are_not_joined_to_sorted_predictions(run, tmp_path, notes, column):
     folder = shutil.copytree(run.directory, tmp_path / "run")
     (folder / "run.json").write_text(json.dumps(read_json(folder / "run.json") | {"format": 1}))
     (folder / "users.json").unlink()
     run.users.to_csv(folder / "users.csv", index=False)
     assert "region" in gnnfair.load_run(folder).users
-    pd.read_csv(folder / "predictions.csv").sort_values("score").to_csv(
+    pd.read_csv(folder / "predictions.csv").sort_values(column).to_csv(
         folder / "predictions.csv", index=False
     )
+    if column == "label":  # the data may come in that order, so it takes a later edit too
+        assert gnnfair.load_run(folder).users is not None
+        os.utime(folder / "users.csv", (0, 0))
     assert gnnfair.load_run(folder).users is None
     assert "has been sorted" in notes.text
 

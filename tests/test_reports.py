@@ -133,7 +133,7 @@ def test_the_rates_figure_shows_the_audits_rates(run):
 
 
 def test_gaps_by_degree_are_those_of_each_range(run):
-    (view,) = graph_views.views_of(run.test)
+    (view,) = graph_views.views_of(run.test, n_audits=1)
     test = run.predictions.assign(degree=run.users.degree).query("split == 'test'")
     for band in view.bands:
         ends = list(map(int, band.name.split(" to ")))
@@ -142,7 +142,7 @@ def test_gaps_by_degree_are_those_of_each_range(run):
         expected = np.ptp(rows.groupby("bin_age").prediction.mean().to_numpy(float))
         assert band.audit["statistical_parity"].gap == pytest.approx(expected)
     assert sum(band.users for band in view.bands) == len(test)
-    assert graph_views.parity_given_degree(run.test)["bin_age"].strata.equals(
+    assert graph_views.parity_given_degree(run.test, 1)["bin_age"].strata.equals(
         gnnfair.audit(run, given="degree", bins=5).conditional["bin_age"].strata
     )
 

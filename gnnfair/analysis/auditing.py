@@ -131,8 +131,11 @@ def run_audit(source: Source, options: AuditOptions) -> Audits:
         nullcontext() if options.csv is None else claim_file(Path(options.csv)) as csv,
     ):
         held_out = _opened(source, options)
+        table = held_out.table
         table = replace(
-            held_out.table, min_group_size=options.min_group_size or held_out.table.min_group_size
+            table,
+            min_group_size=options.min_group_size or table.min_group_size,
+            weight=_weight(table, options),
         )
         if not (has_predictions := table.decisions is not None):
             warn("There is no --prediction or --score, so these are the gaps in the label itself.")
@@ -147,6 +150,13 @@ def run_audit(source: Source, options: AuditOptions) -> Audits:
         if csv:
             csv.publish(lambda file: write_table(result.impact, file))
     return result
+
+
+def _weight(table: Predictions, options: AuditOptions) -> str | None:
+    """A repair is audited with the weights that it was fitted and judged with, unless told otherwise."""
+    if options.weight is None:
+        return table.weight
+    return None if table.weight and options.weight == "none" else table.column_named(str(options.weight))
 
 
 def _own_metrics(given: Any) -> dict[str, Any]:
@@ -202,9 +212,9 @@ def _audits(table: Predictions, options: AuditOptions, metrics: dict[str, Any]) 
         references.append(None if references[0] is None else " & ".join(map(str, references)))
         groupings[" & ".join(groupings)] = table.attributes[table.sensitive]
 
-    weight = column_names(options.weight)
+    is_named = table.weight is not None and options.weight is not None  # then a blank one is refused
     shared: dict[str, Any] = {
-        "sample_weight": table.columns(weight).iloc[:, 0] if weight else None,
+        "sample_weight": table.attributes[table.weight] if is_named else table.sample_weight,
         "weights_are_counts": options.weights_are_counts,
         "cluster": _clusters(table, options),
     }

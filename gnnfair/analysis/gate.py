@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gnnfair.errors import InputError, listing, require
-from gnnfair.fairness import Audit, ConditionalParity
+from gnnfair.fairness import Audit, ConditionalParity, Finding
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
+from gnnfair.fairness.gaps import PositiveIs
+from gnnfair.fairness.inputs import FEWEST_PEOPLE
 from gnnfair.fairness.metrics import CONDITIONAL, RATIO, WITHOUT_LABELS, parse_metric
-from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.fairness.spellings import evident_positive
 from gnnfair.runs.columns import column_names
 from gnnfair.runs.predictions import Predictions
@@ -118,17 +119,24 @@ def _of_parts(limit: Limit, result: Audit) -> Iterator[str]:
 
 
 def _of_strata(limit: Limit, result: ConditionalParity | None) -> Iterator[str]:
-    """Strata whose gaps cancel hide nothing, from either limit on selection rates."""
-    if result is None or limit.metric not in (CONDITIONAL, "statistical_parity"):
+    """Strata whose gaps cancel hide nothing, from any limit on selection rates."""
+    if result is None or limit.metric not in (CONDITIONAL, *WITHOUT_LABELS):
         return
     found = result.finding
     if limit.metric == CONDITIONAL and (math.isnan(result.gap) or not result.is_representative):
         yield f"is undefined: {result.reason}"
-    elif found and limit.is_broken_by(found.gap):
+    elif found and limit.is_broken_by(gap := _as_limited(found, limit, result.direction.positive_is)):
         where = " and ".join(f"{name} = {name_of(value)}" for name, value in found.within.items())
-        yield f"{f'where {where}' if where else 'within strata'} {limit.breach(found.gap)}"
+        yield f"{f'where {where}' if where else 'within strata'} {limit.breach(gap)}"
     elif limit.metric == CONDITIONAL and limit.is_broken_by(result.largest_gap):
         yield limit.breach(result.largest_gap)
+
+
+def _as_limited(found: Finding, limit: Limit, positive_is: PositiveIs) -> float:
+    if limit.metric != RATIO:
+        return found.gap
+    favoured = [1 - rate if positive_is == "bad" else rate for rate in (found.value, found.against_value)]
+    return min(favoured) / max(favoured)
 
 
 def _require_figure(

@@ -116,7 +116,7 @@ class AuditOptions:
         Whether the positive class is good or bad to get; by default a run's own. Without it nobody is
         called worse off.
     weight
-        A column of sampling weights.
+        A column of sampling weights. By default a repair's own, which none turns off.
     weights_are_counts
         Each weight is the number of people that its row stands for.
     missing_groups

@@ -17,12 +17,11 @@ from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness import RandomizedPostProcessor
 from gnnfair.fairness.columns import MISSING, Column, as_column, intersection, name_of
 from gnnfair.fairness.estimates import Floats
-from gnnfair.fairness.inputs import as_weights, in_rows, require_whole, settle_missing
+from gnnfair.fairness.inputs import FEWEST_PEOPLE, as_weights, in_rows, require_whole, settle_missing
 from gnnfair.fairness.postprocessing.draws import MAX_SEED, checked_ids, numbers_of, people_of
 from gnnfair.fairness.postprocessing.evaluation import evaluate
 from gnnfair.fairness.postprocessing.goal import Settings, implied_objective, operating_score
 from gnnfair.fairness.postprocessing.rows import Labelled
-from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.names import SPLITS, places_among, split_name
 from gnnfair.runs.columns import column_names
 from gnnfair.runs.metadata import FORMAT, REPAIR, DataInfo, Metadata
@@ -245,6 +244,7 @@ def _repair(
             original_decisions=table.decisions,
             threshold=None,
             folds=None,
+            weight=weight,
             prediction_column=None,
             sensitive=list(dict.fromkeys([*table.sensitive, *(run.table.sensitive if run else ())])),
         ),

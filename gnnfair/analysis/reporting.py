@@ -30,6 +30,8 @@ from gnnfair.runs.run import Run
 from gnnfair.runs.studies import STUDY, Study
 
 _SUBGROUPS = 2
+# A run's audit has spent the 5% risk of a false finding, so its page's other views take a small part more.
+_BESIDE_THE_AUDIT = 20
 
 
 def make_report(
@@ -118,7 +120,8 @@ def _of_one(result: Any, with_scan: bool) -> Page:
 
 
 def _run_page(run: Run, scan: Scan | str | None) -> Page:
-    return run_page(run, views_of(run.test), parity_given_degree(run.test), scan)
+    n_audits = _BESIDE_THE_AUDIT * len(run.test.sensitive)
+    return run_page(run, views_of(run.test, n_audits=n_audits), parity_given_degree(run.test, n_audits), scan)
 
 
 def _scan(run: Run) -> Scan | str:

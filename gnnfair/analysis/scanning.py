@@ -22,7 +22,6 @@ from gnnfair.fairness.inputs import EVERY_ROW, Rows, cuts_by_column, policy_for,
 from gnnfair.fairness.scores import Scored
 from gnnfair.names import folded
 from gnnfair.runs.columns import column_names, without_marks
-from gnnfair.runs.metadata import REPAIR
 from gnnfair.runs.opening import Reading, Source, as_run, open_held_out
 from gnnfair.runs.predictions import Predictions
 from gnnfair.runs.run import Run
@@ -88,6 +87,8 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         require(has_classes, "A run's scores take the Bernoulli score.")
         names = names or _default_features(run)
     held_out = open_held_out(run or source, reading, options.split)
+    if held_out.table.weight:
+        warn(f"A scan takes no weights, so {held_out.table.weight} is not used.")
     is_scanned = _one_row_each(held_out.table, options)
     table, rows, missing_groups = held_out.table.take(is_scanned), EVERY_ROW, options.missing_groups
     features = table.columns(names, categorical)
@@ -124,7 +125,7 @@ def _scan(source: Source, options: ScanOptions) -> Scan:
         members=in_source(found.members),
         further=tuple(replace(one, members=in_source(one.members)) for one in found.further),
         dropped_rows=found.dropped_rows + rows.dropped,
-        source=f"{held_out.title}. {table.description}",
+        source=f"{held_out.title}. {replace(table, weight=None).description}",
     )
 
 
@@ -206,5 +207,4 @@ def _default_features(run: Run) -> list[str]:
         warn(f"Left out, for having a value for nearly every user: {listing(ids)}.")
     if run.users is None:
         warn("This run stored no other columns, so only its sensitive ones are scanned.")
-    weight = run.config.get(REPAIR, {}).get("weight")
-    return [name for name in rows.attributes if name not in (*leaks, *ids, weight)]
+    return [name for name in rows.attributes if name not in (*leaks, *ids, rows.weight)]

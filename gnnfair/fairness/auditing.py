@@ -46,6 +46,7 @@ from gnnfair.fairness.metrics import (
 from gnnfair.fairness.own_metrics import OwnMetric, OwnMetrics, Resampled, named_metrics, takes_scores
 from gnnfair.fairness.rates import Rate, accuracy, rate
 from gnnfair.fairness.scores import Calibration, Scored
+from gnnfair.fairness.spellings import evident_positive
 
 NEEDS_LABELS = "it needs the true labels"
 UNKNOWN = "(unknown)"
@@ -135,8 +136,23 @@ class Audit(Reported):
         others = [name for name in self.classes if name != self.positive_class]
         return str(others[0]) if len(others) == 1 else f"any class but {self.positive_class}"
 
+    def for_each_outcome(self) -> "list[Audit]":
+        """Return the audit once for each outcome that may be the favourable one.
+
+        Of approved and denied, the second is positive only since it sorts last. Its ratio can pass where that
+        of approvals fails, so both are given.
+        """
+        is_by_order = self.classes[1:] == [self.positive_class] and evident_positive(self.classes) is None
+        if self.direction.positive_is or not is_by_order:
+            return [self]
+        turned = {part: replace(one, direction=Direction("bad")) for part, one in self.by.items()}
+        return [self, replace(self, direction=Direction("bad"), by=turned)]
+
     def impact_table(self, attribute: str | None = None) -> pd.DataFrame:
-        """Return `impact` as one flat table, with that of each part, and rows for the people of no group."""
+        """Return `impact` as one flat table, for each outcome and part, with the people of no group."""
+        return pd.concat([one._impact_rows(attribute) for one in self.for_each_outcome()], ignore_index=True)
+
+    def _impact_rows(self, attribute: str | None) -> pd.DataFrame:
         tables = []
         for part, result in [("", self), *self.by.items()]:
             table = result.impact.reset_index().assign(group=lambda rows: rows["group"].map(name_of))

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from gnnfair.errors import InputError, listing, require, warn
 from gnnfair.fairness.columns import MISSING, Column, as_column, as_series, columns_of, plain, position_of
 from gnnfair.fairness.inputs import MAX_LEVELS, as_numbers, in_rows, require_few
-from gnnfair.fairness.spellings import Spellings, evident_positive, score_order
-from gnnfair.names import folded
+from gnnfair.fairness.spellings import Spellings, evident_positive, score_order, spelled_alike
 
 THRESHOLD = 0.5
 _SAMPLE = 5 * MAX_LEVELS
@@ -262,12 +261,9 @@ def _refuse_amounts(column: Column, what: str, known: list[Any], *, are_listed: 
 
 
 def _require_one_spelling(found: list[Any], listed: list[Any]) -> None:
-    spellings: dict[str, str] = {}
-    for name in (name for name in found if isinstance(name, str)):
-        key = name.strip().rstrip(".")
-        first = spellings.setdefault(folded(key) if len(key) > 1 else key, name)  # a and A may be two letters
+    for first, name in spelled_alike(found):
         require(
-            first == name or {first, name} <= set(listed),
+            {first, name} <= set(listed),
             f"The classes {first!r} and {name!r} look like two spellings of one class. Spell them alike or, "
             "if they differ, say so with --unlabelled none (classes).",
         )

@@ -21,6 +21,7 @@ from gnnfair.fairness.factors import as_factors
 from gnnfair.fairness.findings import Finding, n_pairs
 from gnnfair.fairness.gaps import Comparison, Direction, Gap, PositiveIs, json_values
 from gnnfair.fairness.inputs import (
+    FEWEST_PEOPLE,
     MissingGroups,
     Rows,
     as_weights,
@@ -32,7 +33,7 @@ from gnnfair.fairness.inputs import (
     settle_groups,
 )
 from gnnfair.fairness.metrics import CONDITIONAL, FEWER_POSITIVES, simple
-from gnnfair.fairness.rates import FEWEST_PEOPLE, Rate, effective_size, mixture, share
+from gnnfair.fairness.rates import Rate, effective_size, mixture, share
 
 MIN_SIZE = 30
 _LEAST_KEPT_SHARE = 0.5

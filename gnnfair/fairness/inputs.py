@@ -22,8 +22,11 @@ from gnnfair.fairness.columns import (
     name_of,
     plain,
 )
+from gnnfair.fairness.spellings import spelled_alike
 from gnnfair.names import find_name, folded, places_among
 
+FEWEST_PEOPLE = 10
+"""A value that rests on fewer people is shown, and decides nothing."""
 MAX_LEVELS = 1000
 MAX_GROUPS = 100_000
 MISSING_LEVEL = "(missing)"
@@ -99,6 +102,7 @@ def code_attributes(
             coded[name] = _in_order(coded[name], list(map(plain, series.cat.categories)))
         elif name not in as_they_are and not isinstance(series.dtype, pd.CategoricalDtype):
             _refuse_quantity(coded[name].levels, name)
+            require_one_spelling(coded[name], name)
     return coded
 
 
@@ -171,6 +175,20 @@ def _refuse_quantity(levels: list[Any], name: Hashable) -> None:
         f"--bin {column}=q4 (bins). If the numbers are codes, give --categorical {column}, or in Python a "
         "pandas categorical.",
     )
+
+
+def require_one_spelling(groups: Column, name: Hashable) -> None:
+    """A group that is split in two hides its gap. A few stray rows are a small group, and decide nothing."""
+    if next(spelled_alike(groups.levels), None) is None:
+        return
+    sizes = np.bincount(groups.codes[groups.codes != MISSING], minlength=len(groups.levels))
+    large = (level for level, size in zip(groups.levels, sizes, strict=True) if size >= FEWEST_PEOPLE)
+    for first, second in spelled_alike(large, code_length=2):
+        raise InputError(
+            f"{_called(name)} has {first!r} and {second!r}, which look like two spellings of one group. "
+            "Spell them alike. If they differ, name the column with --categorical, or in Python give a "
+            "pandas categorical."
+        )
 
 
 def settle_groups(

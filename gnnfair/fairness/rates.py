@@ -12,6 +12,7 @@ from gnnfair.fairness.clusters import Units
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL, Counts
 from gnnfair.fairness.estimates import Estimate, Floats, Limits, proportion
+from gnnfair.fairness.inputs import FEWEST_PEOPLE
 
 Cell = tuple[Hashable, Hashable]
 """A group and a class."""
@@ -26,8 +27,6 @@ _DEFINITIONS = {
     "fnr": ("fn", "tp", "has no row of class {}"),
     "precision": ("tp", "fp", "has no prediction of class {}"),
 }
-FEWEST_PEOPLE = 10
-"""A value that rests on fewer people is shown, and decides nothing."""
 _PADDING = 2  # rows of each outcome, as in Agresti and Coull's interval at 95%
 
 

@@ -158,8 +158,12 @@ class Calibration:
         )
 
 
-def auc(is_positive: NDArray, scores: NDArray) -> float:
-    ordered, pairs, _ = _mann_whitney(*(_Side.of(scores[rows]) for rows in (is_positive, ~is_positive)))
+def auc(is_positive: NDArray, scores: NDArray, weights: Floats | None = None) -> float:
+    sides = (
+        _Side.of(scores[rows], None if weights is None else weights[rows])
+        for rows in (is_positive, ~is_positive)
+    )
+    ordered, pairs, _ = _mann_whitney(*sides)
     return float(ordered / pairs) if pairs else np.nan
 
 

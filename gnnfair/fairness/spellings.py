@@ -1,7 +1,7 @@
 """What the names of classes, and of their columns of scores, give away."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gnnfair.errors import listing, require, warn
@@ -20,6 +20,19 @@ def spelling_key(value: object) -> Hashable:
     if re.fullmatch(r"[+-]?\d+(\.0*)?", text):
         return int(text.partition(".")[0])
     return float(text) if re.fullmatch(r"[+-]?\d*\.\d+", text) else _TRUTH.get(text, text)
+
+
+def spelled_alike(values: Iterable[Any], code_length: int = 1) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of texts that differ only in letter case, spaces or a final period.
+
+    In codes of up to `code_length` letters, such as a and A, the case counts.
+    """
+    spellings: dict[str, str] = {}
+    for name in (name for name in values if isinstance(name, str)):
+        key = name.strip().rstrip(".")
+        first = spellings.setdefault(folded(key) if len(key) > code_length else key, name)
+        if first != name:
+            yield first, name
 
 
 def evident_positive(classes: Sequence[Any]) -> int | None:

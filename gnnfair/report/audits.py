@@ -1,7 +1,6 @@
 """An audit in sentences, tables and figures."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import replace
 from itertools import chain, product
 
 from rich.console import Group
@@ -11,11 +10,8 @@ from gnnfair.fairness import Audit, ConditionalParity, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS, UNKNOWN
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.counts import EVERY_CELL
-from gnnfair.fairness.gaps import Direction
-from gnnfair.fairness.inputs import MISSING_LEVEL
+from gnnfair.fairness.inputs import FEWEST_PEOPLE, MISSING_LEVEL
 from gnnfair.fairness.metrics import RATIO, RESTATEMENTS
-from gnnfair.fairness.rates import FEWEST_PEOPLE
-from gnnfair.fairness.spellings import evident_positive
 from gnnfair.report import findings, group_plots, strata
 from gnnfair.report.findings import collapse_warning, direction, gap_cells
 from gnnfair.report.names import RATES, metric_title
@@ -160,18 +156,7 @@ def _findings(result: Audit, limit: int) -> Iterator[Printed]:
 
 
 def _outcomes(result: Audit) -> list[Audit]:
-    """Return the audit once for each outcome that may be the favourable one.
-
-    Of approved and denied, the second is positive only since it sorts last. Its ratio can pass where that of
-    approvals fails, so both are shown.
-    """
-    if result.positive_class is None:
-        return []
-    is_by_order = result.classes[1:] == [result.positive_class] and evident_positive(result.classes) is None
-    if result.direction.positive_is or not is_by_order:
-        return [result]
-    turned = {part: replace(one, direction=Direction("bad")) for part, one in result.by.items()}
-    return [result, replace(result, direction=Direction("bad"), by=turned)]
+    return [] if result.positive_class is None else result.for_each_outcome()
 
 
 def _impact(attribute: str, result: Audit, limit: int | None) -> Iterator[Printed]:
@@ -202,7 +187,8 @@ def _impact_table(attribute: str, result: Audit, limit: int) -> Iterator[Printed
     ]
     if not any(MISSING_LEVEL in name_of(group) for group in result.groups):
         rows.append([UNKNOWN, amount(result.unknown_rows), *[""] * 5])
-    headers = [attribute, "people", "selected", "rate", "impact ratio", "95% interval", ""]
+    counted = "weight" if result.counts.squares else "rows" if result.counts.units else "people"
+    headers = [attribute, counted, "selected", "rate", "impact ratio", "95% interval", ""]
     yield table(headers, rows, words=(0, 6))
     yield from rest(len(result.groups), "groups", limit)
 

@@ -216,8 +216,9 @@ def _described(gap: Gap) -> str:
 
 
 def _caveats(runs: Runs, audits: Audits) -> Iterator[Sentence]:
-    if weighted := [name for name, run in runs.items() if run.metrics.get(REPAIR, {}).get("weight")]:
-        yield text(f"These figures are unweighted, though {listing(weighted)} used weights.", "yellow")
+    if len({run.table.weight for run in runs.values()}) > 1:
+        weighted = [f"{name} by {run.table.weight}" for name, run in runs.items() if run.table.weight]
+        yield text(f"These runs are not weighted alike: {listing(weighted)}.", "yellow")
     directions = {findings.direction(one).plain for own in audits.values() for one in own.values()}
     said = f"{directions.pop().strip()} " if len(directions) == 1 else ""
     words = "The intervals allow for the test rows, and not for the seed: to compare methods, run a study."

@@ -57,7 +57,7 @@ def tables(views: "Sequence[View]") -> Iterator[Printed]:
         )
         yield findings.gap_table(headers, rows, metrics)
     if views:
-        yield text("A * marks a gap that holds after correcting for all the rows of these tables.", "dim")
+        yield text("A * marks a gap that holds after correcting for these tables and the audit.", "dim")
 
 
 def _metrics(view: "View") -> list[str]:

@@ -6,13 +6,12 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-from gnnfair.errors import listing
 from gnnfair.fairness import Audit, ConditionalParity, Finding, Gap
 from gnnfair.fairness.auditing import NEEDS_LABELS
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.findings import HEADLINES, by_harm
+from gnnfair.fairness.inputs import FEWEST_PEOPLE
 from gnnfair.fairness.metrics import RATIO, RESTATEMENTS
-from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.report.names import METRIC_OF, measure_title, metric_title
 from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
 
@@ -141,14 +140,25 @@ def _the_rest(attribute: str, result: Audit, has_predictions: bool) -> Iterator[
     for rate, gap in gaps.items():
         if gap.reason:
             yield text(f"By {attribute}, the gap in {measure_title(rate)} is undefined, as {gap.reason}.")
-    parts = {name: part["statistical_parity"] for name, part in result.by.items() if not part.findings}
-    if parts:
-        most = max(1 if gap.is_thin or gap.reason else gap.interval[1] for gap in parts.values())
-        size = "any size" if most == 1 else f"up to {points(most)} points"
+    yield from _parts_without_findings(
+        attribute, result, "selection_rate" if has_predictions else "base_rate"
+    )
+
+
+def _parts_without_findings(attribute: str, result: Audit, rate: str) -> Iterator[Sentence]:
+    """A part that is too small to tell must not make the others seem so."""
+    gaps = {name: part["statistical_parity"] for name, part in result.by.items() if not part.findings}
+    limits = {name: gap.interval[1] for name, gap in gaps.items() if not (gap.is_thin or gap.reason)}
+    if limits:
         yield finding(
-            f"By {attribute}, there is no finding where {result.by_name} is "
-            f"{listing(map(name_of, parts), _MAX_NAMES)}.",
-            f"A gap in selection rate of {size} could have been missed there.",
+            f"By {attribute}, there is no finding where {result.by_name} is {_names(list(limits))}.",
+            f"A gap in {measure_title(rate)} of up to {points(max(limits.values()))} points could have been "
+            "missed there.",
+        )
+    if thin := [name for name in gaps if name not in limits]:
+        yield finding(
+            f"By {attribute}, there are too few people to compare where {result.by_name} is {_names(thin)}.",
+            "A gap of any size could have been missed there.",
         )
 
 
@@ -177,8 +187,12 @@ def left_out(attribute: str, result: Audit) -> Iterator[Sentence]:
             f"Nobody here has {attribute} = {_names(absent)}, so the audit says nothing of them.", "yellow"
         )
     if small := result.small_groups:
-        worth = ", allowing for weights and clusters" * bool(result.counts.squares or result.counts.units)
-        few = f"Fewer than {FEWEST_PEOPLE} people have {attribute} = {_names(small)}{worth}."
+        few = f"Fewer than {FEWEST_PEOPLE} people have {attribute} = {_names(small)}."
+        if result.counts.squares or result.counts.units:
+            few = (
+                f"Allowing for weights and clusters, the rows with {attribute} = {_names(small)} are worth "
+                f"fewer than {FEWEST_PEOPLE} people."
+            )
         is_counted = result["statistical_parity"].is_thin
         yield text(f"{few} They are shown, and left out of the {'gaps and the ' * (not is_counted)}findings.")
     if result.dropped_rows:

@@ -10,9 +10,9 @@ from rich.console import Group
 
 from gnnfair.errors import listing
 from gnnfair.fairness.columns import name_of
+from gnnfair.fairness.inputs import FEWEST_PEOPLE
 from gnnfair.fairness.postprocessing.processor import COLLAPSED
 from gnnfair.fairness.postprocessing.rule import Steps
-from gnnfair.fairness.rates import FEWEST_PEOPLE
 from gnnfair.report import audits, findings, repair_plots
 from gnnfair.report.names import measure_title, metric_title
 from gnnfair.report.page import Page, Section
@@ -49,10 +49,9 @@ def repair_summary(repair: Repair) -> Group:
 
 
 def repair_page(repair: Repair) -> Page:
-    after = "After the repair" + ", and without the weights" * bool(repair.metrics[REPAIR]["weight"])
     found = [
         *_findings(repair),
-        text(f"{after}:", "bold"),
+        text("After the repair:", "bold"),
         *findings.of_audits(repair.audits),
         *findings.how_to_read(repair.audits),
     ]
@@ -60,7 +59,7 @@ def repair_page(repair: Repair) -> Page:
         Section("Before and after", [*repair_plots.before_and_after(repair), *_before_and_after(repair)]),
         Section("Accuracy against gap", [*repair_plots.choices(repair), *_kinds_of_rule(repair)]),
         Section("The rule", list(_steps(repair))[1:]),
-        *audits.group_sections(repair.audits, f"{after}: rates and gaps", draw_gaps=False),
+        *audits.group_sections(repair.audits, "After the repair: rates and gaps", draw_gaps=False),
     ]
     return Page(_heading(repair), found, sections, subtitle=_setting(repair))
 
@@ -111,7 +110,7 @@ def _findings(repair: Repair) -> Iterator[Sentence]:
         if record[field]:
             yield text(f"{words}: {record[field]:,}.")
     if record["weight"]:
-        yield text(f"The figures are weighted by {record['weight']}. Give `gnnfair audit` that --weight too.")
+        yield text(f"The figures are weighted by {record['weight']}.")
 
 
 def _gap(gap: Any, constraint: str) -> Sentence:
@@ -221,7 +220,7 @@ def _before_and_after(repair: Repair) -> Iterator[Printed]:
     )
     yield from rest(len(found.by_group), "groups")
     if len(repair.audits) > 1:
-        yield text(f"The {metric_title(settings.constraint)} gap of each attribute alone, unweighted", "bold")
+        yield text(f"The {metric_title(settings.constraint)} gap of each attribute alone", "bold")
         gaps = {
             name: (repair.audits_before[name][settings.constraint], one[settings.constraint])
             for name, one in repair.audits.items()

@@ -76,7 +76,7 @@ def _tables(found: Scan) -> Iterator[Printed]:
     if found.dropped_rows:
         notes.append(f"Rows left out for a missing value: {found.dropped_rows:,}.")
     if settings["recalibrated"]:
-        notes.append("These are the test users, with scores recalibrated on the validation users.")
+        notes.append("These are the test users, with scores recalibrated on held-out users.")
     yield text(" ".join(notes) + "\n")
     for rank, one in enumerate(found.findings):
         yield from _finding(one, rank, settings["replicates"], settings["searched"])

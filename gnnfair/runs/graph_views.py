@@ -49,13 +49,13 @@ class View:
     bands: list[Band]
 
 
-def views_of(table: Predictions, *, n_audits: int | None = None, **keywords: Any) -> list[View]:
-    """Audit each band of each view. By default the views share one risk of a false finding among them.
+def views_of(table: Predictions, *, n_audits: int, **keywords: Any) -> list[View]:
+    """Audit each band of each view. A view counts as one of the `n_audits` that share a correction.
 
     The `keywords` are further ones of `fairness.audit`, such as the weights.
     """
-    views, wanted = [], view_columns(table)
-    for (kind, attribute), column in wanted.items():
+    views = []
+    for (kind, attribute), column in view_columns(table).items():
         values = table.attributes[column]
         if kind == DEGREE:
             bins = as_factor(values, DEGREE, BINS)
@@ -70,7 +70,7 @@ def views_of(table: Predictions, *, n_audits: int | None = None, **keywords: Any
             table.y_pred,
             sensitive=table.columns([attribute], [attribute]),
             by={_TITLES[kind]: pd.Categorical.from_codes(codes, names)},
-            n_audits=n_audits or len(wanted),
+            n_audits=n_audits,
             **table.coding | keywords,
         )
         is_right = np.full(len(table), np.nan) if table.labels is None else table.labels == table.decisions
@@ -90,13 +90,13 @@ def view_columns(table: Predictions) -> dict[tuple[str, str], str]:
     return columns | {view: column for view, column in shares.items() if column in table.attributes}
 
 
-def parity_given_degree(table: Predictions) -> dict[str, ConditionalParity]:
+def parity_given_degree(table: Predictions, n_audits: int) -> dict[str, ConditionalParity]:
     """By attribute. It needs a positive class, and degrees that differ."""
     if table.degree is None or table.positive is None or table.attributes[table.degree].nunique() < 2:
         return {}
     options: dict[str, Any] = table.coding | {
         "given": table.attributes[[table.degree]],
-        "n_audits": len(table.sensitive),
+        "n_audits": n_audits,
     }
     return {
         name: fairness.conditional_demographic_parity(

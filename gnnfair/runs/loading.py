@@ -24,6 +24,8 @@ from gnnfair.runs.predictions import (
 from gnnfair.runs.run import HISTORY, METRICS, PREDICTIONS, Run
 from gnnfair.runs.users import USERS, read_users
 
+_WRITING_SECONDS, _FEWEST_TO_TELL = 10, 5
+
 
 def load_run(directory: str | os.PathLike[str]) -> Run:
     """Open a run or a repair that was written earlier. It needs neither torch nor the data.
@@ -89,9 +91,9 @@ def read_predictions(
         and all(len(one) == metadata.data.users for one in (rows, users) if one is not None),
         f"{PREDICTIONS} or {USERS} in {folder} has lost or gained rows since the run wrote it.",
     )
-    ids = rows.get(ID)
+    ids, weight = rows.get(ID), config.get(REPAIR, {}).get("weight")
     if users is None:
-        users = rows[rows.columns.intersection([config.get(REPAIR, {}).get("weight")]).difference(sensitive)]
+        users = rows[rows.columns.intersection([weight]).difference(sensitive)]
     else:
         users = _joined(users, rows[ID], folder) if has_ids else _in_written_order(users, rows, folder)
     score_columns, chances = (class_columns(name, classes) for name in ("score", "probability"))
@@ -116,6 +118,7 @@ def read_predictions(
         label=metrics["label"],
         score_columns=tuple(score_columns),
         id_column=None if ids is None else ID,
+        weight=weight if weight in (*users, *sensitive) else None,
         degree=next(
             (one for one in users.columns[-1:] if config["model"] and one in (DEGREE, NODE_DEGREE)), None
         ),
@@ -146,11 +149,22 @@ def _in_written_order(users: pd.DataFrame, rows: pd.DataFrame, folder: Path) -> 
     """Format 1 has no ids in users.csv, which is of no use once predictions.csv has been sorted."""
     scores = rows[next(name for name in rows if name.startswith("score"))]
     by_score = scores.nunique() > 2 and (scores.is_monotonic_increasing or scores.is_monotonic_decreasing)
-    by_split = np.count_nonzero(np.diff(rows["split"].cat.codes)) <= len(SPLITS)
-    if DEGREE in users and (by_score or by_split):
+    in_blocks = {name for name in rows if name != ID and _is_in_blocks(rows[name])}
+    # The data itself may come in the order of its label or a group, so that counts only after an edit.
+    is_edited = (folder / PREDICTIONS).stat().st_mtime > (folder / USERS).stat().st_mtime + _WRITING_SECONDS
+    by_column = "split" in in_blocks or in_blocks == {"prediction"}
+    if DEGREE in users and (by_score or by_column or (in_blocks and is_edited)):
         warn(f"{folder / PREDICTIONS} has been sorted, and this run's {USERS} has no ids, so it is not used.")
         return users.iloc[:, :0]
     return users
+
+
+def _is_in_blocks(column: pd.Series) -> bool:
+    """Whether equal values lie together, and are too many to do so by chance."""
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    sizes = np.bincount(codes)
+    is_repeated = 2 * len(sizes) <= len(codes) and len(codes) - sizes.max() >= _FEWEST_TO_TELL
+    return bool(is_repeated and np.count_nonzero(np.diff(codes)) == len(sizes) - 1)
 
 
 def _as_written(ids: pd.Series) -> pd.Series:

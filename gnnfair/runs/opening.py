@@ -25,11 +25,11 @@ from gnnfair.fairness.inputs import (
     cuts_by_column,
     policy_for,
     require_choice,
+    require_one_spelling,
 )
 from gnnfair.names import SPLITS, find_name, folded, split_name
 from gnnfair.runs.columns import TableSource, column_name, column_names, open_scored, read_scored
 from gnnfair.runs.loading import load_run
-from gnnfair.runs.metadata import REPAIR
 from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, codes_among
 from gnnfair.runs.run import Run
 
@@ -127,9 +127,6 @@ def open_held_out(source: Source, reading: Reading, split: str | None) -> HeldOu
     """Return a run's test users, or a table's labelled rows in `split`."""
     if (run := as_run(source)) is not None:
         require(split is None, "--split is for a file. Of a run, the test users are taken.")
-        weight = run.config.get(REPAIR, {}).get("weight")
-        if weight and weight not in reading.others.get("--weight", ()):
-            warn(f"This run was post-processed with --weight {weight}, and these figures are unweighted.")
         whole = _of_run(run, reading)
         is_taken = whole.in_split("test")
         title = f"The {is_taken.sum():,} test users of {whole.name}"
@@ -245,6 +242,8 @@ def _grouped(table: Predictions, reading: Reading, codes: Collection[str]) -> Pr
     spared = {*codes, *table.columns(reading.categorical), *parts}
     columns = {name: _as_numbers(one) if name not in spared else one for name, one in columns.items()}
     coded = code_attributes(columns, reading.bin, reading.missing_values, spared) if columns else {}
+    for name in (name for name in table.sensitive if name not in spared):
+        require_one_spelling(coded[name], name)
     attributes = table.attributes.assign(
         **{
             str(name): pd.Categorical.from_codes(one.codes, pd.Index(one.levels), ordered=name in cuts)

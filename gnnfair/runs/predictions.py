@@ -68,6 +68,8 @@ class Predictions:
     id_column: str | None = None
     degree: str | None = None
     """The attribute that holds the graph's degrees."""
+    weight: str | None = None
+    """The attribute that holds sampling weights."""
     is_positive_named: bool = False
     """Whether the user chose the positive class."""
 
@@ -104,6 +106,11 @@ class Predictions:
         return self.scores[:, 0] if self.scores is not None and self.scores.shape[1] == 1 else self.scores
 
     @property
+    def sample_weight(self) -> NDArray | None:
+        """A row that a repair neither fitted nor judged may have no weight."""
+        return None if self.weight is None else self.attributes[self.weight].to_numpy(float, na_value=0)
+
+    @property
     def coding(self) -> dict[str, Any]:
         """The classes and the policy on groups, as the keywords of `fairness.audit`."""
         return {
@@ -123,6 +130,7 @@ class Predictions:
             f"the prediction is {self.prediction_column}" * bool(self.prediction_column),
             f"{scores} {listing(self.score_columns, 4)}" * bool(self.score_columns),
             "" if self.threshold is None else f"the threshold is {self.threshold:g}",
+            f"the weight is {self.weight}" * bool(self.weight),
         ]
         *first, last = list(filter(None, parts)) or [""]
         words = f"{', '.join(first)}{',' * (len(first) > 1)} and {last}" if first else last
@@ -195,6 +203,7 @@ class Predictions:
                 sensitive=self.attributes[name].astype("category"),
                 groups=list(self.absent_groups.get(name, ())),
                 cluster=self.people,
+                sample_weight=self.sample_weight,
                 n_audits=n_audits or len(self.sensitive),
                 **self.coding,
             )
@@ -208,7 +217,7 @@ class Predictions:
         scores = rows.scores
         if len(self.classes) == 2:
             scores = np.hstack([1 - scores, scores][:: 1 if self.positive else -1])
-        return performance(rows.labels, rows.decisions, scores)
+        return performance(rows.labels, rows.decisions, scores, rows.sample_weight)
 
     def judged_on(self, rows: NDArray) -> Self:
         """Return the rows that this mask picks, with a note of the groups that only the others have."""

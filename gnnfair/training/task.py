@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from gnnfair.errors import collecting_warnings, listing, require, warn, warning_once
 from gnnfair.fairness.classes import Classes, code_labels
-from gnnfair.fairness.inputs import MissingGroups, code_attributes, encode_groups, policy_for
+from gnnfair.fairness.columns import Column
+from gnnfair.fairness.inputs import (
+    MissingGroups,
+    code_attributes,
+    encode_groups,
+    policy_for,
+    require_one_spelling,
+)
 from gnnfair.graph import Graph
 from gnnfair.names import find_name
 from gnnfair.runs.metadata import Metadata
@@ -203,6 +210,8 @@ def _with_features(task: Task, graph: Graph, options: TaskOptions, split_columns
 def _check_attribute(column: pd.Series, task: Task, options: TaskOptions) -> None:
     what, rows = f"The sensitive attribute {column.name!r}", np.concatenate(list(task.splits.values()))
     codes, groups = encode_groups(column.iloc[rows].to_frame(), task.missing_groups, what)
+    if find_name(str(column.name), options.categorical) is None:
+        require_one_spelling(Column(codes, groups), column.name)
     known = task.labels[rows][codes >= 0]
     pairs = np.count_nonzero(np.bincount(known * len(groups) + codes[codes >= 0]))
     require(

@@ -14,13 +14,14 @@ from gnnfair.fairness.clusters import Units
 from gnnfair.fairness.columns import Column, as_column, name_of
 from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.estimates import RISK, Estimate, Floats, critical_value
+from gnnfair.fairness.inputs import FEWEST_PEOPLE
 from gnnfair.fairness.metrics import RATIO, Metric, metrics_of
 from gnnfair.fairness.postprocessing.draws import by_class, decide, is_by_chance
 from gnnfair.fairness.postprocessing.goal import MAX_TOLERANCE
 from gnnfair.fairness.postprocessing.roc import Roc
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import Rule
-from gnnfair.fairness.rates import FEWEST_PEOPLE, accuracy, mixture, rate
+from gnnfair.fairness.rates import accuracy, mixture, rate
 
 if TYPE_CHECKING:
     from gnnfair.fairness.postprocessing.fitting import Fitter  # loads SciPy's solver

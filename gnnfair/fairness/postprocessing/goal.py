@@ -1,6 +1,6 @@
 """What a rule must keep equal, and what it makes the most of. Both are linear in a group's table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gnnfair.checked import Checked
 from gnnfair.errors import InputError, require
-from gnnfair.fairness.classes import THRESHOLD, are_probabilities
+from gnnfair.fairness.classes import THRESHOLD, Classes, are_probabilities
 from gnnfair.fairness.columns import name_of
 from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.postprocessing.rows import Labelled
@@ -104,6 +104,17 @@ def implied_objective(
         "objective": "balanced_accuracy" if is_balanced and found is None else "accuracy",
         "false_negative_cost": float(np.clip((1 - share) / share, 1 / _MAX_COST_RATIO, _MAX_COST_RATIO)),
     }
+
+
+def at_threshold(settings: Settings, rows: Labelled, threshold: float) -> Settings:
+    """Return the settings with the costs of a model that decides at this threshold."""
+    require(
+        settings.objective == "accuracy"
+        and settings.false_positive_cost == settings.false_negative_cost == 1,
+        "A threshold sets the objective and the costs, so give either it or them.",
+    )
+    decisions = Classes(rows.classes, len(rows.classes) - 1, None, None).decide(rows.scores, threshold)
+    return replace(settings, **implied_objective(rows, decisions, threshold, is_balanced=False))
 
 
 def _share_at_the_cut(rows: Labelled, n_selected: int, expected: float) -> float | None:

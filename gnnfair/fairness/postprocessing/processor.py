@@ -13,7 +13,7 @@ from gnnfair.fairness.estimates import Floats
 from gnnfair.fairness.inputs import MissingGroups, require_aligned
 from gnnfair.fairness.postprocessing import storage
 from gnnfair.fairness.postprocessing.draws import draw
-from gnnfair.fairness.postprocessing.goal import Settings
+from gnnfair.fairness.postprocessing.goal import Settings, at_threshold
 from gnnfair.fairness.postprocessing.rows import Labelled
 from gnnfair.fairness.postprocessing.rule import UNNAMED, Fit, Rule
 
@@ -79,14 +79,20 @@ class RandomizedPostProcessor:
         y_true: Any,
         *,
         sensitive: Any,
+        threshold: float | None = None,
         sample_weight: Any = None,
         positive_class: Hashable = None,
         classes: Sequence[Hashable] = (),
         missing_groups: MissingGroups = "error",
     ) -> Self:
-        """Fit on rows that the model was not trained on. The arguments are those of `audit`."""
+        """Fit on rows that the model was not trained on. The arguments are those of `audit`.
+
+        With the `threshold` at which the model decides, errors weigh as that implies, as in `postprocess`.
+        """
         settings = Settings(**self.get_params())
         rows = Labelled.of(y_score, y_true, sensitive, sample_weight, positive_class, classes, missing_groups)
+        if threshold is not None:
+            settings = at_threshold(settings, rows, threshold)
         self.fit_rows(settings, rows, [str(name) for name in columns_of(sensitive, UNNAMED)])
         return self
 
