@@ -16,9 +16,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.fairness_speed import beside, header, row, seconds
 from gnnfair.evolution import evolve
-from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.sweeps.runner import Runner
-from gnnfair.sweeps.search.searching import ScoreCache
+from gnnfair.sweeps.search.request import Request
+from gnnfair.sweeps.search.searching import ScoreCache, Search
 
 ADULT = {"label": "binary_income", "sens_attr": "Race", "with_feature": "Race", "without_feature": "income"}
 SAMPLES, REPEATS = 5, 9

@@ -45,7 +45,7 @@ def warnings_to(receive: Callable[[str], object]) -> Iterator[None]:
             else:
                 show_other(message, category, *place, **more)
 
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield
 
 

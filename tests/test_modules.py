@@ -112,7 +112,42 @@ def test_a_weight_that_cannot_be_drawn_again_is_named(data, notes):
     module = Net()
     module.shift = nn.Parameter(torch.randn(2))
     assert gnnfair.train(data, model=module, **TASK).model.shift.equal(module.shift)
-    assert "No reset_parameters draws the module's shift" in notes.text
+    assert "No reset_parameters draws shift of Net" in notes.text
+
+
+def test_a_lazy_layers_bias_is_drawn_with_its_weight(data, notes):
+    first, second = (
+        gnnfair.train(data, model=GraphSAGE(-1, 8, 2, out_channels=2), **TASK).predictions for _ in range(2)
+    )
+    assert first.equals(second)
+    assert "reset_parameters" not in notes.text
+
+
+class Tutorial(Net):
+    def __init__(self):
+        torch.manual_seed(1234567)
+        super().__init__()
+
+
+def test_a_class_that_seeds_torch_itself_still_starts_each_seed_afresh(data):
+    scores = [gnnfair.train(data, model=Tutorial, seed=seed, **TASK).predictions.score for seed in (0, 0, 1)]
+    assert scores[0].equals(scores[1])
+    assert not np.allclose(scores[0], scores[2], atol=0.01)
+
+
+def test_a_function_that_gives_every_seed_the_same_weights_is_named(data, notes):
+    gnnfair.train(data, model=lambda: Net(), **TASK)
+    assert "same weights" not in notes.text
+    module = Net()
+    for function, cause in ((lambda: module, "draws no weights"), (lambda: Tutorial(), "manual_seed")):
+        gnnfair.train(data, model=function, **TASK)
+        assert f"{cause}, so every seed starts from the same weights" in notes.text
+
+
+def test_one_column_of_probabilities_trains_as_its_logits_do(data):
+    lasts = (torch.squeeze, torch.sigmoid, lambda out: out.sigmoid().view(-1))
+    first, *others = (gnnfair.train(data, model=Net(1, last), **TASK).predictions.score for last in lasts)
+    np.testing.assert_allclose(others, [first, first], atol=1e-4)
 
 
 def test_logits_log_probabilities_and_probabilities_train_alike(data):

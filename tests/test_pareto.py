@@ -14,11 +14,11 @@ from sklearn.base import clone
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.config_files import read_options
-from gnnfair.sweeps.pareto import Request, Search
 from gnnfair.sweeps.pareto_study import _requests
 from gnnfair.sweeps.search import tree_families
 from gnnfair.sweeps.search.problem import quarters
-from gnnfair.sweeps.search.searching import ScoreCache
+from gnnfair.sweeps.search.request import Request
+from gnnfair.sweeps.search.searching import ScoreCache, Search
 from tests.helpers import run_cli
 
 ROOT = Path(__file__).parent.parent
@@ -251,7 +251,7 @@ def test_a_study_is_its_searches_and_repeats_none(tmp_path, monkeypatch):
     assert pd.read_csv(out / "results.csv")["method"].tolist() == ["dt", "fgp"]
     ran.clear()
     gnnfair.pareto_study(config | {"max_depth": 2}, tmp_path, out=out, models=["dt"], jobs=1)
-    monkeypatch.setattr("gnnfair.sweeps.pareto.version", lambda _: "99")
+    monkeypatch.setattr("gnnfair.sweeps.search.request.version", lambda _: "99")
     gnnfair.pareto_study(config, tmp_path, out=out, models=["dt"], jobs=1)
     assert ran == ["dt"] * 4
     monkeypatch.undo()

@@ -142,16 +142,16 @@ Show = Callable[[int, int, str], None]
 
 
 def _search(options: dict[str, Any], settings: dict[str, list[str]], show: Show) -> tuple[Any, Any, Any]:
-    from gnnfair.models.registry import TREES
     from gnnfair.report import fronts
-    from gnnfair.sweeps.pareto import DEFAULT_MODEL, Request, find_front
-    from gnnfair.sweeps.search.networks import setting_types, typed
+    from gnnfair.sweeps.pareto import DEFAULT_MODEL, find_front
+    from gnnfair.sweeps.search.networks import typed
+    from gnnfair.sweeps.search.request import Request, family_of
     from gnnfair.sweeps.search.space import read_value
 
     chosen = options.pop("model", DEFAULT_MODEL)
     model, *more = [chosen] if isinstance(chosen, str) else chosen
     require(not more, "Give one --model. --against compares its front with others, and --study runs many.")
-    hints = {} if model.lower() in TREES else setting_types(model, [options.get("mitigation")])
+    hints = family_of(model).setting_types(model, [options.get("mitigation")])
     for spelling, words in settings.items():
         name = spelling.replace("-", "_")
         values = [typed(hints.get(name, Any | None), read_value(word)) for word in words]

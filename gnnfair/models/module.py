@@ -1,11 +1,8 @@
 """A plain torch module that takes `(x, edge_index)`, as a model."""
 
 import copy
-import hashlib
 import inspect
 from collections.abc import Callable
-from functools import partial
-from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,11 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from gnnfair.errors import InputError, listing, require, warn
+from gnnfair.errors import InputError, require, warn
 from gnnfair.graph import Graph
 from gnnfair.graph.edges import ONE_WAY, edges_of
+from gnnfair.models.code_digest import code_digest as fingerprint  # noqa: F401
+from gnnfair.models.fresh_weights import redraw
 from gnnfair.models.protocol import Model, shallow_copy
 from gnnfair.models.settings import Settings
+
+_RESHAPING = ("Squeeze", "Unsqueeze", "View", "Reshape", "Select")
 
 
 class ModuleModel(Model):
@@ -44,6 +45,7 @@ class ModuleModel(Model):
         out = self._call()
         out = out.reshape(len(out), -1).index_select(0, users)
         if self.gives_probabilities:
+            out = torch.cat([1 - out, out], dim=1) if out.shape[1] == 1 else out
             return out.clamp(min=1e-30).log()
         return torch.cat([torch.zeros_like(out), out], dim=1) if out.shape[1] == 1 else out
 
@@ -59,7 +61,7 @@ class ModuleModel(Model):
         model._graph = graph
         vars(model).pop("_feature_buffers", None)
         model._read(graph)
-        return model  # type: ignore[no-any-return]
+        return model
 
     def _read(self, graph: Graph) -> None:
         self.register_buffer("x", _inputs(graph), persistent=False)
@@ -102,6 +104,9 @@ class ModuleModel(Model):
         )
         if out.shape[1:] == (self.n_classes,):
             self.gives_probabilities = bool(out.min() >= 0 and (out.sum(1) - 1).abs().max() < 1e-5)
+        elif out.min() >= 0 and out.max() <= 1:
+            with torch.enable_grad():
+                self.gives_probabilities = _ends_in_sigmoid(self._call())
         self.train()
 
 
@@ -123,84 +128,33 @@ def _made_by(function: Callable[[], nn.Module]) -> nn.Module:
             f"The model {function.__qualname__} needs arguments. Give an object, or a function that makes "
             "one."
         ) from error
+    seed, state = torch.initial_seed(), torch.get_rng_state()
     module = function()
     require(isinstance(module, nn.Module), f"The model must be a torch module, not {type(module).__name__}.")
+    is_reseeded = torch.initial_seed() != seed  # PyG's tutorials call torch.manual_seed in __init__
+    is_drawn = not torch.equal(torch.get_rng_state(), state) or any(map(is_lazy, module.parameters()))
+    if is_reseeded:
+        torch.set_rng_state(state)
+        if isinstance(function, type):
+            return _fresh_copy(module)
+    if is_reseeded or not is_drawn:
+        cause = "calls torch.manual_seed" if is_reseeded else "draws no weights"
+        warn(
+            f"The function that makes the model {cause}, so every seed starts from the same weights. For new "
+            "ones, give the module itself."
+        )
     return copy.deepcopy(module).cpu()  # the function may return one object each time
 
 
-@torch.no_grad()
 def _fresh_copy(original: nn.Module) -> nn.Module:
-    """Draw the trainable weights again, with the layers' own `reset_parameters`. Frozen ones stay."""
     module = copy.deepcopy(original).cpu()
-    before = {name: p.clone() for name, p in module.named_parameters() if not is_lazy(p)}
-    for name in before:
-        module.get_parameter(name).fill_(torch.nan)  # to see which are drawn
-    for layer in reversed(list(module.modules())):  # a parent's rule wins over its children's
-        if reset := getattr(layer, "reset_parameters", None) or getattr(layer, "_reset_parameters", None):
-            reset()
-    same = []
-    for name, old in before.items():
-        parameter = module.get_parameter(name)
-        if not parameter.requires_grad or parameter.isnan().any():
-            parameter.copy_(old)
-            same += [name] if parameter.requires_grad and len(old.unique()) > 1 else []
-    if same:
-        warn(
-            f"No reset_parameters draws the module's {listing(same, 3)}, so every seed starts from the same "
-            "values there. Add one, or give a function that makes the module."
-        )
+    redraw(module, "give a function that makes the module")
     return module
 
 
-def fingerprint(source: Any) -> str:
-    """Return a digest of a user's model or method: its code, its arguments, and what is not drawn anew."""
-    digest = hashlib.sha256()
-    for part in source.modules() if isinstance(source, nn.Module) else [source]:
-        kind = type(part) if isinstance(part, nn.Module) else part
-        for code in getattr(kind, "__mro__", [kind]):
-            if not getattr(code, "__module__", "").startswith(("torch", "gnnfair.", "builtins")):
-                digest.update(str(_code_of(code)).encode())
-        values = dict(enumerate(cell.cell_contents for cell in getattr(part, "__closure__", None) or ()))
-        if isinstance(part, partial):
-            values |= {"function": fingerprint(part.func), "arguments": (part.args, part.keywords)}
-        if isinstance(part, nn.Module):
-            own = {name: value for name, value in vars(part).items() if name[0] != "_" and name != "training"}
-            values |= own | part._parameters | part._buffers | {"class": kind.__qualname__}
-        for name, value in values.items():
-            digest.update(f"{name}={_described(value)}".encode())
-    return digest.hexdigest()[:16]
-
-
-def _code_of(source: Any) -> Any:
-    """Describe a class or a function by its bytecode. A notebook's classes have no source to read."""
-    if isinstance(source, CodeType):
-        return [source.co_code, source.co_names, *map(_code_of, source.co_consts)]
-    if isinstance(source, FunctionType):
-        read = {name: source.__globals__.get(name) for name in source.__code__.co_names}
-        numbers = {name: value for name, value in read.items() if isinstance(value, int | float | str)}
-        return [_code_of(source.__code__), _described([source.__defaults__, source.__kwdefaults__, numbers])]
-    if isinstance(source, type):
-        members = (
-            (name, one)
-            for name, one in sorted(vars(source).items())
-            if name[0] != "_" or name[-1] != "_" or name in ("__init__", "__call__")
-        )
-        return [
-            (name, _code_of(one) if isinstance(one, FunctionType) else _described(one))
-            for name, one in members
-        ]
-    return _described(sorted(source, key=repr) if isinstance(source, frozenset) else source)
-
-
-def _described(value: Any) -> Any:
-    if isinstance(value, nn.Parameter) and value.requires_grad:
-        return "lazy" if is_lazy(value) else list(value.shape)
-    if isinstance(value, Tensor):
-        value = value.detach().cpu().double().numpy() if not is_lazy(value) else None
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, list | tuple | dict):
-        return list(map(_described, value.items() if isinstance(value, dict) else value))
-    if isinstance(value, int | float | str | np.generic):
-        return value
-    return getattr(value, "__qualname__", type(value).__qualname__)
+def _ends_in_sigmoid(out: Tensor) -> bool:
+    """One column of probabilities cannot be told from small logits by its values."""
+    step: Any = out.grad_fn
+    while step is not None and step.name().startswith(_RESHAPING):
+        step = step.next_functions[0][0]
+    return step is not None and step.name().startswith("Sigmoid")

@@ -23,11 +23,11 @@ from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import FORMAT, FrontStudy, strict
 from gnnfair.runs.store import replace_file, replace_text, run_name, to_json
 from gnnfair.sweeps.axes import Axis, model_axis, named_options, seeds_of
-from gnnfair.sweeps.pareto import Loaded, Request, Search
 from gnnfair.sweeps.runner import Runner, study_folder
 from gnnfair.sweeps.search import indicators
 from gnnfair.sweeps.search.objectives import bounded
-from gnnfair.sweeps.search.searching import ScoreCache
+from gnnfair.sweeps.search.request import Loaded, Request
+from gnnfair.sweeps.search.searching import ScoreCache, Search
 from gnnfair.sweeps.workers.pool import Resources
 
 log = logging.getLogger(__name__)

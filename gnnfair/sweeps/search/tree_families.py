@@ -1,27 +1,32 @@
 """The families of trees: grown, boosted and pruned."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gnnfair.checked import flag
+from gnnfair.config import names_of, take
+from gnnfair.data_process.options import Source
 from gnnfair.errors import listing, require
 from gnnfair.extras import require_extra
 from gnnfair.models import trees
+from gnnfair.models.trees.options import TreeOptions
 from gnnfair.models.trees.profiler import Profiler
 from gnnfair.models.trees.prunings import WEIGHTS, Prunings
 from gnnfair.runs.fronts import ERRORS, SETTINGS
 from gnnfair.runs.store import to_json
 from gnnfair.sweeps.runner import written
+from gnnfair.sweeps.search.family import Choices, Family, FamilyOptions, Fitted
 from gnnfair.sweeps.search.objectives import EvaluationSet, ModelScores, needs_rows
 from gnnfair.sweeps.search.problem import Problem
-from gnnfair.sweeps.search.searching import Choices, Family, Fitted
 from gnnfair.sweeps.search.space import Space, ladder, steps
 from gnnfair.training.encoding import Encoding
 from gnnfair.training.groups import UNKNOWN
+from gnnfair.training.options import Hardware, TaskOptions
 from gnnfair.training.trees import grouped_splits, tree_table, write_trees
 
 # By objective, what the fair tree should narrow in place of its usual gap in false positive rates.
@@ -34,8 +39,13 @@ _CRITERIA = {
 
 
 class TreeFamily(Family):
-    def __init__(self, problem: Problem, max_codes: int, *, is_fair: bool) -> None:
-        task, self.evaluation_sets = problem.task, problem.evaluation_sets
+    splits_in_quarters = True
+    is_fair: ClassVar[bool] = False
+    """Whether its models are fitted with the groups."""
+
+    def __init__(self, problem: Problem, options: FamilyOptions) -> None:
+        super().__init__(problem, options)
+        task, max_codes = problem.task, self.stored_options(options.fixed)["max_codes"]
         self.encoding = Encoding.fit(problem.graph, task.features, task.splits["train"])
         table, self.codes = tree_table(self.encoding.apply(problem.graph, as_given=True), task, max_codes)
         self.columns = trees.Columns.of(table.iloc[task.splits["train"]])
@@ -49,13 +59,27 @@ class TreeFamily(Family):
         for split, evaluated in self.evaluation_sets.items():
             is_known = evaluated.groups < len(evaluated.group_names)
             groups[task.splits[split][is_known]] = evaluated.groups[is_known]
-        if is_fair and any((groups[task.splits[split]] == UNKNOWN).any() for split in ("train", "val")):
+        if self.is_fair and any((groups[task.splits[split]] == UNKNOWN).any() for split in ("train", "val")):
             known = grouped_splits(task, groups)
             self.grouped = {
                 split: np.isin(task.splits[split], rows)
                 for split, rows in zip(("train", "val"), known, strict=True)
             }
         self._bins: dict[bool, Any] = {}
+
+    @classmethod
+    def setting_types(cls, model: Any, mitigations: list[Any]) -> dict[str, Any]:
+        return get_type_hints(trees.TreeSettings) | get_type_hints(trees.BoostingSettings)
+
+    @classmethod
+    def fixed_genes(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        require("threshold" not in options, "Trees decide at 0.5. --positive-weight moves their decisions.")
+        general = [*names_of(TaskOptions), *names_of(Source), *names_of(Hardware), "max_codes"]
+        return {name: value for name, value in options.items() if name not in general}
+
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"max_codes": TreeOptions(**take(TreeOptions, options)).max_codes}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bins": {}}
@@ -109,15 +133,12 @@ class TreeFamily(Family):
 
 
 class Grown(TreeFamily):
-    """Plain trees, or fair ones."""
-
     variation: Space
-    has_workers = False
+    budget, has_workers = (150, 50), False
 
-    def __init__(
-        self, problem: Problem, given: Choices, *, max_codes: int, objectives: tuple[str, ...], is_fair: bool
-    ) -> None:
-        super().__init__(problem, max_codes, is_fair=is_fair)
+    def __init__(self, problem: Problem, options: FamilyOptions) -> None:
+        super().__init__(problem, options)
+        objectives, is_fair = options.objectives, self.is_fair
         whole, (weights, even) = trees.grow(self.bins(), trees.TreeSettings()), self.weights()
         values: dict[str, list[Any]] = {
             "criterion": ["gini", "entropy"],
@@ -135,7 +156,7 @@ class Grown(TreeFamily):
         known = [field.name for field in fields(trees.TreeSettings) if is_fair or "fair" not in field.name]
         usual = vars(trees.TreeSettings())
         starts = [usual, usual | {"criterion": "entropy"}, {"positive_weight": even}]
-        self.variation = _space(trees.TreeSettings, known, values, given, starts)
+        self.variation = _space(trees.TreeSettings, known, values, options.space, starts)
 
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
         settings = self.variation.settings(genome)
@@ -143,14 +164,19 @@ class Grown(TreeFamily):
         return self.fitted(tree, settings | (_size(tree) if "test" in splits else {}), splits, keep)
 
 
+class FairGrown(Grown):
+    is_fair = True
+
+
 class Boosted(TreeFamily):
     variation: Space
+    budget, is_fair = (40, 10), True
 
-    def __init__(self, problem: Problem, given: Choices, *, max_codes: int, seed: int, threads: int) -> None:
+    def __init__(self, problem: Problem, options: FamilyOptions) -> None:
         require_extra("lightgbm", extra="lightgbm", needed_by="--model flgbm")
-        super().__init__(problem, max_codes, is_fair=True)
+        super().__init__(problem, options)
         (weights, even), width = self.weights(), len(self.columns.names)
-        self.seed, self.threads = seed, threads
+        self.seed, self.threads = options.seed, options.threads
         values: dict[str, list[Any]] = {
             "num_leaves": list(range(2, 63)),
             "min_child_samples": list(range(1, 21)),
@@ -164,7 +190,7 @@ class Boosted(TreeFamily):
         known = [field.name for field in fields(trees.BoostingSettings) if field.name != "seed"]
         usual = vars(trees.BoostingSettings())
         balanced = [usual | {"positive_weight": even, "fair_param": fair} for fair in (0.0, 0.3, 0.6, 0.9)]
-        self.variation = _space(trees.BoostingSettings, known, values, given, [usual, *balanced])
+        self.variation = _space(trees.BoostingSettings, known, values, options.space, [usual, *balanced])
 
     def _binned(self, only_grouped: bool) -> tuple["trees.BoostingRows", "trees.BoostingRows"]:
         training = trees.BoostingRows.of(
@@ -185,20 +211,18 @@ class Boosted(TreeFamily):
 
 class Pruned(TreeFamily):
     variation: Prunings
-    has_workers = False
+    budget, has_workers = (150, 300), False
 
-    def __init__(
-        self, problem: Problem, given: Choices, *, max_codes: int, objectives: tuple[str, ...]
-    ) -> None:
-        super().__init__(problem, max_codes, is_fair=False)
-        _require_known(given, ["positive_weight"])
+    def __init__(self, problem: Problem, options: FamilyOptions) -> None:
+        super().__init__(problem, options)
+        _require_known(options.space, ["positive_weight"])
         evaluated = self.evaluation_sets["val"]
         self.variation = Prunings.of(
             self.bins(),
             self.rows("val"),
             evaluated.shape[0],
-            lambda scores: float(_scored(evaluated, scores).values(objectives[:1])[0]),
-            tuple(given.get("positive_weight", WEIGHTS)),
+            lambda scores: float(_scored(evaluated, scores).values(options.objectives[:1])[0]),
+            tuple(options.space.get("positive_weight", WEIGHTS)),
         )
 
     def fit(self, genome: NDArray, splits: tuple[str, ...], *, keep: bool = False) -> Fitted:
@@ -207,6 +231,9 @@ class Pruned(TreeFamily):
 
     def confusion(self, genomes: NDArray) -> NDArray:
         return self.variation.confusion(genomes)
+
+
+FAMILIES: dict[str, type[Family]] = {"dt": Grown, "fdt": FairGrown, "flgbm": Boosted, "fgp": Pruned}
 
 
 def _scored(evaluated: EvaluationSet, scores: NDArray) -> ModelScores:
