@@ -379,3 +379,22 @@ def test_from_the_command_line(tmp_path, monkeypatch, capsys):
     assert run_cli("predict", "run", *method, "--out", "scores.csv") == 0
     files = ("run/predictions.csv", "again/predictions.csv", "scores.csv")
     assert len({(tmp_path / name).read_text() for name in files}) == 1
+
+
+class Early(Method):
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(Method.Settings):
+        strength: float = 1.0
+
+    def __init__(self, factor=1, **settings):
+        super().__init__(**settings)
+        self.weight = factor * self.settings.strength
+
+    def figures(self, batch):
+        return {"weight": torch.tensor(self.weight)}
+
+
+@pytest.mark.parametrize(("method", "expected"), [(Early, 3), (Early(2), 6), (Early(2, strength=5), 6)])
+def test_a_methods_init_reads_the_runs_settings(graph, method, expected):
+    run = gnnfair.train(graph, model="mlp", mitigation=method, strength=3, epochs=1, **TASK)
+    assert run.history["weight"].tolist() == [expected]

@@ -14,7 +14,7 @@ from gnnfair.graph import Graph, undirected
 from gnnfair.methods import adversary
 from gnnfair.methods.drop_edges import drop_within_groups
 from gnnfair.methods.gaps import gap
-from gnnfair.methods.options import METRICS
+from gnnfair.methods.settings import METRICS
 from gnnfair.models.protocol import Model
 from gnnfair.training.groups import group_codes
 from tests.helpers import run_cli, trainer_on, with_split

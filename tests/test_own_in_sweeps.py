@@ -1,7 +1,11 @@
 """The user's own module, split, method and metric, in studies and searches."""
 
 import json
-from dataclasses import dataclass
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from dataclasses import dataclass, make_dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -16,7 +20,10 @@ from torch_geometric.nn import GCN
 import gnnfair
 from gnnfair import InputError, fairness
 from gnnfair.analysis.studies import open_study
+from gnnfair.models.code_digest import code_digest
+from gnnfair.runs.fronts import write_files
 from gnnfair.sweeps.plan import plan_of, run_names
+from gnnfair.sweeps.runner import written
 from tests.helpers import run_cli
 from tests.test_pareto import FLAGS, TASK, loans
 
@@ -162,6 +169,72 @@ def test_a_runs_name_changes_with_the_users_code_and_not_with_its_weights(clicks
     assert len(set(names)) == len(names)
 
 
+class Holder(gnnfair.Method):
+    def __init__(self, value):
+        super().__init__()
+        self._value = value
+
+    def penalty(self, batch):
+        return self._value
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        float,
+        lambda number: Namespace(weight=number),
+        lambda number: make_dataclass("Options", ["weight"])(number),
+        lambda number: lambda loss: number * loss,
+        lambda number: {number},
+        lambda number: torch.nn.Parameter(torch.tensor(float(number))),
+        lambda number: (number * torch.eye(3)).to_sparse(),
+        lambda number: pd.Series([0] * 500 + [number] + [0] * 500),
+    ],
+)
+def test_methods_that_hold_other_values_never_share_a_run(clicks, holding):
+    def name(number):
+        plan = plan_of({"model": "mlp", "mitigation": Holder(holding(number))})
+        return run_names(plan.recipes[0], 0, clicks, "digest")[0]
+
+    assert name(1) == name(1) != name(2)
+
+
+def test_a_digest_follows_the_helpers_and_settings_that_the_code_reads():
+    def digest(width, step):
+        cell = {"__name__": "__main__", "CONFIG": {"width": width}}
+        exec(f"def helper(x): return {step}\ndef make(): return helper(CONFIG['width'])", cell)
+        return code_digest(cell["make"])
+
+    assert digest(8, "x") == digest(8, "x")
+    assert len({digest(8, "x"), digest(9, "x"), digest(8, "2 * x")}) == 3
+
+
+def test_a_digest_is_the_same_in_another_process_and_after_a_forward_pass():
+    script = """
+import torch
+from torch_geometric.nn import GAT, MessagePassing
+from gnnfair.models.code_digest import code_digest
+class Layer(MessagePassing):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.names = GAT(2, 4, 2), {"a", "b", "c"}
+    def forward(self, x, edge_index):
+        return self.inner(self.propagate(edge_index, x=x, y=x), edge_index)
+    def message(self, x_j, x_i, y_j):
+        return x_j - x_i + y_j
+before, layer = code_digest(Layer), Layer()
+unused = code_digest(layer)
+layer(torch.ones(2, 2), torch.tensor([[0], [1]]))
+assert (before, unused) == (code_digest(Layer), code_digest(layer))
+print(before, unused)
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second
+
+
 def test_an_own_methods_setting_multiplies_only_its_rows():
     mitigations = {"none": {}, "mine": parity_method(), "both": {"mitigation": [parity_method(), "reweight"]}}
     plan = plan_of({"model": "mlp", "mitigations": mitigations, "settings": {"strength": [1, 2]}})
@@ -275,3 +348,10 @@ def test_repairs_of_runs_over_folds_are_paired_only_with_each_other():
         "dt + postprocess (max_depth=3)",
     ]
     assert (study.table["accuracy_high"] - study.table["accuracy"]).between(0.02, 0.2).all()
+
+
+def test_a_worker_without_the_callers_disk_sends_each_folds_files(tmp_path):
+    task = {"label": "repaid", "sens_attr": "sex", "folds": 2}
+    run, files = written(lambda out: gnnfair.train(loans(300), model="dt", **task, out=out))
+    write_files(files, tmp_path / "run")
+    assert gnnfair.predict(tmp_path / "run", loans(300)).equals(run.predictions)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gnnfair.methods.batch import Batch
 from gnnfair.methods.fading import Fading
-from gnnfair.methods.options import AdversarySettings
+from gnnfair.methods.settings import AdversarySettings
 from gnnfair.models.protocol import Model
 
 _RIDGE = 0.01  # of the mean variance, so that a model cannot hide by shrinking

@@ -12,7 +12,7 @@ from gnnfair.errors import require
 from gnnfair.graph import Graph, undirected
 from gnnfair.graph.fields import has_fields
 from gnnfair.methods.method import Method
-from gnnfair.methods.options import DropEdgesSettings
+from gnnfair.methods.settings import DropEdgesSettings
 
 _PURPOSE = "drop edges"
 

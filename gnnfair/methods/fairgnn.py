@@ -6,8 +6,8 @@ from torch import Tensor
 from gnnfair.errors import require, warn
 from gnnfair.methods.adversary import Adversary
 from gnnfair.methods.batch import Batch
-from gnnfair.methods.options import FairGNNSettings
 from gnnfair.methods.penalty import Penalty
+from gnnfair.methods.settings import FairGNNSettings
 from gnnfair.models.protocol import Model
 
 

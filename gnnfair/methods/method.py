@@ -1,13 +1,13 @@
 """The contract of a debiasing method."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
-from gnnfair.methods import options
+from gnnfair.methods import settings as base
 from gnnfair.methods.batch import Batch, TrainingData
 from gnnfair.models.epoch import Epoch
 from gnnfair.models.protocol import Model
@@ -38,16 +38,29 @@ class Method(nn.Module):
     'val_gap'
     """
 
-    Settings: ClassVar[type[options.Settings]] = options.Settings
+    Settings: ClassVar[type[base.Settings]] = base.Settings
     capturable: ClassVar[bool] = False
     """Whether a step does the same work each time and reads no value on the host, as a CUDA graph needs."""
 
     data: TrainingData
     """Set before `fit`. It is absent in `gnnfair.predict`."""
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        method = super().__new__(cls)
+        vars(method)["_arguments"] = arguments, keywords
+        return method
+
     def __init__(self, **settings: Any) -> None:
         super().__init__()
-        self.settings: Any = self.Settings(**settings)
+        self.settings: Any = vars(self).get("settings") or self.Settings(**settings)
+
+    @classmethod
+    def _made_with(cls, settings: base.Settings, arguments: Any, keywords: Any) -> Self:
+        """A subclass's `__init__` may read the settings, so the run's are in place before it is called."""
+        method = cls.__new__(cls, *arguments, **keywords)
+        vars(method)["settings"] = settings
+        cls.__init__(method, *arguments, **keywords)
+        return method
 
     def fit(self, graph: Graph) -> None:
         """Learn what `edit_graph` needs, and keep it in attributes. The run stores them."""

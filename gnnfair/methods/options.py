@@ -1,16 +1,22 @@
-"""The built-in methods' settings and the registry of methods. They load without torch."""
+"""The registry of methods, and a run's choice among them. It loads without torch."""
 
 import copy
 import inspect
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, make_dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from gnnfair.checked import Checked, flag
 from gnnfair.errors import InputError, listing, require
+from gnnfair.methods.settings import (
+    AdversarySettings,
+    DropEdgesSettings,
+    FairGNNSettings,
+    PenaltySettings,
+    SelectSettings,
+    Settings,
+)
 from gnnfair.models.registry import import_plug_in, path_of
-from gnnfair.models.settings import geometric
-from gnnfair.names import metric_key
 
 if TYPE_CHECKING:
     from gnnfair.methods.method import Method
@@ -22,88 +28,6 @@ HOOKS = (
     *("fit", "edit_graph", "edit_model", "setup", "weigh", "start", "edit_epoch", "sample", "step", "loss"),
     *("penalty", "predict", "validation_penalty", "cost", "figures", "rank"),
 )
-METRICS = ("statistical_parity", "equal_opportunity", "equalized_odds")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(Checked):
-    """A method's options. Each field is a flag, a config key and a keyword."""
-
-    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
-    """By field, the values that `pareto` tries. The first should turn the method off."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class GapSettings(Settings):
-    mitigation_metric: tuple[str, ...] = ()
-    """The gaps to close: equalized-odds (default), equal-opportunity, statistical-parity (fairgnn's)."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        metrics = dict.fromkeys(map(metric_key, self.mitigation_metric))
-        object.__setattr__(self, "mitigation_metric", tuple(metrics))
-        require(metrics.keys() <= set(METRICS), f"--mitigation-metric: choose from {listing(METRICS)}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class FadingSettings(GapSettings):
-    fade: bool = True
-    """Let the penalty and the adversary fade out as the model nears guessing, lest it collapse."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PenaltySettings(FadingSettings):
-    search_space: ClassVar = {"penalty_weight": [0.0, *geometric(0.05, 5.0, 21)]}
-
-    penalty_weight: float = 0.5
-    """The weight of the gap beside the cross-entropy."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_range("penalty_weight", 0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class AdversarySettings(FadingSettings):
-    search_space: ClassVar = {"adversary_weight": [0.0, *geometric(0.3, 30.0, 21)]}
-
-    adversary_weight: float = 3.0
-    """The weight of what the adversary learns of the group."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_range("adversary_weight", 0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FairGNNSettings(AdversarySettings, PenaltySettings):
-    search_space: ClassVar = PenaltySettings.search_space | AdversarySettings.search_space
-
-
-@dataclass(frozen=True, kw_only=True)
-class DropEdgesSettings(Settings):
-    search_space: ClassVar = {"drop_share": [step / 20 for step in range(21)]}
-
-    drop_share: float = 0.5
-    """The share of the edges within a group that drop-edges removes."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_range("drop_share", 0, 1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SelectSettings(GapSettings):
-    search_space: ClassVar = {"select_weight": [0.0, *geometric(0.1, 10.0, 21)]}
-
-    select_weight: float = 1.0
-    """How much validation accuracy select gives up for a unit of gap."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_range("select_weight", 0)
-
-
 BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
     "reweight": ("gnnfair.methods.reweight:Reweight", Settings),
     "balanced-sampling": ("gnnfair.methods.balanced_sampling:BalancedSampling", Settings),
@@ -176,23 +100,24 @@ class Choice:
 
     def make(self) -> "Method":
         """Return a new object, so that no run sees what another has learnt."""
+        kind = method_class(self.source)
         if isinstance(self.source, str | type):
-            kind = method_class(self.source)
             try:
-                inspect.signature(kind).bind()
+                inspect.signature(kind.__init__).bind(None)
             except TypeError as error:
                 raise InputError(
                     f"The method {self.name} needs arguments. Give an object, or make them its Settings."
                 ) from error
-            method = kind()
+            method = kind._made_with(self.settings, (), {})
         else:
             method = copy.deepcopy(self.source)
-        require(hasattr(method, "settings"), f"The __init__ of {self.name} must call super().__init__().")
+            if getattr(method, "settings", self.settings) != self.settings:
+                method = kind._made_with(self.settings, *method._arguments)
+        require(hasattr(method, "training"), f"The __init__ of {self.name} must call super().__init__().")
         require(
             method.has(*HOOKS),
             f"The method {self.name} would change nothing. Write one of: {listing(HOOKS)}.",
         )
-        method.settings = self.settings
         return method
 
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from gnnfair.methods.batch import Batch
 from gnnfair.methods.fading import Fading
-from gnnfair.methods.options import PenaltySettings
+from gnnfair.methods.settings import PenaltySettings
 
 # Probabilities can be equal on average where decisions are not, so the penalty sharpens them.
 _TEMPERATURE = 0.25

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gnnfair.methods.method import Method
 
-_NO_STATE = {*vars(nn.Module()), "data", "settings"}
+_NO_STATE = {*vars(nn.Module()), "data", "settings", "_arguments"}
 
 
 def attributes(method: Method) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gnnfair.methods.batch import Batch
 from gnnfair.methods.method import Method
-from gnnfair.methods.options import SelectSettings
+from gnnfair.methods.settings import SelectSettings
 from gnnfair.models.epoch import Epoch
 
 

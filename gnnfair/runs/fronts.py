@@ -133,9 +133,11 @@ def require_bound(max_gap: object, objectives: "list[str] | tuple[str, ...]") ->
 
 
 def write_files(files: Mapping[str, bytes], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / Path(name).name).write_bytes(content)
+        file = folder / name
+        require(file.resolve().is_relative_to(folder.resolve()), f"{name} lies outside its result's folder.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
 
 
 def strict(content: Any) -> Any:

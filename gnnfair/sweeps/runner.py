@@ -100,4 +100,5 @@ def written(write: Callable[[Path], Any]) -> tuple[Any, dict[str, bytes]]:
     """Return what `write` does, and the files of the folder that it makes. A worker may share no disk."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
-        return write(folder), {file.name: file.read_bytes() for file in folder.iterdir()}
+        result, files = write(folder), filter(Path.is_file, folder.rglob("*"))
+        return result, {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
