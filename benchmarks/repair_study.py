@@ -31,6 +31,7 @@ DATA = {
     "pokec_catgcn": ("catgcn", {"label": "bin_work_field"}),
     "synthetic-alibaba": ("rgcn", {"epochs": 50, "learning_rate": 0.03}),
 }
+REPAIR = {"objective": "accuracy", "min_group_size": 1}
 MITIGATIONS = ["reweight", "balanced-sampling", "drop-edges", "select", "penalty", "adversary", "fairgnn"]
 # More candidates for the row that is chosen on validation users. They get no row of their own.
 EXTRA_WEIGHTS = [0.1, 0.3, 1.0, 3.0]
@@ -57,7 +58,7 @@ def methods(data):
 
 
 def figures(run, *, repaired):
-    found, outcome = {}, gnnfair.postprocess(run, seed=run.config["seed"]) if repaired else run
+    found, outcome = {}, gnnfair.postprocess(run, seed=run.config["seed"], **REPAIR) if repaired else run
     for split in ("val", "test"):
         rows = outcome.predictions[outcome.predictions.split == split]
         groups = rows[run.config["sens_attr"][0]]
@@ -76,7 +77,8 @@ def train_all(folder, results, data):
     for seed in SEEDS:
         for method, options in methods(data).items():
             if (method, seed) not in done:
-                run = gnnfair.train(graph, seed=seed, **(shared if method != "constant" else task), **options)
+                own = options | (shared if method != "constant" else task)
+                run = gnnfair.train(graph, seed=seed, stratify=False, **own)
                 found = figures(run, repaired=method.endswith("post-processing"))
                 with results.open("a") as file:
                     print(json.dumps({"data": data, "method": method, "seed": seed} | found), file=file)

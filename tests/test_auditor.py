@@ -261,3 +261,42 @@ def test_a_small_part_does_not_make_a_large_one_seem_blind():
 def test_the_table_calls_only_people_people(options, header):
     table = counted(("a", 50, 100), ("b", 40, 100)).assign(who=np.arange(200) // 2, w=[1, 3] * 100)
     assert f">{header}</th>" in gnnfair.audit(table, **COLUMNS, **options).report().html()
+
+
+@pytest.fixture
+def repeated():
+    """Forty people with ten equal rows each, whose gap of 20 points could well be chance."""
+    people = counted(("a", 12, 20), ("b", 8, 20)).assign(person=range(40))
+    return people.loc[people.index.repeat(10)].reset_index(drop=True)
+
+
+@pytest.mark.parametrize("form", ["index", "beside a row number", "Employee ID", "file"])
+def test_people_who_repeat_are_noticed_however_they_are_given(repeated, form, tmp_path):
+    assert gnnfair.audit(repeated, **COLUMNS).findings
+    table = repeated.rename(columns={"person": form if form == "Employee ID" else "user_id"})
+    table = table.set_index("user_id") if form == "index" else table.assign(id=range(400))
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert not gnnfair.audit(tmp_path / "rows.csv" if form == "file" else table, **COLUMNS).findings
+
+
+def test_a_repair_keeps_a_person_on_one_side_whatever_the_id_is_called(notes):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"user_id": range(300), "g": rng.choice(["a", "b"], 300), "s": rng.random(300)})
+    rows = people.assign(y=rng.random(300) < people.s).loc[people.index.repeat(4)]
+    repair = gnnfair.postprocess(rows, label="y", score="s", sens_attr="g")
+    assert repair.predictions.groupby("user_id").split.nunique().max() == 1
+    assert "taken as the id" in notes.text
+
+
+def test_deciles_are_no_classes():
+    deciles, groups = np.arange(400) % 10 + 1, np.arange(400) // 200
+    with pytest.raises(InputError, match="amounts"):
+        fairness.audit(y_pred=deciles, sensitive=groups)
+    for known in ({"y_true": deciles}, {"classes": range(1, 11)}):
+        assert fairness.audit(y_pred=deciles, sensitive=groups, **known)["statistical_parity"].gap == 0
+
+
+def test_the_audit_of_a_model_that_reads_its_label_says_so():
+    table = counted(("a", 100, 200), ("b", 90, 200)).assign(copy=lambda rows: rows.p, x=np.arange(400) % 7)
+    run = gnnfair.train(table, model="dt", label="p", sens_attr="g", with_feature="copy")
+    assert "reads copy, which gives the label away" in gnnfair.audit(run).report().html()

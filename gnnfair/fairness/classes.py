@@ -18,6 +18,7 @@ THRESHOLD = 0.5
 _SAMPLE = 5 * MAX_LEVELS
 _MAX_EVIDENT_CLASSES = 20
 """Numbers with more values than this may be amounts."""
+_DECILES = 10
 _NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown")
 
 
@@ -249,9 +250,11 @@ def _refuse_amounts(column: Column, what: str, known: list[Any], *, are_listed: 
         return
     are_totals = not known and _are_totals(column)
     are_all_rare = not are_listed and len(levels) > max(_MAX_EVIDENT_CLASSES, n_rows / 5)
+    # Codes of classes start at 0, and ranks and deciles at 1.
+    are_ranks = not known and len(levels) >= _DECILES and levels[0] == 1
     most_unknown = max(len(set(known)), 2) if known else _MAX_EVIDENT_CLASSES
     require(
-        not (are_totals or are_all_rare) and len(set(levels) - set(known)) <= most_unknown,
+        not (are_totals or are_all_rare or are_ranks) and len(set(levels) - set(known)) <= most_unknown,
         f"{what} runs from {levels[0]} to {levels[-1]}, so it holds amounts, "
         "not classes. Give ranks or scores as --score with a --threshold (y_score, threshold). If they are "
         "numbers of people, give a row for each group and outcome, such as 'f,1,30' and 'f,0,70' under "

@@ -41,6 +41,7 @@ def who(attribute: Hashable, group: Hashable) -> str:
     values = group if isinstance(group, tuple) else name_of(group).split(" & ")
     if len(columns) == len(values) > 1:
         return _joined(map(who, columns, values), "and")
+    attribute = f"column {attribute}" if str(attribute).isdigit() else attribute
     bounded = _BIN.fullmatch(name_of(group))
     return f"{attribute} {bounded[1]} {bounded[2]}" if bounded else f"{attribute} = {name_of(group)}"
 
@@ -105,7 +106,7 @@ def of_audits(
     for attribute, found in by_harm(shown, itemgetter(1)):
         yield sentence(attribute, found, has_predictions=has_predictions)
     if len(told) > MAX_SENTENCES:
-        yield text(f"The tables have {len(told) - MAX_SENTENCES:,} more findings of this kind.")
+        yield text(f"Further findings of this kind are in the tables: {len(told) - MAX_SENTENCES:,}.")
     for attribute, result in audits.items():
         yield from _the_rest(attribute, result, has_predictions)
     for attribute, within in conditional.items():

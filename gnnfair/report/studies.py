@@ -146,7 +146,7 @@ def results_caption(study: Study) -> str:
         f"{_SHORT[metric]}: {metric_title(metric)}." for metric in study.record.metrics if metric in _SHORT
     ]
     if "auc" in study.record.metrics and study.runs["postprocessed"].any():
-        short.append("Post-processing leaves the scores, and so the AUC, as they were.")
+        short.append("Post-processing leaves the scores as they were, and so the AUC of the same users.")
     weights = _class_weights(study).unique()
     if len(weights) > 1:
         short.append("The rows differ in their class weights, which by themselves change the gaps.")

@@ -34,18 +34,12 @@ from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, codes
 from gnnfair.runs.run import Run
 
 if TYPE_CHECKING:
+    from gnnfair.data_process.tables.table import Table
     from gnnfair.graph import Graph
 
-_ID_NAMES = (
-    ID,
-    "user_id",
-    "userid",
-    "person_id",
-    "applicant_id",
-    "candidate_id",
-    "customer_id",
-    "patient_id",
-)
+_PEOPLE = "user person applicant candidate customer client patient employee student member borrower subject"
+_ID_NAMES = (ID, "uid", *(f"{who}{joint}id" for who in _PEOPLE.split() for joint in ("_", "")))
+_FEWEST_IDS = 20
 _PLACE = " place in the graph"  # no column's name starts with a space
 Source: TypeAlias = "Run | TableSource"
 
@@ -130,6 +124,8 @@ def open_held_out(source: Source, reading: Reading, split: str | None) -> HeldOu
         whole = _of_run(run, reading)
         is_taken = whole.in_split("test")
         title = f"The {is_taken.sum():,} test users of {whole.name}"
+        if leaks := run.metadata.leaks_kept:
+            title += f". The model reads {listing(leaks)}, which gives the label away"
         return HeldOut(whole.judged_on(is_taken), title, Rows.of(is_taken))
     whole, frame = _read(cast("TableSource", source), reading)
     judges_a_model = bool(reading.prediction or reading.score)
@@ -180,11 +176,13 @@ def _read(source: TableSource, reading: Reading) -> tuple[Predictions, pd.DataFr
     }
     wanted = known | {"--score": list(reading.score)}
     wanted |= {flag(name): column_names(getattr(reading, name)) for name in ("label", "prediction", "id")}
+    if isinstance(source, pd.DataFrame) and _repeats_people(source):
+        source = source.reset_index()
     opened, lacking = open_scored(source, [*chain(*wanted.values()), "split", ID]), []
     if reading.graph is not None:
         lacking = [name for name in chain(*known.values(), wanted["--label"]) if not opened.find(name)]
         wanted = {option: [name for name in names if name not in lacking] for option, names in wanted.items()}
-    id_column = reading.id or (opened.find(*_ID_NAMES) if reading.ids_for_clusters else ID)
+    id_column = reading.id or _id_column(opened, reading)
     frame, ids = read_scored(
         opened,
         wanted,
@@ -214,6 +212,28 @@ def _read(source: TableSource, reading: Reading) -> tuple[Predictions, pd.DataFr
             require(name in frame, f"Neither {table.name} nor {reading.graph.name} has a column {name!r}.")
     types = dict(source.dtypes) if isinstance(source, pd.DataFrame) else {}
     return _grouped(table, reading, codes=[str(name) for name in types if types[name] == "category"]), frame
+
+
+def _repeats_people(frame: pd.DataFrame) -> bool:
+    """Whether the index holds ids that repeat."""
+    name = frame.index.name
+    return folded(name) in _ID_NAMES and name not in frame and not frame.index.is_unique
+
+
+def _id_column(opened: "Table", reading: Reading) -> str | None:
+    """Prefer a column in which people repeat, since `id` may only number the rows."""
+    usual = opened.find(*_ID_NAMES) if reading.ids_for_clusters else ID
+    names = list(dict.fromkeys(filter(None, map(opened.find, _ID_NAMES))))
+    if reading.graph is not None or all(folded(name) == folded(usual) for name in names):
+        return usual
+    for cells in opened.read({name: name for name in names}):
+        known = cells.drop_nulls()
+        is_usable = reading.ids_for_clusters or len(known) == len(cells)  # a draw needs every row's id
+        if is_usable and _FEWEST_IDS <= known.n_unique() < len(known):
+            if not reading.ids_for_clusters and folded(cells.name) != ID:
+                warn(f"Rows repeat their {cells.name}, so it is taken as the id. --id names another column.")
+            return cells.name
+    return usual
 
 
 def _joined(table: Predictions, graph: "Graph", names: Iterable[str]) -> Predictions:
