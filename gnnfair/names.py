@@ -8,6 +8,11 @@ from unicodedata import normalize
 Name = TypeVar("Name")
 # An id's ending left by a detour through floats. Three zeros stay, since 1.000 may be a thousand.
 FLOAT_ENDING = r"^(-?\d+)[.,](?:00?|0{4,})$"
+_PEOPLE = "user person applicant candidate customer client patient employee student member borrower subject"
+PERSON_IDS = ("id", "uid", *(f"{who}{joint}id" for who in _PEOPLE.split() for joint in ("_", "")))
+"""The columns of a table that say who a row is about."""
+FEWEST_IDS = 20
+"""A column with fewer values, which repeat, holds categories and no people."""
 SPLITS = ("train", "val", "test")
 _SPLIT_SPELLINGS = {"training": "train", "testing": "test", "valid": "val", "validation": "val", "dev": "val"}
 

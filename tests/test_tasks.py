@@ -306,3 +306,14 @@ def test_the_reference_cases(shared, name):
     assert run.predictions.query("split == 'test'").label.nunique() == 2
     assert run.metadata.leaks_dropped == ["status"] * (name == "leak")
     assert run.metrics["test"]["accuracy"] > 0.88
+
+
+def test_a_table_in_which_people_repeat_is_not_split_by_row_whatever_their_column_is_called():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(200, 3)), columns=["x", "y", "g"])
+    table = table.assign(id=range(200), applicant_id=np.arange(200) // 4)
+    task = {"model": "dt", "label": "y", "sens_attr": "g"}
+    with pytest.raises(InputError, match="ids in 'applicant_id' repeat"):
+        gnnfair.train(table, **task)
+    run = gnnfair.train(table.assign(applicant_id=3 * table["id"]).drop(columns="id"), **task)
+    assert (run.metadata.data.features, run.predictions["id"].max()) == (["x"], 597)

@@ -1,13 +1,11 @@
 """`gnnfair describe`."""
 
-import sys
 from dataclasses import asdict
 from typing import Annotated
 
-from cyclopts import Parameter
-
-from gnnfair.cli.flags import flattened
+from gnnfair.cli.flags import Switch, flattened
 from gnnfair.cli.output import file_progress
+from gnnfair.cli.results import print_json, print_summary
 from gnnfair.data_process.options import Source
 
 
@@ -22,7 +20,7 @@ def describe(
     missing_values: tuple[str, ...] = (),
     with_feature: tuple[str, ...] = (),
     without_feature: tuple[str, ...] = (),
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
     source: Annotated[Source | None, flattened("Data", 1)] = None,
 ) -> None:
     """Show the bias that is in the data before any training.
@@ -48,10 +46,7 @@ def describe(
     json
         Print the description as JSON.
     """
-    from rich.console import Console
-
     from gnnfair import report
-    from gnnfair.runs.store import to_json
     from gnnfair.training import description
 
     with file_progress():
@@ -67,6 +62,6 @@ def describe(
             **{name: value for name, value in asdict(source or Source()).items() if name != "data"},
         )
     if json:
-        sys.stdout.write(to_json(found.to_dict()))
+        print_json(found.to_dict())
     else:
-        Console().print(report.data_summary(found.to_dict()))
+        print_summary(report.data_summary(found.to_dict()))

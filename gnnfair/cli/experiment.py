@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from gnnfair.cli.flags import Switch, flattened
 from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.results import print_json
 from gnnfair.config import RUNS
 from gnnfair.tracking.options import Tracking
 
@@ -65,7 +66,6 @@ def experiment(
     from rich.console import Console
 
     from gnnfair.report import studies
-    from gnnfair.runs.store import to_json
     from gnnfair.sweeps.experiment import experiment, read_study_config
 
     chosen = {name: place or None for name, _, place in (entry.partition("=") for entry in data)}
@@ -76,12 +76,11 @@ def experiment(
         lines = (
             f"{row['data']}: {row['name']}, {len(row['seeds'])} seeds\n  {row['options']}\n" for row in rows
         )
-        sys.stdout.write(to_json(rows) if json else "".join(lines))
-        return
+        return print_json(rows) if json else print(*lines, sep="", end="")
     with redirect_stdout(sys.stderr), _progress() as show:
         study = experiment(config, out=out or RUNS / config.stem, data=chosen, on_run=show, **options)
     if json:
-        sys.stdout.write(to_json(study.to_dict()))
+        print_json(study.to_dict())
     else:
         console = Console()
         console.print(*studies.summary(study, console.width), sep="\n")

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from gnnfair.checked import flag
 from gnnfair.cli.flags import Switch, read_config
 from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.results import print_json, print_summary
 from gnnfair.config import RUNS
 from gnnfair.errors import listing, require
 
@@ -118,9 +119,6 @@ def pareto(
     }
     for name in ("settings", "config", "study", "json"):
         options.pop(name, None)
-    from rich.console import Console
-
-    from gnnfair.runs.store import to_json
 
     with redirect_stdout(sys.stderr), _progress() as show:
         if study:
@@ -130,9 +128,9 @@ def pareto(
             from_file = read_config(str(config)) if config else {}
             result, blocks, place = _search(from_file | options, settings, show)
     if json:
-        sys.stdout.write(to_json(result.to_dict()))
+        print_json(result.to_dict())
     else:
-        Console().print(*blocks, sep="\n")
+        print_summary(*blocks)
     complain(f"Saved the {'study' if study else 'front'} in {place}")
     if not study and result.facts["max_gap"] is not None and result.facts["pick"] is None:
         sys.exit(NO_MODEL_MEETS_THE_BOUND)

@@ -6,10 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
-from gnnfair.cli.flags import flattened
+from gnnfair.cli.flags import Switch, flattened
 from gnnfair.cli.output import complain
+from gnnfair.cli.results import print_json
 from gnnfair.data_process.options import Source
 from gnnfair.training.options import Hardware
 
@@ -23,7 +22,7 @@ def predict(
     mitigation: tuple[str, ...] = (),
     pick: int | None = None,
     max_gap: float | None = None,
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
     source: Annotated[Source | None, flattened("Data, if not the run's own", 1)] = None,
     hardware: Annotated[Hardware | None, flattened("Hardware", 2)] = None,
 ) -> None:
@@ -47,7 +46,7 @@ def predict(
         Print the file's name and number of rows as JSON.
     """
     from gnnfair.runs.csv_files import write_table
-    from gnnfair.runs.store import claim_file, to_json
+    from gnnfair.runs.store import claim_file
     from gnnfair.training import prediction
 
     out = out.expanduser()
@@ -58,5 +57,5 @@ def predict(
         table = prediction.predict(run, model=model, **options)
         place.publish(lambda file: write_table(table, file))
     if json:
-        sys.stdout.write(to_json({"out": str(out), "rows": len(table)}))
+        print_json({"out": str(out), "rows": len(table)})
     complain(f"Wrote {len(table):,} predictions to {out}")

@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from gnnfair.cli.flags import flattened
+from gnnfair.cli.flags import Switch, flattened
 from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.results import print_json, print_summary
 from gnnfair.data_process.recipes.options import ClickOptions, JDOptions, TableOptions
 from gnnfair.errors import require
-from gnnfair.runs.store import claim, to_json
+from gnnfair.runs.store import claim
 
 prepare = App(name="prepare", help="Build a graph from raw logs or from your own tables.")
 
@@ -21,9 +22,9 @@ prepare = App(name="prepare", help="Build a graph from raw logs or from your own
 class Output:
     out: Path
     """The folder to write. If it holds this same graph, nothing is built again."""
-    overwrite: Annotated[bool, Parameter(negative=())] = False
+    overwrite: Switch = False
     """Replace a prepared graph that is there."""
-    json: Annotated[bool, Parameter(negative=())] = False
+    json: Switch = False
     """Print the steps and counts as JSON."""
 
 
@@ -116,12 +117,10 @@ def _run(recipe: Literal["alibaba", "jd", "tables"], raw: Path | None, output: O
     with redirect_stdout(sys.stderr), file_progress():
         result = preparation.prepare(recipe, raw, out=output.out, overwrite=output.overwrite, **options)
 
-    from rich.console import Console
-
     from gnnfair import report
 
     if output.json:
-        sys.stdout.write(to_json(result.summary()))
+        print_json(result.summary())
     else:
-        Console().print(report.preparation_summary(result))
+        print_summary(report.preparation_summary(result))
     complain(f"The graph is in {output.out}. Next: gnnfair describe {output.out}")

@@ -41,9 +41,7 @@ def report(
         found = [sentence.plain.strip() for sentence in page.findings]
         print_json({"file": str(file), "title": page.title, "findings": found})
     else:
-        from rich.console import Group
-
         from gnnfair.report.tables import text
 
-        print_summary(Group(text(page.title, "bold"), *page.findings))
+        print_summary(text(page.title, "bold"), *page.findings)
     complain(f"Saved the report in {file}")

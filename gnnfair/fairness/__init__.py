@@ -1,17 +1,18 @@
 """Group fairness of any predictions: arrays in, results out, and no torch."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gnnfair.fairness.auditing import Audit, audit
 from gnnfair.fairness.conditional import ConditionalParity, conditional_demographic_parity
 from gnnfair.fairness.findings import Finding
 from gnnfair.fairness.gaps import Gap
-from gnnfair.fairness.scan.findings import Scan, Subgroup
-from gnnfair.fairness.scan.scanning import bias_scan
 from gnnfair.fairness.scorers import scorer
 
 if TYPE_CHECKING:
     from gnnfair.fairness.postprocessing.processor import RandomizedPostProcessor
+    from gnnfair.fairness.scan.findings import Scan, Subgroup
+    from gnnfair.fairness.scan.scanning import bias_scan
 
 __all__ = [
     "Audit",
@@ -27,11 +28,20 @@ __all__ = [
     "scorer",
 ]
 
+# Loaded on first use, so that an audit does not wait for them.
+_HOMES = {
+    "RandomizedPostProcessor": "postprocessing.processor",
+    "Scan": "scan.findings",
+    "Subgroup": "scan.findings",
+    "bias_scan": "scan.scanning",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Load the post-processor on first use, so that an audit does not wait for it."""
-    if name != "RandomizedPostProcessor":
+    if name not in _HOMES:
         raise AttributeError(f"module 'gnnfair.fairness' has no attribute {name!r}")
-    from gnnfair.fairness.postprocessing.processor import RandomizedPostProcessor
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-    return RandomizedPostProcessor
+
+def __dir__() -> list[str]:
+    return __all__

@@ -204,6 +204,17 @@ def name_of(level: Any) -> str:
     return " & ".join(map(str, level)) if isinstance(level, tuple) else str(level)
 
 
+def strict(content: Any) -> Any:
+    """Turn undefined numbers into None, which strict JSON can hold."""
+    if isinstance(content, dict):
+        return {key: strict(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return list(map(strict, content))
+    return (
+        None if content is pd.NA or (isinstance(content, float) and not math.isfinite(content)) else content
+    )
+
+
 def json_name(level: Any) -> Any:
     is_plain = (
         level is None or isinstance(level, int | str) or (type(level) is float and math.isfinite(level))

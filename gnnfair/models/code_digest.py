@@ -23,10 +23,10 @@ _LIBRARIES = {*sys.stdlib_module_names, "gnnfair", "numpy", "scipy", "pandas", "
 
 def code_digest(source: Any) -> str:
     """Cover the code, what it calls and reads, its arguments, and the weights that are not drawn anew."""
-    return hashlib.sha256(str(_Description().of(source)).encode()).hexdigest()[:16]
+    return hashlib.sha256(str(_Outline().of(source)).encode()).hexdigest()[:16]
 
 
-class _Description:
+class _Outline:
     """Turns an object into nested lists of text, which are the same in every process."""
 
     def __init__(self) -> None:

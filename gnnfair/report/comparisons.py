@@ -11,11 +11,9 @@ from pandas.util import hash_pandas_object
 
 from gnnfair.errors import listing
 from gnnfair.fairness import Audit, Gap
-from gnnfair.fairness.estimates import proportion
 from gnnfair.fairness.findings import by_harm
 from gnnfair.report import charts, findings
 from gnnfair.report.charts import Series
-from gnnfair.report.group_plots import Z
 from gnnfair.report.names import metric_title
 from gnnfair.report.page import Block, Page, Plot, Section
 from gnnfair.report.tables import Sentence, Table, finding, interval, table, text
@@ -152,9 +150,7 @@ def _unranked(runs: Runs) -> Iterator[Sentence]:
 
 
 def _accuracy(run: Run) -> tuple[float, tuple[float, float]]:
-    test = run.metrics["test"]
-    found = proportion(np.array(test["accuracy"]), np.array(test["size"]), Z)
-    return test["accuracy"], (float(found.low), float(found.high))
+    return run.metrics["test"]["accuracy"], run.accuracy_interval
 
 
 def _order(values: Mapping[str, tuple[float, tuple[float, float]]], sign: int) -> tuple[list[str], str, str]:

@@ -1,7 +1,6 @@
 """A finished Pareto front with its files, and a study of many fronts."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
+from gnnfair.fairness.columns import strict
 from gnnfair.runs.csv_files import read_written, write_table
 from gnnfair.runs.store import to_json
 
@@ -138,17 +138,6 @@ def write_files(files: Mapping[str, bytes], folder: Path) -> None:
         require(file.resolve().is_relative_to(folder.resolve()), f"{name} lies outside its result's folder.")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
-
-
-def strict(content: Any) -> Any:
-    """Turn undefined numbers into None, which strict JSON can hold."""
-    if isinstance(content, dict):
-        return {key: strict(value) for key, value in content.items()}
-    if isinstance(content, list):
-        return list(map(strict, content))
-    return (
-        None if content is pd.NA or (isinstance(content, float) and not math.isfinite(content)) else content
-    )
 
 
 @dataclass(frozen=True, eq=False)

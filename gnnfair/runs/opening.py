@@ -27,7 +27,7 @@ from gnnfair.fairness.inputs import (
     require_choice,
     require_one_spelling,
 )
-from gnnfair.names import SPLITS, find_name, folded, split_name
+from gnnfair.names import FEWEST_IDS, PERSON_IDS, SPLITS, find_name, folded, split_name
 from gnnfair.runs.columns import TableSource, column_name, column_names, open_scored, read_scored
 from gnnfair.runs.loading import load_run
 from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, codes_among
@@ -37,9 +37,6 @@ if TYPE_CHECKING:
     from gnnfair.data_process.tables.table import Table
     from gnnfair.graph import Graph
 
-_PEOPLE = "user person applicant candidate customer client patient employee student member borrower subject"
-_ID_NAMES = (ID, "uid", *(f"{who}{joint}id" for who in _PEOPLE.split() for joint in ("_", "")))
-_FEWEST_IDS = 20
 _PLACE = " place in the graph"  # no column's name starts with a space
 Source: TypeAlias = "Run | TableSource"
 
@@ -217,19 +214,19 @@ def _read(source: TableSource, reading: Reading) -> tuple[Predictions, pd.DataFr
 def _repeats_people(frame: pd.DataFrame) -> bool:
     """Whether the index holds ids that repeat."""
     name = frame.index.name
-    return folded(name) in _ID_NAMES and name not in frame and not frame.index.is_unique
+    return folded(name) in PERSON_IDS and name not in frame and not frame.index.is_unique
 
 
 def _id_column(opened: "Table", reading: Reading) -> str | None:
     """Prefer a column in which people repeat, since `id` may only number the rows."""
-    usual = opened.find(*_ID_NAMES) if reading.ids_for_clusters else ID
-    names = list(dict.fromkeys(filter(None, map(opened.find, _ID_NAMES))))
+    usual = opened.find(*PERSON_IDS) if reading.ids_for_clusters else ID
+    names = list(dict.fromkeys(filter(None, map(opened.find, PERSON_IDS))))
     if reading.graph is not None or all(folded(name) == folded(usual) for name in names):
         return usual
     for cells in opened.read({name: name for name in names}):
         known = cells.drop_nulls()
         is_usable = reading.ids_for_clusters or len(known) == len(cells)  # a draw needs every row's id
-        if is_usable and _FEWEST_IDS <= known.n_unique() < len(known):
+        if is_usable and FEWEST_IDS <= known.n_unique() < len(known):
             if not reading.ids_for_clusters and folded(cells.name) != ID:
                 warn(f"Rows repeat their {cells.name}, so it is taken as the id. --id names another column.")
             return cells.name

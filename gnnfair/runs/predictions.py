@@ -239,11 +239,11 @@ class Predictions:
         """Return the table as predictions.csv has it."""
         columns: dict[str, Any] = {}
         # A rule's decisions are categorical, here as in what `apply` returns.
-        values = _values if self.chances is None else _categorical
+        values = decoded if self.chances is None else _categorical
         if self.splits is not None:
             columns["split"] = values(self.splits, list(SPLITS))
         if self.folds is not None:
-            columns["fold"] = _values(self.folds - 1, list(range(1, self.folds.max() + 1)))
+            columns["fold"] = decoded(self.folds - 1, list(range(1, self.folds.max() + 1)))
         for name, codes in (("label", self.labels), ("prediction", self.decisions)):
             if codes is not None:
                 columns[name] = values(codes, self.classes)
@@ -296,7 +296,7 @@ def _repeated(units: pd.Series) -> NDArray | None:
     return None if codes.max() + 1 == len(codes) else codes
 
 
-def _values(codes: NDArray, names: list[Any]) -> Any:
+def decoded(codes: NDArray, names: list[Any]) -> Any:
     """Return the values that the codes stand for, missing where a code is -1."""
     if (codes < 0).any():
         return pd.array(names).take(codes, allow_fill=True)

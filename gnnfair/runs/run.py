@@ -5,11 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from gnnfair.display import Reported
 from gnnfair.errors import listing
 from gnnfair.fairness import Audit
+from gnnfair.fairness.estimates import RISK, critical_value, proportion
 from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.metadata import FORMAT, REPAIR, Metadata
 from gnnfair.runs.predictions import Predictions
@@ -80,6 +82,13 @@ class Run(Reported):
     def collapsed(self) -> bool:
         """Whether nearly every test user gets one answer."""
         return is_collapsed(self.metrics)
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """The 95% limits of the test accuracy."""
+        test = self.metrics["test"]
+        found = proportion(np.array(test["accuracy"]), np.array(test["size"]), critical_value(RISK / 2))
+        return float(found.low), float(found.high)
 
     def write(self, folder: Path) -> None:
         """Write all but the model's own files and the report."""

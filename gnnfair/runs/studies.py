@@ -9,6 +9,7 @@ import pandas as pd
 
 from gnnfair.display import Reported
 from gnnfair.errors import InputError, require
+from gnnfair.fairness.columns import strict
 from gnnfair.fairness.findings import Finding, by_harm
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.runs.store import to_json
@@ -168,14 +169,14 @@ class Study(Reported):
 
     def to_dict(self) -> dict[str, Any]:
         names = ("table", "comparisons", "findings", "by_group", "failures")
-        tables = {name: _with_nulls(getattr(self, name)).to_dict("records") for name in names}
+        tables = {name: strict(getattr(self, name).to_dict("records")) for name in names}
         return {"format": FORMAT, "title": self.record.title} | tables
 
     def to_json(self) -> str:
         """Return results.json. With it a report needs neither the runs nor the code of a user's metric."""
         tables = {name: getattr(self, name) for name in _TABLES}
         content: dict[str, Any] = {
-            name: {"columns": _with_nulls(one).to_dict("list"), "floats": list(one.select_dtypes(float))}
+            name: {"columns": strict(one.to_dict("list")), "floats": list(one.select_dtypes(float))}
             for name, one in tables.items()
         }
         audits = [vars(one) | {"findings": list(map(Finding.to_dict, one.findings))} for one in self.audits]
@@ -199,7 +200,3 @@ class Study(Reported):
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder / RESULTS} is damaged. Give the study's command again.") from error
         return cls(record=record, audits=audits, unpaired=unpaired, directory=folder, **tables)
-
-
-def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype(object).where(table.notna(), None)

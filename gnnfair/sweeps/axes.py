@@ -10,9 +10,10 @@ import numpy as np
 from gnnfair.checked import option_name
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import listing, require
+from gnnfair.extras import import_named
 from gnnfair.fairness.own_metrics import OwnMetric, named_metrics
 from gnnfair.methods.options import BUILT_IN, method_name
-from gnnfair.models.registry import canonical_name, import_plug_in
+from gnnfair.models.registry import canonical_name
 
 POSTPROCESS = "postprocess"
 MAX_SEEDS = 10_000
@@ -90,9 +91,7 @@ def read_metrics(
         if isinstance(entry, str) and ":" not in entry:
             names.append(built_in(entry))
             continue
-        functions = named_metrics(
-            import_plug_in(entry, "metric", "", {}) if isinstance(entry, str) else entry
-        )
+        functions = named_metrics(import_named(entry, "metric") if isinstance(entry, str) else entry)
         taken = functions.keys() & {*own, *reserved}
         require(
             not taken, f"The name {listing(taken)} is taken. Give your metric another, as in {{'mine': f}}."

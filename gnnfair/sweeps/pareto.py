@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from gnnfair.analysis.pages import REPORT
 from gnnfair.errors import InputError, require, warn
+from gnnfair.fairness.columns import strict
 from gnnfair.fairness.own_metrics import OwnMetric
 from gnnfair.report import fronts as reports
-from gnnfair.runs.fronts import VAL, StoredFront, require_bound, strict
+from gnnfair.runs.fronts import VAL, StoredFront, require_bound
 from gnnfair.runs.store import claim, require_free, run_name
 from gnnfair.sweeps.search import indicators
 from gnnfair.sweeps.search.objectives import bounded

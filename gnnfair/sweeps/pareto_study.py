@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 from gnnfair.analysis.pages import REPORT
 from gnnfair.config_files import read_options
 from gnnfair.errors import InputError, listing, require
+from gnnfair.fairness.columns import strict
 from gnnfair.models.registry import canonical_name, settings_class
 from gnnfair.report.fronts import comparison_page
 from gnnfair.runs.csv_files import write_table
-from gnnfair.runs.fronts import FORMAT, FrontStudy, strict
+from gnnfair.runs.fronts import FORMAT, FrontStudy
 from gnnfair.runs.store import replace_file, replace_text, run_name, to_json
 from gnnfair.sweeps.axes import Axis, model_axis, named_options, seeds_of
 from gnnfair.sweeps.runner import Runner, study_folder

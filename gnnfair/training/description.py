@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gnnfair.config import names_of, require_known, take
 from gnnfair.data_process.options import Source
 from gnnfair.errors import InputError, require, warn
+from gnnfair.fairness.columns import strict
 from gnnfair.fairness.inputs import encode
 from gnnfair.graph import Graph
 from gnnfair.graph.homophily import Homophily, homophily
@@ -23,7 +24,7 @@ from gnnfair.training.options import TaskOptions
 from gnnfair.training.task import label_classes, sensitive_columns
 
 _OPTIONS = ("label", "sens_attr", "unlabelled", "bin", "missing_values", "with_feature", "without_feature")
-_CLUES_SHOWN = 3
+_PROXIES_SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +43,12 @@ class Description:
 
     def to_dict(self) -> dict[str, Any]:
         """Return strict JSON's kinds of value, with None for what is undefined."""
-
-        def defined(row: dict[str, Any]) -> dict[str, Any]:
-            return {name: None if pd.isna(value) else value for name, value in row.items()}
-
         return vars(self) | {
             "classes": {str(name): count for name, count in self.classes.items()},
             "groups": {
-                name: list(map(defined, rows.reset_index().to_dict("records")))
-                for name, rows in self.groups.items()
+                name: strict(rows.reset_index().to_dict("records")) for name, rows in self.groups.items()
             },
-            "homophily": {name: defined(asdict(found)) for name, found in self.homophily.items()},
+            "homophily": {name: strict(asdict(found)) for name, found in self.homophily.items()},
             "clues": self.clues.to_dict("records"),
         }
 
@@ -156,10 +152,10 @@ def _clues(graph: Graph, task: TaskOptions, targets: dict[str, NDArray]) -> pd.D
     wanted = {named_column(graph, name, "--with-feature").name for name in task.with_feature}
     unread, rows = (columns.keys() - features.keys()) | (set(leaks) - wanted), []
     for target, ranked in found.items():
-        shown = [clue for clue in ranked if clue.feature not in unread][:_CLUES_SHOWN]
+        shown = [proxy for proxy in ranked if proxy.feature not in unread][:_PROXIES_SHOWN]
         rows += [
-            (target, clue.feature, clue.strength, clue.feature not in unread, clue.strength >= DETERMINES)
-            for clue in ranked
-            if clue in shown or clue.strength >= DETERMINES
+            (target, proxy.feature, proxy.strength, proxy.feature not in unread, proxy.strength >= DETERMINES)
+            for proxy in ranked
+            if proxy in shown or proxy.strength >= DETERMINES
         ]
     return pd.DataFrame(rows, columns=["target", "column", "balanced_accuracy", "is_feature", "gives_away"])

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, require
 from gnnfair.fairness.classes import Classes
 from gnnfair.fairness.inputs import encode
 from gnnfair.graph import Graph
 from gnnfair.graph.neighbours import user_degrees
 from gnnfair.names import SPLITS, folded
-from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, class_columns
+from gnnfair.runs import predictions
+from gnnfair.runs.predictions import DEGREE, ID, NODE_DEGREE, Predictions, class_columns, decoded
 from gnnfair.runs.users import auditable
 from gnnfair.training.columns import every_column
 from gnnfair.training.options import TaskOptions
@@ -28,38 +28,18 @@ def decide(scores: NDArray, positive: int | None, threshold: float) -> NDArray:
     return coded.decide(scores, None if positive is None else threshold)
 
 
-def named(codes: NDArray, names: list[Any]) -> Any:
-    """Return the values that the codes stand for, missing where a code is -1."""
-    return (
-        pd.array(names).take(codes, allow_fill=True)
-        if (codes < 0).any()
-        else pd.Index(names).take(codes).array
-    )
-
-
 def scored(
     ids: pd.Index, scores: NDArray, classes: list[Any], positive: int | None, threshold: float
 ) -> pd.DataFrame:
-    columns = {"id": ids, "prediction": named(decide(scores, positive, threshold), classes)}
-    if positive is None:
-        return pd.DataFrame(columns | {f"score_{name}": scores[:, code] for code, name in enumerate(classes)})
-    return pd.DataFrame(columns | {"score": scores[:, positive]})
+    columns = {"id": ids, "prediction": decoded(decide(scores, positive, threshold), classes)}
+    shown = scores if positive is None else scores[:, [positive]]
+    return pd.DataFrame(columns | dict(zip(class_columns("score", classes), shown.T, strict=True)))
 
 
 def require_free_names(task: Task) -> None:
-    ours = {
-        "id",
-        "split",
-        *["fold"] * bool(task.folds),
-        "label",
-        "prediction",
-        "score",
-        *(f"score_{name}" for name in task.classes),
-    }
-    clashes = ours.intersection(task.sensitive)
-    require(
-        not clashes, f"Rename the sensitive column {listing(clashes)}: predictions.csv uses that name itself."
-    )
+    """Refuse before training what `Predictions.to_frame` would after it."""
+    ours = [ID, "split", "label", "prediction", "score", *class_columns("score", task.classes)]
+    predictions.require_free_names(list(task.sensitive), [*ours, "fold"] if task.folds else ours)
 
 
 def predictions_of(
@@ -69,7 +49,7 @@ def predictions_of(
     splits = np.full(graph.n_users, -1, np.int8)
     for name, rows in task.splits.items():
         splits[rows] = SPLITS.index(name)
-    groups = {str(name): named(*encode(column, str(name))) for name, column in task.sensitive.items()}
+    groups = {str(name): decoded(*encode(column, str(name))) for name, column in task.sensitive.items()}
     attributes, degree = dict(groups), None
     if with_others:
         is_small = graph.features is None or graph.features.size <= _MAX_FEATURE_CELLS_WRITTEN

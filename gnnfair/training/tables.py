@@ -11,7 +11,7 @@ from gnnfair.data_process.tables.values import NO_VALUE, is_mostly_numbers, requ
 from gnnfair.data_process.users import ID_COLUMNS
 from gnnfair.errors import listing, require, warn
 from gnnfair.graph import Graph
-from gnnfair.names import find_name, places_among, value_key
+from gnnfair.names import FEWEST_IDS, PERSON_IDS, find_name, folded, places_among, value_key
 from gnnfair.runs.columns import open_scored, read_scored
 from gnnfair.runs.csv_files import unescaped
 from gnnfair.runs.predictions import ID
@@ -28,7 +28,6 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
     table = open_scored(data, [str(task.label), *task.sens_attr])
     label = table.column(str(task.label), flag="--label")
     sensitive = [table.column(name, flag="--sens-attr") for name in task.sens_attr]
-    id_column = table.column(id_column, flag="--id") if id_column else table.find(*ID_COLUMNS)
     wanted = {"--label": [label], "--sens-attr": sensitive}
     rows, _ = read_scored(table, wanted, optional=table.names)
     rows = rows[table.names]
@@ -36,6 +35,14 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
     def is_named(name: str, flagged: Collection[str]) -> bool:
         return any(find_name(text, table.names) == name for text in flagged)
 
+    if id_column:
+        id_column = table.column(id_column, flag="--id")
+    else:
+        found = filter(None, map(table.find, PERSON_IDS))
+        free = [
+            one for one in found if one not in (label, *sensitive) and not is_named(one, task.with_feature)
+        ]
+        id_column = _id_column(rows, free)
     aside = [] if id_column is None else [id_column]
     for name, column in rows.items():
         if name in (label, *sensitive, id_column) or is_named(name, task.without_feature + task.with_feature):
@@ -55,6 +62,13 @@ def table_graph(data: Any, task: TaskOptions, id_column: str | None) -> tuple[Gr
         warn(f"Columns that number the rows are no features: {listing(names)}. --with-feature puts one back.")
     aside += counters
     return Graph(users=rows[aside], features=rows.drop(columns=aside), name=str(table)), id_column
+
+
+def _id_column(rows: pd.DataFrame, names: list[str]) -> str | None:
+    """Prefer a column in which people repeat, since `id` may only number the rows."""
+    repeating = (name for name in names if FEWEST_IDS <= rows[name].nunique() < rows[name].count())
+    usual = (name for name in names if folded(name) in ID_COLUMNS or rows[name].dropna().is_unique)
+    return next(repeating, next(usual, None))
 
 
 def rows_to_predict(
