@@ -55,6 +55,9 @@ def operations():
     in_mkl = torch.sparse_csr_tensor(in_scipy.indptr, in_scipy.indices, in_scipy.data, pairs.shape)
     others = partial(in_scipy.dot, logits.numpy()), partial(in_mkl.mv, logits[:, 0])
     yield "sum_rows, of long rows", partial(ops.sum_rows, ops.SparseRows(pairs), logits), *others
+    links = ops.SparseRows(pairs[:8000][:, :8000])
+    inputs = floats(8000, 32), floats(8000), floats(8000)
+    yield "attend_to_neighbours", both_ways(ops.attend_to_neighbours, links, *inputs)
 
     sampler, users = Sampler(graph), torch.randperm(n_users)[:512]
     nodes, (block, _), _ = sampler(users, 2)

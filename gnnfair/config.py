@@ -1,12 +1,12 @@
 """All the options of one run, under one flat set of names."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gnnfair.checked import flag, option_name
-from gnnfair.data_process.options import Source
+from gnnfair.data_process.options import PATHS, Source
 from gnnfair.errors import listing, require
 from gnnfair.methods import options as method_registry
 from gnnfair.methods.options import READERS, Choice, Mitigation
@@ -15,7 +15,10 @@ from gnnfair.models.settings import Settings
 from gnnfair.models.trees.options import TreeOptions
 from gnnfair.training.options import Hardware, TaskOptions
 
-DEFAULT_MODEL = "catgcn"
+if TYPE_CHECKING:
+    from gnnfair.graph import Graph
+
+DEFAULT_MODEL, STUDY_MODEL = "linkx", "catgcn"
 RUNS = Path("runs")  # where results go without --out
 
 
@@ -31,6 +34,12 @@ def take(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
 def require_known(job: str, options: Mapping[str, Any], known: Collection[str]) -> None:
     unknown = options.keys() - known
     require(not unknown, f"{job} takes no option {listing(unknown)}.")
+
+
+def default_model(options: Iterable[str]) -> str:
+    """Return the model of a run that names none, as far as the names of its options tell."""
+    own = {*names_of(settings_class(STUDY_MODEL)), *PATHS} - set(names_of(settings_class(DEFAULT_MODEL)))
+    return DEFAULT_MODEL if own.isdisjoint(options) else STUDY_MODEL
 
 
 def option_kinds(model: Any, mitigation: Any = ()) -> tuple[type, ...]:
@@ -51,6 +60,7 @@ class Config:
     given: Mapping[str, Any]
     """The model's settings that the user chose, as against its defaults."""
     methods: tuple[Choice, ...] = ()
+    is_model_named: bool = True
 
     def __post_init__(self) -> None:
         has_threshold = self.task.threshold != TaskOptions.threshold
@@ -59,6 +69,7 @@ class Config:
     @classmethod
     def of(cls, model: Any, options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
+        is_named, model = model is not None, default_model(options) if model is None else model
         kinds: tuple[type, ...] = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
@@ -74,7 +85,21 @@ class Config:
         source, task, mitigation, hardware, settings = (kind(**take(kind, options)) for kind in kinds)
         chosen = method_registry.choose_methods(mitigation, options)
         given = take(kinds[-1], options)
-        return cls(model, source.absolute(), task, mitigation, hardware, settings, given, chosen)
+        return cls(model, source.absolute(), task, mitigation, hardware, settings, given, chosen, is_named)
+
+    def on(self, graph: "Graph") -> "Config":
+        """Fill in what depends on whether the data is the study's: the model, and its defaults."""
+        model, given = self.model, dict(self.given)
+        if not graph.usual.is_of_study:
+            given = self.settings.for_own_data(given) | given
+        elif not self.is_model_named:
+            model = STUDY_MODEL
+            unknown = listing(flag(name) for name in given.keys() - set(names_of(settings_class(model))))
+            require(
+                not unknown,
+                f"This data trains {model} unless you give --model, and that has no option {unknown}.",
+            )
+        return replace(self, model=model, settings=settings_class(model)(**given), given=given)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what decides the result, as `--config` takes it. The hardware is no part of that."""

@@ -12,7 +12,7 @@ from benchmarks.baselines import catgcn as baseline
 from gnnfair import InputError
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
-from gnnfair.models.catgcn import branches, edge_attention, regions
+from gnnfair.models.catgcn import branches, regions
 from gnnfair.models.catgcn.model import CatGCN
 from gnnfair.models.catgcn.settings import CatGCNSettings, GraphLayer
 
@@ -155,7 +155,7 @@ def test_metis_cuts_fewer_links_than_chance(clicks):
 @pytest.mark.parametrize(("name", "heads"), [("gat_1", 1), ("gat_2", 3)])
 @pytest.mark.parametrize("block", [7000, 10**6])
 def test_attention_in_blocks_equals_pygs_on_an_edge_list(clicks, name, heads, block, monkeypatch):
-    monkeypatch.setattr(edge_attention, "_EDGES_AT_A_TIME", block)
+    monkeypatch.setattr("gnnfair.models.ops.neighbours._EDGES_AT_A_TIME", block)
     ours, edges = build(clicks, graph_layer=name, gnn_units="8", multi_heads="3,1"), edge_index(clicks)
     plain = GATConv(64, 8, heads), GATConv(8 * heads, 2, concat=False)
     first, second = map(with_weights, plain, ours.network.layers.layers)

@@ -12,7 +12,7 @@ from cyclopts.config import Dict
 from gnnfair.cli import flags
 from gnnfair.cli.flags import flattened
 from gnnfair.cli.output import complain, epoch_progress
-from gnnfair.config import DEFAULT_MODEL, RUNS, Config
+from gnnfair.config import RUNS, Config, default_model
 from gnnfair.data_process.options import Source
 from gnnfair.methods.options import mitigation_class
 from gnnfair.models.registry import settings_class
@@ -29,15 +29,15 @@ def command(tokens: list[str]) -> App:
     chosen = flags.chosen(tokens)
     config_file = chosen.config
     from_file = flags.read_config(config_file) if config_file else {}
-    kind = settings_class(chosen.model or str(from_file.get("model", DEFAULT_MODEL)))
     typed = flags.given_names(tokens)
     if typed & DEVICE_FLAGS:
         from_file = {name: value for name, value in from_file.items() if name not in DEVICE_FLAGS}
     given = typed | from_file.keys()
+    kind = settings_class(chosen.model or str(from_file.get("model", default_model(given))))
 
     def train(
         *,
-        model: str = DEFAULT_MODEL,
+        model: str | None = None,
         config: Path | None = None,
         out: Path | None = None,
         json: Annotated[bool, Parameter(negative=())] = False,
@@ -53,8 +53,9 @@ def command(tokens: list[str]) -> App:
         Parameters
         ----------
         model
-            catgcn, rhgn, constant, mlp, graphsage, rgcn, the trees dt, fdt, flgbm and fgp, an installed
-            plug-in or module:Class. With --help, shows that model's flags.
+            linkx, linear, catgcn, rhgn, gcn, gin, gat, graphsage, rgcn, mlp, constant, the trees dt, fdt,
+            flgbm and fgp, an installed plug-in or module:Class. By default linkx, but catgcn for the CIKM
+            study's data and the synthetic graphs. With --help, shows that model's flags.
         config
             A TOML, YAML or JSON file of these options. Flags win.
         out

@@ -12,7 +12,7 @@ from gnnfair.data_process.files import File
 from gnnfair.data_process.tables import open_table
 from gnnfair.data_process.users import ID_COLUMNS, Users, read_users
 from gnnfair.errors import listing, require, warn
-from gnnfair.graph import Graph, undirected
+from gnnfair.graph import Graph, UsualTask, undirected
 from gnnfair.graph.adjacency import require_codes
 from gnnfair.graph.types import MAX_CODES
 from gnnfair.names import find_name
@@ -34,7 +34,7 @@ def read_catgcn_files(
         len(codes) == len(table), f"{fields} has {len(codes):,} rows, but {labels} has {len(table):,} users."
     )
     links = undirected(*read_edges(edges, users.ids), n_users=len(table))
-    return Graph(users=table, fields=codes, links=links, name=str(labels))
+    return Graph(users=table, fields=codes, links=links, name=str(labels), usual=UsualTask(is_of_study=True))
 
 
 def _read_users(file: File, expected: Sequence[str]) -> Users:

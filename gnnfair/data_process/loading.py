@@ -54,7 +54,8 @@ def load_graph(
     if folder is not None and not has_paths and (file := _graph_file(folder, source.graph, prefers_items)):
         from gnnfair.data_process.rhgn_files import read_rhgn_files  # imports torch
 
-        return read_rhgn_files(folder, file, item_attr=source.item_attr, category=source.category)
+        graph = read_rhgn_files(folder, file, item_attr=source.item_attr, category=source.category)
+        return replace(graph, usual=replace(graph.usual, is_of_study=True))
     require(not (source.item_attr or source.category), _NEEDS_ITEMS)
     return _catgcn_files(source, folder, label or UsualTask.label, expected or UsualTask.sens_attr)
 

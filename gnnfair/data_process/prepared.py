@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +106,8 @@ def load(folder: Folder, name: str) -> Prepared:
             )
             with np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:
                 graph = _restore(manifest["graph"], _Arrays(stored), name)
+            if manifest["origin"].get("recipe") in ("alibaba", "jd"):
+                graph = replace(graph, usual=replace(graph.usual, is_of_study=True))
             steps = [Step(**step) for step in manifest["steps"]]
             return Prepared(graph, steps, manifest["published"], manifest["origin"])
         except InputError:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gnnfair.errors import require
-from gnnfair.graph import Graph, Items
+from gnnfair.graph import Graph, Items, UsualTask
 
 LABEL = "gender"
 SENSITIVE = "bin_age"
@@ -85,6 +85,7 @@ def click_graph(shape: Shape = SHAPES["synthetic"], *, seed: int = 0, bias: floa
             attributes={"cid1": category, "cid2": category // 8, "cid3": category // 64},
         ),
         name="a synthetic click graph",
+        usual=UsualTask(is_of_study=True),
     )
 
 

@@ -107,6 +107,8 @@ class UsualTask:
     """Whether that class is good or bad to get, if the data says."""
     has_unknown_groups: bool = False
     """The publisher marks some users' group as unknown, so a run leaves them out of its gaps unasked."""
+    is_of_study: bool = False
+    """The data is the CIKM study's, or imitates it. So CatGCN is the default, and models are as published."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

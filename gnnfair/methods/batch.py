@@ -121,6 +121,7 @@ class Batch:
                 "A method's penalty has no gradient, so it would change nothing. Make it from the batch's "
                 "logits or scores, or give its gap a temperature.",
             )
+        penalties += [self.model.penalty()] if self.model.training else []
         own = next((method for method in methods if method.has("loss")), None)
         return sum(penalties, self.cross_entropy() if own is None else own.loss(self))
 

@@ -31,6 +31,8 @@ class Model(nn.Module):
         """`graph.users` has its ids and no column, so a label cannot leak into a model."""
         super().__init__()
         self.batch_size = settings.batch_size
+        self.regression: Any = None
+        """A `Regression` that the model contains, which training fits first."""
 
     def forward(self, users: Tensor) -> Tensor:
         """Return [len(users), n_classes] logits for these rows of the graph."""
@@ -40,6 +42,11 @@ class Model(nn.Module):
         """Return the logits, and the state that an adversary reads, which by default is them again."""
         logits = self(users)
         return logits, logits
+
+    def penalty(self) -> Tensor | float:
+        """Return what the weights add to the training loss, beside their decay."""
+        regression = getattr(self, "regression", None)
+        return regression.penalty() if regression is not None and regression.intercept.requires_grad else 0.0
 
     def batches(self, users: Tensor) -> list[Tensor]:
         """Split the training users into the steps of one epoch."""

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from gnnfair.errors import listing, require
 from gnnfair.extras import import_named
-from gnnfair.models.baselines.settings import ConstantSettings, LayerSettings, MLPSettings, RGCNSettings
+from gnnfair.models.baselines.settings import (
+    ConstantSettings,
+    GATSettings,
+    LayerSettings,
+    LinearSettings,
+    LINKXSettings,
+    MLPSettings,
+    RGCNSettings,
+)
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.rhgn.settings import RHGNSettings
 from gnnfair.models.settings import Settings
@@ -21,9 +29,14 @@ ENTRY_POINTS = "gnnfair.models"
 BUILT_IN: dict[str, tuple[str, type[Settings]]] = {
     "catgcn": ("gnnfair.models.catgcn.model:CatGCN", CatGCNSettings),
     "rhgn": ("gnnfair.models.rhgn.model:RHGN", RHGNSettings),
+    "linkx": ("gnnfair.models.baselines.linkx:LINKX", LINKXSettings),
+    "linear": ("gnnfair.models.baselines.linkx:Linear", LinearSettings),
     "constant": ("gnnfair.models.baselines.constant:Constant", ConstantSettings),
     "mlp": ("gnnfair.models.baselines.layered:MLP", MLPSettings),
     "graphsage": ("gnnfair.models.baselines.layered:GraphSAGE", LayerSettings),
+    "gcn": ("gnnfair.models.baselines.backbones:GCN", LayerSettings),
+    "gin": ("gnnfair.models.baselines.backbones:GIN", LayerSettings),
+    "gat": ("gnnfair.models.baselines.backbones:GAT", GATSettings),
     "rgcn": ("gnnfair.models.baselines.layered:RGCN", RGCNSettings),
 }
 # They are no torch modules, so they have options but no class.

@@ -1,5 +1,6 @@
 """The training settings that every model has. A model adds its own, and changes defaults, in a subclass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
@@ -49,9 +50,38 @@ class Settings(Checked):
         """Refuse the options of a run that this model cannot honour."""
 
     @classmethod
+    def for_own_data(cls, given: Mapping[str, object]) -> dict[str, object]:
+        """Return the defaults that differ on data that is not the study's."""
+        return {}
+
+    @classmethod
     def choose(cls, given: dict[str, object], n_train: int) -> Self:
         """Complete the settings that the user gave. Override this for defaults that depend on the data."""
         return cls(**given)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionSettings(Settings):
+    """Of a model that may contain the regression on a user's own row."""
+
+    inverse_strength: float | None = None
+    """The regression's C, as in scikit-learn: lower is a stronger penalty. By default validation picks it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("inverse_strength", 0, open_low=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedSettings(RegressionSettings):
+    """Of a model of the study, which on other data also reads each user's own row."""
+
+    own_row: bool = False
+    """Mix in a regression on the user's friends or items. On, but for the study's and the synthetic data."""
+
+    @classmethod
+    def for_own_data(cls, given: Mapping[str, object]) -> dict[str, object]:
+        return {"own_row": True}
 
 
 def geometric(low: float, high: float, count: int) -> list[float]:

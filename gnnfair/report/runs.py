@@ -35,7 +35,11 @@ def summary(run: Run) -> Group:
         *_notes(run),
         _performance(run),
     ]
-    parts += findings.collapse_warning(run.metrics["test"]["collapsed"])
+    test = run.metrics["test"]
+    if test["accuracy"] <= test["majority_accuracy"]:
+        words = f"always giving the commonest class, which is right for {test['majority_accuracy']:.1%}"
+        parts.append(text(f"On the test users the model is no more accurate than {words}.", "yellow"))
+    parts += findings.collapse_warning(test["collapsed"])
     parts += findings.of_audits(run.audits)
     parts += map(findings.direction, list(run.audits.values())[:1])
     for attribute, result in run.audits.items():
@@ -123,6 +127,15 @@ def _notes(run: Run) -> Iterator[Sentence]:
         )
     if run.metadata.leaks_dropped:
         yield text(f"Left out for giving the label away: {listing(run.metadata.leaks_dropped)}.")
+    if (mix := run.metadata.regression) and "share" in mix:
+        yield text(
+            f"The scores mix a regression on each user's own row (weight {mix['share']:g}) with the network "
+            f"(weight {mix['network_share']:g})."
+            + " --no-own-row gives the published model alone."
+            * ("own_row" in run.config)
+        )
+    elif run.config.get("own_row"):
+        yield text("The model includes a regression on each user's own row. --no-own-row leaves it out.")
     if run.metadata.ignored:
         yield text(f"The model did not read {listing(run.metadata.ignored)}.")
     if methods := run.config.get("mitigation"):

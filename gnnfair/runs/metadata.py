@@ -45,6 +45,8 @@ class Metadata:
     """Of each fold."""
     choice: str | None = None
     """How a tree model was chosen, as a sentence."""
+    regression: dict[str, float] | None = None
+    """Its `inverse_strength` and, if it was mixed with a network, its `share` and the `network_share`."""
     device: str | None = None
     fused: bool | None = None
     fallbacks: dict[str, str] = field(default_factory=dict)

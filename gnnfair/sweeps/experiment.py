@@ -24,7 +24,7 @@ from gnnfair.report import markup, studies
 from gnnfair.runs.csv_files import write_table
 from gnnfair.runs.fronts import write_files
 from gnnfair.runs.store import claim, replace_file, replace_text
-from gnnfair.runs.studies import RESULTS, RUNS, STUDY, Entry, Record, Study, read_record
+from gnnfair.runs.studies import RESULTS, RUNS, STUDY, Entry, Record, Study, Variant, read_record
 from gnnfair.sweeps.axes import named_options
 from gnnfair.sweeps.plan import Plan, Recipe, plan_of, run_names
 from gnnfair.sweeps.runner import Runner, study_folder, written
@@ -152,9 +152,7 @@ def _carry_out(plan: Plan, resources: Resources, tracking: Tracking, folder: Pat
     runs = _RunFolders(folder / RUNS)
     jobs = _Jobs(plan, runs.folder, shares_disk=not resources.cluster, stratified=stratified)
     require(jobs.trainings, f"No data of the study can be read. {jobs.entries[0].error}")
-    record = Record(
-        plan.title, plan.metrics, [recipe.variant for recipe in plan.recipes], jobs.entries, stratified
-    )
+    record = Record(plan.title, plan.metrics, jobs.variants, jobs.entries, stratified)
     replace_text(folder / STUDY, record.to_json())
     for name in _DERIVED:  # of an earlier config, they would outlive an interruption
         (folder / name).unlink(missing_ok=True)
@@ -231,13 +229,19 @@ class _Jobs:
     """The runs of a plan, by name. Each data set is read once."""
 
     def __init__(self, plan: Plan, folder: Path, *, shares_disk: bool, stratified: bool = True) -> None:
+        self.variants: list[Variant] = []
         self.entries: list[Entry] = []
         self.trainings: dict[str, tuple[_Data, _Training]] = {}
         self.repairs: dict[str, tuple[Path, dict[str, Any]]] = {}
         self._graphs: dict[Any, _Data | Failure] = {}
         for number, recipe in enumerate(plan.recipes):
             data = self._load(recipe)
+            self.variants.append(recipe.variant)
+            if recipe.model is None and not isinstance(data, Failure):
+                self.variants[-1] = replace(recipe.variant, model=recipe.config().on(data.graph).model)
             shared = {"stratify": stratified} | recipe.options | asdict(recipe.config().source)
+            if not stratified and hasattr(recipe.config().settings, "own_row"):
+                shared = {"own_row": False} | shared  # as in the study's earlier runs
             for seed in plan.seeds:
                 if isinstance(data, Failure):
                     self.entries.append(Entry(number, seed, None, data.message))

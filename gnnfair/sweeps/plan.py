@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
-from gnnfair.config import DEFAULT_MODEL, Config, names_of, option_kinds
+from gnnfair.checked import option_name
+from gnnfair.config import DEFAULT_MODEL, Config, default_model, names_of, option_kinds
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
@@ -129,9 +130,14 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
     seeds = axes.seeds_of(_either(top, "seeds", "seed", USUAL_SEEDS))
     has_files = not top.keys().isdisjoint(PATHS)
     data = axes.data_axis(top.pop("data", SYNTHETIC[0])) if "data" in top or not has_files else {"data": {}}
+    is_model_named = not top.keys().isdisjoint(["models", "model"])
+    inner = (top, top.get("settings"), *data.values())
+    usual_model = default_model(
+        option_name(str(name)) for one in inner if isinstance(one, Mapping) for name in one
+    )
     entries = (
         data,
-        axes.model_axis(_either(top, "models", "model", DEFAULT_MODEL)),
+        axes.model_axis(_either(top, "models", "model", usual_model)),
         axes.mitigation_axis(_either(top, "mitigations", "mitigation", "none")),
     )
     overrides = [_override(table, entries) for table in as_list(top.pop("override", []))]
@@ -155,6 +161,8 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
         keys = f" Beside train's options it may have: {listing(_KEYS)}." * (layer is shared)
         require(not unused, f"No model or mitigation takes {listing(sorted(unused))} in {layer.where}.{keys}")
     recipes = [one for one in _weighted_alike(recipes) if one.variant.data in places]
+    if not is_model_named and usual_model == DEFAULT_MODEL:  # each graph then decides
+        recipes = [replace(one, model=None) for one in recipes]
     require(len(recipes) * len(seeds) <= MAX_RUNS, f"A study may have {MAX_RUNS:,} runs at most.")
     if not has_metrics and any(one.variant.settings and not one.options.get("folds") for one in recipes):
         metrics.append("val_accuracy")  # a setting chosen by its test figures would be flattered
@@ -275,7 +283,7 @@ def run_names(recipe: Recipe, seed: int, graph: Graph, digest: str) -> tuple[str
 
     A name is a hash of all that decides the result, so equal runs are one.
     """
-    config = recipe.config(seed=seed)
+    config = recipe.config(seed=seed).on(graph)
     # The digest leaves out what the data says to predict and compare.
     config = replace(config, task=with_usual_task(config.task, graph))
     resolved, plain_task = config.to_dict(), asdict(TaskOptions())

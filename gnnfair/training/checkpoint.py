@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from gnnfair.checked import flag
 from gnnfair.errors import InputError, listing, require
 from gnnfair.models.epoch import Epoch
+from gnnfair.models.regression import RowMap
 from gnnfair.runs.metadata import FORMAT
 from gnnfair.runs.store import replace_file, to_json
 from gnnfair.training.learner import Checkpoint, DivergedError
@@ -87,6 +88,9 @@ def load_weights(model: nn.Module, weights: dict[str, Tensor], *, allow_new_code
     """A code that the run never saw is an error or, with `allow_new_codes`, gets an embedding of zeros."""
     stored = dict(weights)
     for name, module in model.named_modules():
+        if isinstance(module, RowMap) and {f"{name}.keys", f"{name}.weight"} <= stored.keys():
+            aligned = module.aligned(stored[f"{name}.keys"], stored[f"{name}.weight"])
+            stored |= {f"{name}.{part}": tensor for part, tensor in aligned.items()}
         if isinstance(module, nn.Embedding) and (table := stored.get(f"{name}.weight")) is not None:
             if allow_new_codes:
                 extra = max(module.num_embeddings - len(table), 0)

@@ -47,6 +47,7 @@ class FoldLearner(Learner):
         metadata = fits[0].metadata | {
             "best_epoch": None,
             "choice": None,
+            "regression": None,
             "best_epochs": [fit.metadata["best_epoch"] for fit in fits],
             "mitigation_strength": float(np.mean(strengths)) if strengths else None,
         }

@@ -20,9 +20,11 @@ from gnnfair.methods.method import Method
 from gnnfair.models.epoch import Epoch
 from gnnfair.models.ops import are_kernels_enabled
 from gnnfair.models.protocol import Model
+from gnnfair.models.regression import Regression
 from gnnfair.training.hardware import reseed
 from gnnfair.training.learner import DivergedError
 from gnnfair.training.optimizer import Adam
+from gnnfair.training.regression import choose_shares, fit_regression
 from gnnfair.training.replay import Replay
 
 # Far above the cross-entropy of any start, so a loss can be finite and still have diverged.
@@ -48,6 +50,10 @@ class Trainer:
         self.val = replace(
             self._weighed(data.val_users, val_labels), forward=self.predictor and self.predictor.predict
         )
+        self.inverse_strength: float | None = None
+        self.is_mixed = False
+        if model.regression is not None:
+            self._start_regression(model.regression)
         for method in self.methods:
             method.start(replace(self.train), replace(self.val))
         # What a step reads beside its users: the model on this epoch's graph, and a weight for each user.
@@ -60,7 +66,12 @@ class Trainer:
         self.lowest: Epoch | None = None
         self.last_gain = 0
         self.best_weights = {name: tensor.clone() for name, tensor in self.learnt.state_dict().items()}
-        is_replayed = self.device.type == "cuda" and self.capturable and are_kernels_enabled()
+        is_replayed = (
+            self.device.type == "cuda"
+            and self._has_weights_to_train()
+            and self.capturable
+            and are_kernels_enabled()
+        )
         self.replay_step = Replay(self.device) if is_replayed else None
         # A method promises nothing about its hooks for validation.
         self.replay_validation = Replay(self.device) if is_replayed and not self.methods else None
@@ -86,6 +97,8 @@ class Trainer:
                     self.best_weights[name].copy_(tensor)
             yield epoch
         self.learnt.load_state_dict(self.best_weights)
+        if self.model.regression is not None:
+            self._finish_regression(self.model.regression)
 
     def step(self, users: Tensor) -> Tensor:
         """Take one whole step on these training users, and return its loss. No value reaches the host."""
@@ -115,8 +128,9 @@ class Trainer:
     def descend(self, loss: Tensor) -> Tensor:
         if self.stepper:  # its own optimizers may have left gradients
             self.learnt.zero_grad()
-        loss.backward()
-        self.optimizer.step(*self.progress)
+        if loss.requires_grad:
+            loss.backward()
+            self.optimizer.step(*self.progress)
         return loss.detach()
 
     def train_epoch(self, number: int) -> Tensor:
@@ -206,6 +220,31 @@ class Trainer:
             f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()
         }
 
+    def _start_regression(self, regression: Regression) -> None:
+        given = getattr(self.settings, "inverse_strength", None)
+        self.inverse_strength, *weights = fit_regression(regression, self.train, self.val, given)
+        regression.strength.fill_(1 / (self.inverse_strength * len(self.train.users)))
+        # Such a method must shape the regression too, which then starts at zero and trains with the rest.
+        if not self._having("edit_epoch", "sample", "step", "loss", "penalty", "predict", "cost", "rank"):
+            regression.hold_at(*weights)
+
+    def _finish_regression(self, regression: Regression) -> None:
+        if regression.stands_aside and self._has_weights_to_train():
+            self.learnt.eval()
+            self.is_mixed = True
+            regression.shares.copy_(torch.tensor(choose_shares(regression, replace(self.val)), device="cpu"))
+        regression.stands_aside = False
+
+    def regression_record(self) -> dict[str, float] | None:
+        regression = self.model.regression
+        if regression is None or self.inverse_strength is None:
+            return None
+        shares = dict(zip(("share", "network_share"), regression.shares.tolist(), strict=True))
+        return {"inverse_strength": self.inverse_strength} | (shares if self.is_mixed else {})
+
+    def _has_weights_to_train(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.learnt.parameters())
+
     def _having(self, *hooks: str) -> list[Method]:
         return [method for method in self.methods if method.has(*hooks)]
 
@@ -258,7 +297,8 @@ class Trainer:
 
     def _is_done(self) -> bool:
         waited = len(self.history) - self.last_gain
-        return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= waited
+        most = self.settings.epochs if self._has_weights_to_train() else 1
+        return len(self.history) >= most or 0 < self.settings.patience <= waited
 
 
 def sole(methods: Sequence[Method], hook: str) -> Method | None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from gnnfair.errors import listing, warn
+from gnnfair.errors import listing, warn, warning_once
 from gnnfair.graph import Graph
 from gnnfair.graph.edges import beyond_links
 from gnnfair.methods.options import Mitigation
@@ -93,6 +93,7 @@ class NetworkLearner(Learner):
         metadata = path | {
             "device": str(device),
             "fallbacks": runtime.fallbacks,
+            "regression": trainer.regression_record(),
             "best_epoch": trainer.best.epoch,
             "mitigation_strength": trainer.best.figures.get("mitigation_strength"),
             "methods_at_prediction": self.needed,
@@ -121,9 +122,9 @@ class NetworkLearner(Learner):
             for number, method in enumerate(methods):
                 method.edit_model(model, edited)
                 restore(method.to(device), part_of(self.method_states, number), device)
-            load_weights(
-                model.exposed, self.weights, allow_new_codes=bool(graph.items and graph.items.values)
-            )
+            with warning_once():
+                named_codes = bool(graph.items and graph.items.values)
+                load_weights(model.exposed, self.weights, allow_new_codes=named_codes)
             return probabilities(model.to(device), graph.n_users, device, methods)
 
     def save(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from gnnfair import keyed
 from gnnfair.analysis.reporting import write_page
-from gnnfair.config import DEFAULT_MODEL, RUNS, Config, names_of
+from gnnfair.config import RUNS, Config, names_of
 from gnnfair.data_process.options import PATHS
 from gnnfair.errors import warn
 from gnnfair.graph import Graph
@@ -35,7 +35,7 @@ _LIBRARIES = ("gnnfair", "torch", "torch-geometric", "numba", "numpy", "pandas")
 def train(
     data: Any = None,
     *,
-    model: Any = DEFAULT_MODEL,
+    model: Any = None,
     label: str | None = None,
     sens_attr: Names | None = None,
     mitigation: Any = None,
@@ -71,6 +71,7 @@ def train(
     model
         A name such as "graphsage" or "fdt", a subclass of `Model`, a torch module that takes
         `(x, edge_index)`, or a function that makes one. A module is copied, and the copy gets new weights.
+        By default "linkx", but "catgcn" for the CIKM study's data and the synthetic graphs.
     label, sens_attr
         The column to predict, and those whose groups are compared. By default the data's usual ones.
     mitigation
@@ -159,7 +160,7 @@ def train_on(
     on_epoch: OnEpoch | None = None,
 ) -> Run:
     """Unless it is `in_memory`, the graph is the one that the config names, already loaded."""
-    config = replace(config, task=with_usual_task(config.task, graph))
+    config = replace(config.on(graph), task=with_usual_task(config.task, graph))
     task = define_task(graph, config.task, config.settings.seed)
     results.require_free_names(task)
     config = replace(config, settings=config.settings.choose(dict(config.given), task.n_train))

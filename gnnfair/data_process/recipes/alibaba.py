@@ -58,7 +58,7 @@ def build(files: Mapping[str, File], options: ClickOptions) -> Prepared:
             bin_age=(values["age"] >= 4).astype("int64"), bin_buy=(values["buy"] >= 2).astype("int64")
         ),
         items=items,
-        usual=UsualTask(label="gender", sens_attr=("bin_age",), positive_class="1"),
+        usual=UsualTask(label="gender", sens_attr=("bin_age",), positive_class="1", is_of_study=True),
         legend=LEGEND,
     )
     return Prepared(

@@ -55,7 +55,9 @@ def build(files: Mapping[str, File], options: JDOptions) -> Prepared:
     item_table, names = _items(files["items"], options, attrition)
     users, items = join_clicks(users, item_table, logs, options, attrition)
     legend = {level: _names(names, level, items.values[level]) for level in _LEVELS}
-    graph = Graph(users=users.values(), items=items, usual=UsualTask(), legend=LEGEND | legend)
+    graph = Graph(
+        users=users.values(), items=items, usual=UsualTask(is_of_study=True), legend=LEGEND | legend
+    )
     return Prepared(
         graph, attrition.steps, compare_with_published(graph, attrition, PUBLISHED_ROWS, PUBLISHED)
     )

@@ -28,24 +28,34 @@ class NeighbourMean(nn.Module):
         return (self.propagate(x / scale) / scale - x) / self.others
 
 
-class RelationMean(nn.Module):
+class RelationSum(nn.Module):
+    """The product with a sparse matrix, with a gradient."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        super().__init__()
+        self.matrix, self.transpose = SparseRows(matrix), SparseRows(matrix.T.tocsr())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Sum.apply(self, x)
+
+
+class RelationMean(RelationSum):
     """Over the columns that a row of the 0/1 matrix holds."""
 
     counts: Tensor
 
     def __init__(self, matrix: sparse.csr_array) -> None:
-        super().__init__()
-        self.matrix, self.transpose = SparseRows(matrix), SparseRows(matrix.T.tocsr())
+        super().__init__(matrix)
         counts = torch.from_numpy(np.maximum(np.diff(matrix.indptr), 1)).float()
         self.register_buffer("counts", counts[:, None], persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _Sum.apply(self, x) / self.counts
+        return super().forward(x) / self.counts
 
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, relation: RelationMean, x: Tensor) -> Tensor:
+    def forward(ctx: Any, relation: RelationSum, x: Tensor) -> Tensor:
         ctx.relation = relation
         return sum_rows(relation.matrix, x)
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gnnfair.models.settings import Settings
+from gnnfair.errors import require
+from gnnfair.models.settings import RegressionSettings, Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,3 +52,38 @@ class MLPSettings(LayerSettings):
 @dataclass(frozen=True, kw_only=True)
 class RGCNSettings(LayerSettings):
     prefers_items = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSettings(RegressionSettings):
+    """The schedule matters only with a method that changes the loss or the steps."""
+
+    epochs: int = 500
+    patience: int = 30
+    weight_decay: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LINKXSettings(RegressionSettings, LayerSettings):
+    patience: int = 10
+    dropout: float = 0.4
+    """The share of hidden values dropped in training."""
+    row_decay: float = 1e-3
+    """The strength of the penalty on the embedding of the row."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("row_decay", 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GATSettings(LayerSettings):
+    n_heads: int = 1
+    """Attention heads; they must divide --n-hid."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range("n_heads", 1)
+        require(
+            self.n_hid % self.n_heads == 0, f"--n-heads {self.n_heads} does not divide --n-hid {self.n_hid}."
+        )

@@ -54,7 +54,7 @@ class Stack(Block):
                 region.propagate, hops=self.settings.gnn_hops if self.settings.graph_layer == "sgc" else 1
             )
         else:
-            edges = region.attend
+            edges = region.links
         x = mean_embedding(table, region.fields)
         *hidden, last = self.layers
         for layer in hidden:

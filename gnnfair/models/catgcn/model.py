@@ -15,6 +15,7 @@ from gnnfair.models.catgcn.numeric import NumericFields
 from gnnfair.models.catgcn.regions import Region, partition
 from gnnfair.models.catgcn.settings import CatGCNSettings
 from gnnfair.models.protocol import Model
+from gnnfair.models.regression import Regression
 
 # Reading a batch's cluster off its users would make each step wait for the GPU.
 _cluster_of_batch = WeakIdKeyDictionary()
@@ -50,8 +51,14 @@ class CatGCN(Model):
         self.clusters = nn.ModuleList()
         if is_clustered and neighbours is not None:
             self._cluster(fields, neighbours, settings)
+        if settings.own_row:
+            self.regression = Regression(graph, n_classes)
 
     def forward(self, users: Tensor) -> Tensor:
+        logits = self._published(users)
+        return logits if self.regression is None else self.regression(users, logits)
+
+    def _published(self, users: Tensor) -> Tensor:
         table = self.embedding.weight if self.numeric is None else self.numeric(self.embedding.weight)
         if not (self.training and self.clusters):
             return self.network(table, self.whole, users)

@@ -12,14 +12,15 @@ from gnnfair.models.ops import SparseRows, sum_rows
 class Propagation(nn.Module):
     scale: Tensor
 
-    def __init__(self, neighbours: Neighbours) -> None:
+    def __init__(self, neighbours: Neighbours, *, normalised: bool = True) -> None:
+        """Unless it is `normalised`, D is the identity."""
         super().__init__()
         self.pairs = SparseRows(neighbours.pairs)
         self.through_items = nn.ModuleList()
         if neighbours.clicks is not None:
             clicks = neighbours.clicks.astype(bool)
             self.through_items.extend([SparseRows(clicks.T.tocsr()), SparseRows(clicks)])
-        scale = torch.from_numpy(neighbours.degrees() ** -0.5).float()
+        scale = torch.from_numpy(neighbours.degrees() ** (-0.5 * normalised)).float()
         self.register_buffer("scale", scale[:, None], persistent=False)
 
     def forward(self, x: Tensor, hops: int = 1, rows: Tensor | None = None) -> Tensor:

@@ -10,6 +10,7 @@ from gnnfair.errors import require
 from gnnfair.graph.neighbours import Neighbours
 from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.catgcn.settings import CatGCNSettings
+from gnnfair.models.ops import SparseRows
 
 # Measured on the JD shape, at the peak of METIS and of our copies for it.
 _METIS_BYTES_A_PAIR = 60
@@ -17,7 +18,7 @@ _METIS_BYTES_A_PAIR = 60
 
 class Region(nn.Module):
     fields: Tensor
-    attend: nn.Module
+    links: SparseRows
     propagate: Propagation
 
     def __init__(self, fields: NDArray, neighbours: Neighbours | None, settings: CatGCNSettings) -> None:
@@ -26,12 +27,10 @@ class Region(nn.Module):
         if neighbours is None:
             return
         if settings.graph_layer in ("gat_1", "gat_2"):
-            from gnnfair.models.catgcn.edge_attention import EdgeAttention  # PyG takes seconds to import
-
             neighbours.require_listable(
                 f"--graph-layer {settings.graph_layer}", "gcn and the other layers list no pairs."
             )
-            self.attend = EdgeAttention(neighbours.matrix())
+            self.links = SparseRows(neighbours.matrix())
         else:
             self.propagate = Propagation(neighbours)
 

@@ -1,11 +1,12 @@
 """CatGCN's options, under the names of the original."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from gnnfair.checked import flag
 from gnnfair.errors import require
-from gnnfair.models.settings import Settings
+from gnnfair.models.settings import PublishedSettings
 
 GraphLayer = Literal[
     "pna", "cat-appnp", "none",
@@ -14,7 +15,7 @@ GraphLayer = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatGCNSettings(Settings):
+class CatGCNSettings(PublishedSettings):
     epochs: int = 9999
     patience: int = 30
     """Stop after this many epochs without a better one; 0 never does. With --learning-rate it is 10."""
@@ -82,6 +83,11 @@ class CatGCNSettings(Settings):
             )
 
     @classmethod
+    def for_own_data(cls, given: Mapping[str, object]) -> dict[str, object]:
+        """Whoever names another graph layer wants to see what that one does."""
+        return super().for_own_data(given) if given.get("graph_layer", "pna") == "pna" else {}
+
+    @classmethod
     def choose(cls, given: dict[str, object], n_train: int) -> Self:
         """Giving a learning rate, as the published commands do, keeps the original's patience.
 
@@ -95,7 +101,7 @@ class CatGCNSettings(Settings):
 
     @property
     def reads_neighbours(self) -> bool:
-        return self.graph_layer != "none"
+        return self.graph_layer != "none" or self.own_row
 
     @property
     def is_baseline(self) -> bool:

@@ -6,6 +6,7 @@ from gnnfair.models.ops.dense import project_rows
 from gnnfair.models.ops.dispatch import are_kernels_enabled, note_fallback, pad_rows, use_kernels
 from gnnfair.models.ops.fields import bi_interaction, refine_fields
 from gnnfair.models.ops.frontier import extend, with_first_rows
+from gnnfair.models.ops.neighbours import attend_to_neighbours
 from gnnfair.models.ops.readout import read_out
 from gnnfair.models.ops.residual import gated_norm
 from gnnfair.models.ops.sparse import SparseRows, sum_rows
@@ -14,6 +15,7 @@ __all__ = [
     "SparseRows",
     "are_kernels_enabled",
     "attend",
+    "attend_to_neighbours",
     "bi_interaction",
     "dropout",
     "extend",

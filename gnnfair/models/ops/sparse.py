@@ -34,18 +34,18 @@ class SparseRows(nn.Module):
                 name, torch.from_numpy(indices.astype(np.int32, copy=False)), persistent=False
             )
         self.register_buffer("weights", weights, persistent=False)
-        self._on_host = matrix
+        self.on_host = matrix
 
     @cached_property
     def _most_entries(self) -> NDArray:
         """By the number of distinct rows."""
-        return np.append(0, np.sort(np.diff(self._on_host.indptr))[::-1].cumsum())
+        return np.append(0, np.sort(np.diff(self.on_host.indptr))[::-1].cumsum())
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the starts and the columns of these distinct rows. Both are padded as `extend` says."""
         n_rows, n_columns = self.shape
         if is_fused(rows=rows):
-            taken = self._on_host[rows.numpy()]
+            taken = self.on_host[rows.numpy()]
             return torch.from_numpy(taken.indptr), torch.from_numpy(taken.indices)
         first = self.starts.index_select(0, rows)
         counts = self.starts.index_select(0, (rows + 1).clamp_(max=n_rows)) - first

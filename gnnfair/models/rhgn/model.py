@@ -1,12 +1,14 @@
 """RHGN as a plug-in."""
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
 from gnnfair.graph.memory import require_memory
 from gnnfair.models.ops import gelu
 from gnnfair.models.protocol import Model
+from gnnfair.models.regression import Regression
 from gnnfair.models.rhgn.inputs import TABLE_WIDTH, RandomInput, item_input
 from gnnfair.models.rhgn.layer import Layer
 from gnnfair.models.rhgn.sampler import NODE_TYPES, USER, Sampler
@@ -36,6 +38,8 @@ class RHGN(Model):
             self.numeric.update(
                 {str(kind): nn.Linear(self.features.shape[1], settings.n_hid) for kind in kinds}
             )
+        if settings.own_row:
+            self.regression = Regression(graph, n_classes)
 
     def forward(self, users: Tensor) -> Tensor:
         return self.represent(users)[0]
@@ -46,7 +50,10 @@ class RHGN(Model):
         for layer, block in zip(self.layers, blocks, strict=True):
             h = layer(h, block)
         states = h[USER].index_select(0, places)
-        return self.head(states), states
+        if self.regression is None:
+            return self.head(states), states
+        logits = self.regression(users, self.head(states))
+        return logits, torch.cat([states, logits], dim=1)
 
     def _input(self, kind: int, rows: Tensor) -> Tensor:
         if str(kind) not in self.numeric:

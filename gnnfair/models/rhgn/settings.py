@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from gnnfair.errors import require
-from gnnfair.models.settings import Settings
+from gnnfair.models.settings import PublishedSettings
 
 _STEPS_AN_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 16, 256, 4096
 # On a large graph every step reaches much of it, so more steps would make an epoch quadratic.
@@ -14,7 +14,7 @@ _FEWEST_EPOCHS, _FEWEST_STEPS = 7, 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class RHGNSettings(Settings):
+class RHGNSettings(PublishedSettings):
     """The defaults here are the original's schedule. `choose` replaces it unless the user tunes it."""
 
     prefers_items = True

@@ -1,5 +1,6 @@
 """The options of `gnnfair train` for the tree models, which read users' features and no graph."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -24,6 +25,10 @@ class TreeOptions(Checked):
         super().__post_init__()
         self.require_range("seed", 0, 2**63 - 1)
         self.require_range("max_codes", 0)
+
+    @classmethod
+    def for_own_data(cls, given: Mapping[str, object]) -> dict[str, object]:
+        return {}
 
     @classmethod
     def choose(cls, given: dict[str, Any], n_train: int) -> Self:
