@@ -16,6 +16,7 @@ from statistics import mean, median
 import torch
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 import gnnfair
 from benchmarks import jobs, processor
@@ -132,7 +133,11 @@ def speed(graphs, _):
     college = graphs["Cornell5"][0]
     prepared, task = encoded(college, {}, 0)
     x = regression.design(prepared)
-    theirs = seconds(lambda: regression.search(x, task.labels, task.splits))
+    searches = []
+    for threads in (1, None):  # it is often faster on one
+        with threadpool_limits(threads):
+            searches.append(seconds(lambda: regression.search(x, task.labels, task.splits)))
+    theirs = min(searches)
     for model in ("linear", "linkx"):
         ours = seconds(lambda model=model: gnnfair.train(college, model=model, seed=0, device="cpu"))
         compare(f"A whole `{model}` run on Cornell5, against scikit-learn's search", ours, theirs)

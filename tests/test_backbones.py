@@ -34,7 +34,7 @@ def twin_of(model, name, graph, heads):
     twin = plain.of_graph(name, graph, **{"heads": heads} if name == "gat" else {})
     twin.head = model.head
     if model.fields is not None:
-        twin.embedding.weight = model.fields.embedding.weight
+        twin.embedding.weight = model.embedding.weight
     for depth, (linear, layer) in enumerate(zip(model.linears, twin.layers, strict=True)):
         if name == "gin":
             layer.nn = torch.nn.Sequential(linear, *model.networks[depth])

@@ -5,12 +5,13 @@ from typing import ClassVar, cast
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor, nn
 
 from gnnfair.graph import Graph
 from gnnfair.graph.fields import has_fields, user_fields
 from gnnfair.graph.neighbours import Neighbours, user_neighbours
-from gnnfair.models.baselines.inputs import NodeInput
+from gnnfair.models.baselines.means import RelationSum
 from gnnfair.models.baselines.settings import GATSettings, LayerSettings
 from gnnfair.models.catgcn.propagation import Propagation
 from gnnfair.models.ops import SparseRows, attend_to_neighbours, dropout, read_out
@@ -25,6 +26,8 @@ class GCN(Model):
 
     Settings: ClassVar[type[LayerSettings]] = LayerSettings
     capturable = True
+    is_linear = True
+    """Whether `aggregate` is, so that the features need be summed only once."""
     features: Tensor
 
     def __init__(self, graph: Graph, n_classes: int, settings: LayerSettings) -> None:
@@ -34,34 +37,59 @@ class GCN(Model):
         self.keep("features", np.array(features, np.float32, order="C"))
         self.fields = None
         if graph.features is None or has_fields(graph):
-            self.fields = NodeInput(graph.n_users, None, user_fields(graph), width)
+            codes = user_fields(graph)
+            shares, starts = (
+                np.full(codes.size, 1 / codes.shape[1]),
+                np.arange(0, codes.size + 1, codes.shape[1]),
+            )
+            means = sparse.csr_array((shares, codes.flatten(), starts), (len(codes), int(codes.max()) + 1))
+            means.sum_duplicates()
+            self.fields, self.embedding = RelationSum(means), nn.Embedding(means.shape[1], width)
+            nn.init.normal_(self.embedding.weight, std=0.1)
         inputs = [features.shape[1] + width * (self.fields is not None), *[width] * (settings.n_layers - 1)]
         self.linears = nn.ModuleList(nn.Linear(count, width) for count in inputs)
         self.head, self.links = nn.Linear(width, n_classes), self.links_of(user_neighbours(graph))
         self._summed_features: tuple[Tensor, Tensor] | None = None
 
     def links_of(self, neighbours: Neighbours) -> nn.Module:
-        return Propagation(neighbours)
+        if neighbours.clicks is not None:
+            return Propagation(neighbours)
+        scale = sparse.diags_array(neighbours.degrees().astype(np.float32) ** -0.5)
+        return RelationSum(scale @ neighbours.pairs @ scale, is_symmetric=True)
 
     def forward(self, users: Tensor) -> Tensor:
         return self.represent(users)[0]
 
     def represent(self, users: Tensor) -> tuple[Tensor, Tensor]:
-        rate, x = self.rate * self.training, self.features
-        if self.fields is not None:
-            x = torch.cat([x, self.fields()], dim=1) if x.shape[1] else self.fields()
-        for depth in range(len(self.linears)):
-            x = self.layer(dropout(x, rate, relu=True) if depth else x, depth)
-        state = x.index_select(0, users)
+        rate, x = self.rate * self.training, self._first_sums()
+        for depth in range(1, len(self.linears)):
+            x = dropout(self.finish(x, depth - 1), rate, relu=True)
+            x = self.aggregate(F.linear(x, self._linear(depth).weight), depth)
+        state = self.finish(x, len(self.linears) - 1, users)
         return read_out(dropout(state, rate, relu=True), self.head), state
 
-    def layer(self, x: Tensor, depth: int) -> Tensor:
-        linear = cast(nn.Linear, self.linears[depth])
-        if x is not self.features or x.requires_grad:
-            return self.links(F.linear(x, linear.weight)).add_(linear.bias)
-        if self._summed_features is None or self._summed_features[0] is not x:  # they do not change
-            self._summed_features = x, self.links(x)
-        return linear(self._summed_features[1])
+    def aggregate(self, z: Tensor, depth: int) -> Tensor:
+        """Combine the neighbours' x W."""
+        return self.links(z)
+
+    def finish(self, sums: Tensor, depth: int, users: Tensor | None = None) -> Tensor:
+        """Return the layer's output, for these users or for all."""
+        return (sums if users is None else sums.index_select(0, users)) + self._linear(depth).bias
+
+    def _first_sums(self) -> Tensor:
+        x, weight = self.features, self._linear(0).weight
+        if self.fields is None and self.is_linear and not x.requires_grad:
+            if self._summed_features is None or self._summed_features[0] is not x:  # they do not change
+                self._summed_features = x, self.links(x)
+            return F.linear(self._summed_features[1], weight)
+        parts = [F.linear(x, weight[:, : x.shape[1]])] if x.shape[1] else []
+        if self.fields is not None:  # W is applied to the few codes, and not to every user's mean
+            table = self.embedding.weight[: self.fields.matrix.shape[1]]
+            parts.append(self.fields(F.linear(table, weight[:, x.shape[1] :])))
+        return self.aggregate(sum(parts[1:], parts[0]), 0)
+
+    def _linear(self, depth: int) -> nn.Linear:
+        return cast(nn.Linear, self.linears[depth])
 
 
 class GIN(GCN):
@@ -79,10 +107,14 @@ class GIN(GCN):
         )
 
     def links_of(self, neighbours: Neighbours) -> nn.Module:
-        return Propagation(neighbours, normalised=False)
+        if neighbours.clicks is not None:
+            return Propagation(neighbours, normalised=False)
+        return RelationSum(neighbours.pairs, is_symmetric=True)
 
-    def layer(self, x: Tensor, depth: int) -> Tensor:
-        return self.networks[depth](super().layer(x, depth))
+    def finish(self, sums: Tensor, depth: int, users: Tensor | None = None) -> Tensor:
+        if users is not None and self.training:  # the batch norm's statistics are those of all users
+            return self.finish(sums, depth).index_select(0, users)
+        return self.networks[depth](super().finish(sums, depth, users))
 
 
 class GAT(GCN):
@@ -90,6 +122,7 @@ class GAT(GCN):
 
     Settings = GATSettings
     capturable = True
+    is_linear = False
     links: SparseRows
 
     def __init__(self, graph: Graph, n_classes: int, settings: GATSettings) -> None:
@@ -102,8 +135,7 @@ class GAT(GCN):
         neighbours.require_listable("--model gat", "gcn and gin list no pairs.")
         return SparseRows(neighbours.matrix())
 
-    def layer(self, x: Tensor, depth: int) -> Tensor:
-        linear, attention = cast(nn.Linear, self.linears[depth]), self.attention[depth]
-        by_head = zip(F.linear(x, linear.weight).chunk(len(attention), dim=1), attention, strict=True)
-        heads = [attend_to_neighbours(self.links, z, *(vectors @ z.T)) for z, vectors in by_head]
-        return (heads[0] if len(heads) == 1 else torch.cat(heads, dim=1)) + linear.bias
+    def aggregate(self, z: Tensor, depth: int) -> Tensor:
+        by_head = zip(z.chunk(self.attention.shape[1], dim=1), self.attention[depth], strict=True)
+        heads = [attend_to_neighbours(self.links, part, part @ a, part @ c) for part, (a, c) in by_head]
+        return heads[0] if len(heads) == 1 else torch.cat(heads, dim=1)

@@ -31,9 +31,10 @@ class NeighbourMean(nn.Module):
 class RelationSum(nn.Module):
     """The product with a sparse matrix, with a gradient."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(self, matrix: sparse.csr_array, *, is_symmetric: bool = False) -> None:
         super().__init__()
-        self.matrix, self.transpose = SparseRows(matrix), SparseRows(matrix.T.tocsr())
+        self.matrix = SparseRows(matrix)
+        self.transpose = self.matrix if is_symmetric else SparseRows(matrix.T.tocsr())
 
     def forward(self, x: Tensor) -> Tensor:
         return _Sum.apply(self, x)

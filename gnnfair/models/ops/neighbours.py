@@ -1,5 +1,6 @@
 """GAT's attention over linked users. No form holds a vector for each pair, which can be tens of GB."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,12 +12,11 @@ from torch.utils.checkpoint import checkpoint
 
 from gnnfair.models.ops.dispatch import blank, is_fused, pad_rows, trim_rows
 from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
-from gnnfair.models.ops.simd import LANES, add_to, exp, larger, load, splat, store
+from gnnfair.models.ops.simd import LANES, exp, larger, load, splat, store
 from gnnfair.models.ops.sparse import SparseRows
 
 _EDGES_AT_A_TIME = 1 << 21
 _NEGATIVE_SLOPE = 0.2
-_RUN = 256  # edges whose weights a kernel works out together
 
 
 def attend_to_neighbours(links: SparseRows, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
@@ -60,8 +60,8 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, links: SparseRows, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
         peaks, none = blank(len(x)), x[:0]
-        summed, sloped, (totals, slopes) = _sums(links, x, target, source, peaks, none, none)
-        out = summed.div_(totals[:, None])
+        sums = _sums(links, x, target, source, peaks, none, none, with_slopes=any(ctx.needs_input_grad))
+        out, sloped, (totals, slopes) = sums
         ctx.links = links
         ctx.save_for_backward(x, source, target, peaks, totals, slopes, sloped, out)
         return out
@@ -76,14 +76,17 @@ class _Attend(torch.autograd.Function):
         return None, grad_x, torch.linalg.vecdot(x, grad_sloped) - taken, grad_target
 
 
-def _sums(links: SparseRows, y: Tensor, *by_user: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    results = blank(*y.shape), blank(*y.shape), blank(2, len(y))
-    scratch = blank(parts := torch.get_num_threads(), 2, _RUN)
+def _sums(
+    links: SparseRows, y: Tensor, *by_user: Tensor, with_slopes: bool = True
+) -> tuple[Tensor, Tensor, Tensor]:
+    results = blank(*y.shape), blank(len(y) * with_slopes, y.shape[1]), blank(2, len(y))
+    scratch = blank(parts := torch.get_num_threads(), 2 * len(y))
     _weigh_and_sum(links.starts, links.columns, y, *by_user, scratch, *results, parts=parts)
     return results
 
 
-@kernel
+# Sums that keep their order, or LLVM would vectorise them with slow gathers.
+@partial(kernel, fastmath={"contract"})
 def _weigh_and_sum(
     part: int,
     parts: int,
@@ -103,41 +106,34 @@ def _weigh_and_sum(
     """With w = exp(leaky_relu(own_i + other_j) − peak) and that function's slope s, sum w y_j and w s y_j.
 
     `totals` gets the sums of w and of w s, the latter times any `factors`. The peak is other_peaks[j] or,
-    without those, the row's highest score, which goes into `own_peaks`.
+    without those, the row's highest score, which goes into `own_peaks`; the first sum is then
+    divided by that of w.
     """
-    low, weights, slopes = np.float32(_NEGATIVE_SLOPE), 2 * part, 2 * part + 1
+    low = np.float32(_NEGATIVE_SLOPE)
     for row in share(len(y), part, parts):
+        first, count = starts[row], starts[row + 1] - starts[row]
         peak = total = sloped_total = np.float32(0)
         if len(own_peaks):
             peak = np.float32(-3e38)
-            for edge in range(starts[row], starts[row + 1]):
-                peak = larger(peak, own[row] + other[columns[edge]])
+            for i in range(count):
+                peak = larger(peak, own[row] + other[columns[first + i]])
             own_peaks[row] = peak = larger(peak, low * peak)
+        for i in range(count):
+            column = columns[first + i]
+            score = own[row] + other[column]
+            slope = np.float32(1) if score > 0 else low
+            weight = exp(slope * score - (other_peaks[column] if len(other_peaks) else peak))
+            scratch[part, 2 * i], scratch[part, 2 * i + 1] = weight, weight * slope
+            total += weight
+            sloped_total += weight * slope * (factors[column] if len(factors) else np.float32(1))
+        scale = splat(np.float32(1) / total if len(own_peaks) else np.float32(1))
         for k in range(0, width_of(y), LANES):
-            store(summed, row, k, splat(0))
-            store(sloped, row, k, splat(0))
-        for first in range(starts[row], starts[row + 1], _RUN):
-            count = min(_RUN, starts[row + 1] - first)
+            plain = with_slope = splat(0)
             for i in range(count):
-                score = own[row] + other[columns[first + i]]
-                slope = np.float32(1) if score > 0 else low
-                shift = other_peaks[columns[first + i]] if len(other_peaks) else peak
-                scratch[weights, i], scratch[slopes, i] = slope * score - shift, slope
-            for i in range(0, count, LANES):
-                weight = exp(load(scratch, weights, i))
-                store(scratch, weights, i, weight)
-                store(scratch, slopes, i, weight * load(scratch, slopes, i))
-            for i in range(count):
-                total += scratch[weights, i]
-                sloped_total += scratch[slopes, i] * (
-                    factors[columns[first + i]] if len(factors) else np.float32(1)
-                )
-            for k in range(0, width_of(y), LANES):
-                plain = with_slope = splat(0)
-                for i in range(count):
-                    vector = load(y, columns[first + i], k)
-                    plain += splat(scratch[weights, i]) * vector
-                    with_slope += splat(scratch[slopes, i]) * vector
-                add_to(summed, row, k, plain)
-                add_to(sloped, row, k, with_slope)
+                vector = load(y, columns[first + i], k)
+                plain += splat(scratch[part, 2 * i]) * vector
+                with_slope += splat(scratch[part, 2 * i + 1]) * vector
+            store(summed, row, k, plain * scale)
+            if len(sloped):
+                store(sloped, row, k, with_slope)
         totals[0, row], totals[1, row] = total, sloped_total
