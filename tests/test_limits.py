@@ -65,7 +65,7 @@ def crowd(n_users, n_items=1, code=0):
 )
 def test_what_cannot_fit_is_refused_before_it_is_tried(capped, shape, options, message):
     with pytest.raises(InputError, match=message):
-        gnnfair.train(crowd(*shape), device="cpu", **options)
+        gnnfair.train(crowd(*shape), device="cpu", **{"model": "catgcn"} | options)
 
 
 @pytest.mark.parametrize("options", [{"field_dim": 8}, {"model": "rhgn", "max_neighbours": 5, "n_inp": 8}])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -157,6 +158,16 @@ def test_a_penalty_closes_the_regressions_gap(shop, model):
     gaps = [run.audits["g"]["statistical_parity"].gap for run in (gnnfair.train(shop, **options), fair)]
     assert gaps[1] < gaps[0] / 2
     assert fair.metrics["test"]["auc"] > 0.75
+
+
+def test_a_view_with_another_user_keeps_the_others_scores(shop):
+    ends, users = np.random.default_rng(0).integers(900, size=(2, 5000)), torch.arange(900)
+    model = gnnfair.train(
+        replace(shop, items=None, features=None, links=undirected(*ends, n_users=900)), epochs=3
+    ).model
+    ids = pd.Index([*shop.users.index, "new"])
+    bigger = Graph(users=pd.DataFrame(index=ids), links=undirected(*ends, n_users=901))
+    torch.testing.assert_close(model.view(bigger)(users), model(users))
 
 
 def test_an_interrupted_run_resumes_to_the_same_mix(shop, tmp_path):

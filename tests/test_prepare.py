@@ -206,7 +206,7 @@ def test_a_hub_is_named(monkeypatch, notes):
     result = gnnfair.prepare("tables", **tables, label="buys", sens_attr="sex")
     assert f"most popular item, {hub}," in notes.text
     with pytest.raises(InputError, match=f"{hub}.*--max-item-users"):
-        gnnfair.train(result)
+        gnnfair.train(result, model="catgcn")
 
 
 def test_links_with_features(notes):

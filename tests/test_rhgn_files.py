@@ -90,7 +90,8 @@ def test_pyg_graphs_give_the_same_run(clicks):
     plain = Data(
         edge_index=edge_index, fields=torch.from_numpy(user_fields(clicks)), num_nodes=600, **columns
     )
-    runs = [gnnfair.train(data, epochs=2).predictions for data in (clicks, hetero, plain)]
+    options = {"model": "catgcn", "own_row": False, "epochs": 2}
+    runs = [gnnfair.train(data, **options).predictions for data in (clicks, hetero, plain)]
     for other in runs[1:]:
         pd.testing.assert_frame_equal(other, runs[0], atol=1e-4)
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from gnnfair.errors import listing, require
 from gnnfair.graph import Graph
 from gnnfair.models import settings as base
+from gnnfair.models.regression import RowMap
 
 
 class Model(nn.Module):
@@ -127,6 +128,8 @@ def _share_weights(model: Model, view: Model) -> None:
         # A method may have wrapped a linear layer's weight, as spectral normalisation does.
         if isinstance(module, nn.Linear) and _fits(view, name, module):
             view.set_submodule(name, module)
+        if isinstance(module, RowMap):
+            cast(RowMap, view.get_submodule(name)).take_columns_of(module)
     weights, needed = model.state_dict(keep_vars=True), view.state_dict(keep_vars=True)
     differing = set(weights.keys() ^ needed.keys())
     for name in weights.keys() & needed.keys():

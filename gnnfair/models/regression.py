@@ -25,10 +25,15 @@ _DAMPING = 0.25
 class Rows(RelationSum):
     """A column for each friend, item, category and field code, which is known by a hash of its id."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, matrix: sparse.csr_array, keys: NDArray) -> None:
+        super().__init__(matrix)
+        self.keys = keys
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Rows":
         blocks = [(sparse.csr_array((graph.n_users, 0)), np.arange(0), ""), *_blocks(graph)]
-        super().__init__(sparse.hstack([matrix for matrix, _, _ in blocks], format="csr", dtype=np.float32))
-        self.keys = np.concatenate([keyed.keys(ids, seed=0, purpose=name) for _, ids, name in blocks])
+        keys = np.concatenate([keyed.keys(ids, seed=0, purpose=name) for _, ids, name in blocks])
+        return cls(sparse.hstack([matrix for matrix, _, _ in blocks], format="csr", dtype=np.float32), keys)
 
 
 def _blocks(graph: Graph) -> Iterator[tuple[sparse.csr_array, Any, str]]:
@@ -72,6 +77,14 @@ class RowMap(nn.Module):
     def forward(self, users: Tensor) -> Tensor:
         return self.rows(self.weight).index_select(0, users)
 
+    def take_columns_of(self, other: "RowMap") -> None:
+        """Read this graph's rows by another map's columns and weights. Columns that it lacks drop out."""
+        if not np.array_equal(self.rows.keys, other.rows.keys):
+            places = pd.Index(other.rows.keys).get_indexer(self.rows.keys)
+            kept, shape = np.flatnonzero(places >= 0), (len(places), len(other.rows.keys))
+            self.rows = Rows(self.rows.matrix.on_host @ incidence(kept, places[kept], shape), other.rows.keys)
+        self.weight, self.keys = other.weight, other.keys
+
     def aligned(self, keys: Tensor, weight: Tensor) -> dict[str, Tensor]:
         """Return stored weights in the order of this graph's columns, with zeros for those that are new."""
         places = pd.Index(keys.cpu().numpy()).get_indexer(self.keys.cpu().numpy())
@@ -103,7 +116,7 @@ class Regression(nn.Module):
         self.n_classes, width = n_classes, 1 if n_classes == 2 else n_classes
         features = np.empty((graph.n_users, 0)) if graph.features is None else graph.features
         self.register_buffer("features", torch.from_numpy(np.array(features, np.float32, order="C")), False)
-        self.of_row = RowMap(Rows(graph), width)
+        self.of_row = RowMap(Rows.of(graph), width)
         require(
             len(self.of_row.weight) + features.shape[1],
             f"There is nothing in {graph.name} to learn from: it has no links, clicks, fields or features.",

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from gnnfair.checked import option_name
-from gnnfair.config import DEFAULT_MODEL, Config, default_model, names_of, option_kinds
+from gnnfair.config import DEFAULT_MODEL, STUDY_MODEL, Config, default_model, names_of, option_kinds
 from gnnfair.data_process.options import PATHS, SYNTHETIC, Source
 from gnnfair.errors import InputError, listing, require
 from gnnfair.fairness import RandomizedPostProcessor
@@ -135,6 +135,8 @@ def plan_of(config: Mapping[str, Any], chosen_data: Mapping[str, Any] | None = N
     usual_model = default_model(
         option_name(str(name)) for one in inner if isinstance(one, Mapping) for name in one
     )
+    if all(isinstance(place := one.get("data"), str) and place in SYNTHETIC for one in data.values()):
+        usual_model = STUDY_MODEL
     entries = (
         data,
         axes.model_axis(_either(top, "models", "model", usual_model)),
