@@ -48,7 +48,8 @@ def assert_same_model(ours, expected_logits, table):
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(map(str, options.values())))
 def test_every_option_learns(clicks, options):
     small = {"field_dim": 16, "gnn_units": 8, "gat_units": 4, "multi_heads": "2,1", "dropout": 0.1}
-    run = gnnfair.train(clicks, epochs=30, select="last", learning_rate=0.03, **small, **options)
+    epochs = 90 if options.get("graph_layer") == "cat-appnp" else 30  # its ten hops blur the gradient
+    run = gnnfair.train(clicks, epochs=epochs, patience=0, learning_rate=0.03, **small, **options)
     trained = run.predictions[run.predictions.split == "train"]
     assert trained.score.corr(trained.label.astype(float)) > 0.3
     assert run.predictions.score.notna().all()

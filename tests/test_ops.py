@@ -86,6 +86,9 @@ def test_bi_interaction(case):
     width, n_users, n_fields = case
     fields = torch.randint(9, (n_users, n_fields), dtype=torch.int32)
     assert_paths_agree(lambda t: ops.bi_interaction(t, fields), torch.randn(9, width))
+    for n_classes in (2, 3, 9):
+        inputs = torch.randn(9, width), torch.randn(n_classes, width)
+        assert_paths_agree(lambda t, w: ops.bi_interaction(t, fields, weight=w), *inputs)
 
 
 @pytest.mark.parametrize("relu", [True, False])

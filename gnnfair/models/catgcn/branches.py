@@ -58,6 +58,12 @@ class MLP(Block):
             x = self.activate(layer(x))
         return read_out(x, last, hidden=hidden[-1] if hidden else None, rate=self.dropout)
 
+    def of_interactions(self, table: Tensor, fields: Tensor) -> Tensor:
+        *hidden, last = cast(list[nn.Linear], self.layers)
+        if hidden:
+            return self(bi_interaction(table, fields))
+        return bi_interaction(table, fields, weight=last.weight) + last.bias
+
 
 class FieldConvolution(Block):
     """agc: mean_i relu((Σ_j x_j + ρ x_i) / (F + ρ) + b), with x = e W."""
@@ -104,7 +110,7 @@ class Branches(nn.Module):
         if self.global_mlp is not None and self.refine is not None:
             logits.append(self.global_mlp(self.refine(table, fields)))
         if self.local_mlp is not None:
-            logits.append(self.local_mlp(bi_interaction(table, fields)))
+            logits.append(self.local_mlp.of_interactions(table, fields))
         if self.mean_mlp is not None:
             logits.append(self.mean_mlp(mean_embedding(table, fields)))
         return logits[0] if len(logits) == 1 else torch.lerp(logits[1], logits[0], self.balance)

@@ -15,6 +15,9 @@ from gnnfair.models.ops.simd import CACHE_LINE, LANES
 # None holds every operation to its plain form.
 _fallbacks: ContextVar[dict[str, str] | None] = ContextVar("fallbacks")
 _MAX_PARTIAL_SUMS = 16
+FEW_CLASSES = 8
+APART = 4 * FEW_CLASSES
+"""Rows for each thread's sums by class. Side by side, the threads would contend for cache lines."""
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gnnfair.models.ops.dispatch import (
+    APART,
+    FEW_CLASSES,
     are_rows,
     blank,
     draw_mask,
@@ -17,12 +19,13 @@ from gnnfair.models.ops.dispatch import (
     trim_rows,
 )
 from gnnfair.models.ops.gpu import WIDEST, with_gpu_form
-from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
+from gnnfair.models.ops.launch import Floats, Indices, inlined, kernel, share, width_of
 from gnnfair.models.ops.simd import (
     LANES,
     add_to,
     draw,
     drop,
+    lane_sum,
     load,
     prefetch,
     redraw,
@@ -51,28 +54,28 @@ def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float
 
 
 @with_gpu_form("fields", _example, _suits_a_gpu)
-def bi_interaction(table: Tensor, fields: Tensor) -> Tensor:
-    """Return Σ_{i<j} e_i e_j = ½((Σ e_i)² − Σ e_i²), element-wise, e_i being table[fields[:, i]]."""
-    if _can_fuse(table, fields):
-        return trim_rows(_Interact.apply(pad_rows(table), fields), table.shape[1])
-    total = F.embedding_bag(fields, table, mode="sum")
-    return 0.5 * (total**2 - F.embedding_bag(fields, table**2, mode="sum"))
+def bi_interaction(table: Tensor, fields: Tensor, *, weight: Tensor | None = None) -> Tensor:
+    """Return Σ_{i<j} e_i e_j = ½((Σ e_i)² − Σ e_i²), element-wise, e_i being table[fields[:, i]].
+
+    Given a `weight`, return that @ weight.T. With few classes, the products are then never stored.
+    """
+    if not _can_fuse(table, fields):
+        total = F.embedding_bag(fields, table, mode="sum")
+        products = 0.5 * (total**2 - F.embedding_bag(fields, table**2, mode="sum"))
+    elif (
+        weight is not None
+        and is_fused(weight)
+        and weight.shape[1:] == table.shape[1:]
+        and 0 < len(weight) <= FEW_CLASSES
+    ):
+        return _Interact.apply(pad_rows(table), fields, pad_rows(weight))
+    else:
+        products = trim_rows(_Interact.apply(pad_rows(table), fields, table[:0].detach()), table.shape[1])
+    return products if weight is None else F.linear(products, weight)
 
 
 def _can_fuse(table: Tensor, fields: Tensor) -> bool:
     return is_fused(table) and table.ndim == 2 and are_rows(fields, 2, len(table))
-
-
-def _pool(forward: Any, table: Tensor, fields: Tensor, *settings: float) -> Tensor:
-    out = blank(len(fields), table.shape[1])
-    forward(table, fields, out, *settings)
-    return out
-
-
-def _table_gradient(backward: Any, table: Tensor, fields: Tensor, grad: Tensor, *settings: float) -> Tensor:
-    partial_sums = table.new_zeros(n_parts(), *table.shape)
-    backward(table, fields, grad, partial_sums, *settings, parts=len(partial_sums))
-    return partial_sums.sum(0)
 
 
 class _Refine(torch.autograd.Function):
@@ -81,24 +84,37 @@ class _Refine(torch.autograd.Function):
         seed, level, scale = draw_mask(dropout)
         ctx.settings = (probe, seed, level, scale / fields.shape[1])
         ctx.save_for_backward(table, fields)
-        return _pool(_refine, table, fields, *ctx.settings)
+        out = blank(len(fields), table.shape[1])
+        _refine(table, fields, out, *ctx.settings)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         table, fields = ctx.saved_tensors
-        return _table_gradient(_refine_backward, table, fields, grad, *ctx.settings), None, None, None
+        partial_sums = table.new_zeros(n_parts(), *table.shape)
+        _refine_backward(table, fields, grad, partial_sums, *ctx.settings, parts=len(partial_sums))
+        return partial_sums.sum(0), None, None, None
 
 
 class _Interact(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, fields: Tensor) -> Tensor:
-        ctx.save_for_backward(table, fields)
-        return _pool(_interact, table, fields)
+    """`weight` may be empty."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        table, fields = ctx.saved_tensors
-        return _table_gradient(_interact_backward, table, fields, grad), None
+    def forward(ctx: Any, table: Tensor, fields: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(table, fields, weight)
+        parts, logits = n_parts(), blank(len(weight), len(fields))
+        products = blank(parts * APART if len(weight) else len(fields), table.shape[1])
+        _interact(table, fields, weight, products, logits, parts=parts)
+        return logits.T if len(weight) else products
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor | None]:
+        (table, fields, weight), parts = ctx.saved_tensors, n_parts()
+        sums, weight_sums = (table.new_zeros(parts, count, table.shape[1]) for count in (len(table), APART))
+        _interact_backward(
+            table, fields, weight, grad.T if len(weight) else grad, sums, weight_sums, parts=parts
+        )
+        return sums.sum(0), None, weight_sums[:, : len(weight)].sum(0) if len(weight) else None
 
 
 @kernel
@@ -159,30 +175,49 @@ def _refine_backward(
                 add_to(partial_sums, own + fields[user, i], k, grad_total)
 
 
+@inlined
+def _total_and_products(table: Floats, fields: Indices, user: int, k: int) -> tuple:
+    total, products = splat(0), splat(0)
+    for i in range(width_of(fields)):
+        e = load(table, fields[user, i], k)
+        products += total * e
+        total += e
+    return total, products
+
+
 @kernel
-def _interact(part: int, parts: int, table: Floats, fields: Indices, out: Floats) -> None:
+def _interact(
+    part: int, parts: int, table: Floats, fields: Indices, weight: Floats, products: Floats, logits: Floats
+) -> None:
     for user in share(len(fields), part, parts):
+        row = part * APART if len(weight) else user
         for k in range(0, width_of(table), LANES):
-            total, products = splat(0), splat(0)
-            for i in range(width_of(fields)):
-                e = load(table, fields[user, i], k)
-                products += total * e
-                total += e
-            store(out, user, k, products)
+            store(products, row, k, _total_and_products(table, fields, user, k)[1])
+        for label in range(len(weight)):
+            dot = splat(0)
+            for k in range(0, width_of(table), LANES):
+                dot += load(products, row, k) * load(weight, label, k)
+            logits[label, user] = lane_sum(dot)
 
 
 @kernel
 def _interact_backward(
-    part: int, parts: int, table: Floats, fields: Indices, grad: Floats, partial_sums: Floats
+    part: int,
+    parts: int,
+    table: Floats,
+    fields: Indices,
+    weight: Floats,
+    grad: Floats,
+    sums: Floats,
+    weight_sums: Floats,
 ) -> None:
-    n_fields, own = width_of(fields), part * len(table)
     for user in share(len(fields), part, parts):
         for k in range(0, width_of(table), LANES):
-            total = splat(0)
-            for i in range(n_fields):
-                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
-                total += load(table, fields[user, i], k)
-            grad_products = load(grad, user, k)
-            for i in range(n_fields):
+            total, products = _total_and_products(table, fields, user, k)
+            grad_products = splat(0) if len(weight) else load(grad, user, k)
+            for label in range(len(weight)):
+                grad_products += splat(grad[label, user]) * load(weight, label, k)
+                add_to(weight_sums, part * APART + label, k, splat(grad[label, user]) * products)
+            for i in range(width_of(fields)):
                 others = total - load(table, fields[user, i], k)
-                add_to(partial_sums, own + fields[user, i], k, grad_products * others)
+                add_to(sums, part * len(table) + fields[user, i], k, grad_products * others)

@@ -7,7 +7,16 @@ from torch import Tensor, nn
 
 from gnnfair.models.ops import tiles
 from gnnfair.models.ops.activations import dropout
-from gnnfair.models.ops.dispatch import blank, draw_mask, is_affine, is_fused, n_parts, pad_rows
+from gnnfair.models.ops.dispatch import (
+    APART,
+    FEW_CLASSES,
+    blank,
+    draw_mask,
+    is_affine,
+    is_fused,
+    n_parts,
+    pad_rows,
+)
 from gnnfair.models.ops.launch import Floats, Indices, kernel, share, width_of
 from gnnfair.models.ops.simd import (
     LANES,
@@ -24,14 +33,12 @@ from gnnfair.models.ops.simd import (
 )
 from gnnfair.models.ops.tiles import BLOCK, add_weight_gradient, multiply_tile, prefetch_row
 
-_FEW_CLASSES = 8
-
 
 def read_out(x: Tensor, last: nn.Linear, *, hidden: nn.Linear | None = None, rate: float = 0.0) -> Tensor:
     """Return last(dropout(relu(hidden(x)))) or, without a hidden layer, last(x)."""
     first = hidden or last
     fits = is_affine(x, first.weight, first.bias) and (hidden is None or len(hidden.bias) == last.in_features)
-    if len(last.bias) <= _FEW_CLASSES and fits and len(x) and is_fused(x, first.weight, last.weight):
+    if len(last.bias) <= FEW_CLASSES and fits and len(x) and is_fused(x, first.weight, last.weight):
         layer = (
             (x[:0], x[:0]) if hidden is None else (pad_rows(pad_rows(hidden.weight).T), pad_rows(hidden.bias))
         )
@@ -68,8 +75,7 @@ class _ReadOut(torch.autograd.Function):
         x, rows, weight, hidden, last = ctx.saved_tensors
         (n_rows, n_inputs), width, parts = x.shape, last.shape[1], ctx.parts
         grad_x, scratch = blank(tiles.whole(n_rows), n_inputs), blank(parts, BLOCK, width)
-        # Spare rows keep the threads' sums apart. Side by side, they would contend for cache lines.
-        last_sums, sums = x.new_zeros(parts, 4 * _FEW_CLASSES, width), tiles.new_sums(parts, n_inputs, width)
+        last_sums, sums = x.new_zeros(parts, APART, width), tiles.new_sums(parts, n_inputs, width)
         back = tiles.packed(weight.T, x.new_zeros(n_inputs)) if len(weight) else (weight, weight)
         _read_out_backward(
             x, rows, *back, hidden, last, grad.T, scratch, grad_x, sums, last_sums, parts=parts

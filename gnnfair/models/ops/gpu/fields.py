@@ -27,8 +27,9 @@ def refine_fields(table: Tensor, fields: Tensor, *, probe: float, dropout: float
     return _Refine.apply((table / (fields.shape[1] + probe)).contiguous(), fields, float(probe), dropout)
 
 
-def bi_interaction(table: Tensor, fields: Tensor) -> Tensor:
-    return _Interact.apply(table.contiguous(), fields)
+def bi_interaction(table: Tensor, fields: Tensor, *, weight: Tensor | None = None) -> Tensor:
+    products = _Interact.apply(table.contiguous(), fields)
+    return products if weight is None else products @ weight.T
 
 
 def _for_users(kernel: Any, table: Tensor, fields: Tensor, *arguments: Any) -> None:
