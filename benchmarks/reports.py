@@ -19,15 +19,16 @@ TURNS = 5
 # The page of a short run, and the whole run, timed in one new process.
 SHORT_RUN = """
 import sys, time
-from gnnfair import cli, report
+from gnnfair import cli
+from gnnfair.training import training
 
-def timed(run, draw=report.html):
+def timed(run, folder, write=training.write_page):
     global spent
-    started, page = time.process_time(), draw(run)
+    started = time.process_time()
+    write(run, folder)
     spent = time.process_time() - started
-    return page
 
-report.html = timed
+training.write_page = timed
 cli.main(["train", "--out", sys.argv[1]])
 print(spent, time.process_time())
 """
