@@ -116,6 +116,6 @@ class Config:
         own = [choice for choice in self.methods if choice.source not in method_registry.BUILT_IN]
         if not (sources or own):
             return []
-        from gnnfair.models.module import fingerprint  # imports torch
+        from gnnfair.models.code_digest import code_digest  # imports torch
 
-        return [*map(fingerprint, sources), *(fingerprint(c.make()) + repr(c.settings) for c in own)]
+        return [*map(code_digest, sources), *(code_digest(one.code) + repr(one.settings) for one in own)]

@@ -12,7 +12,7 @@ from benchmarks.baselines import catgcn as baseline
 from gnnfair import InputError
 from gnnfair.graph.fields import user_fields
 from gnnfair.graph.neighbours import user_neighbours
-from gnnfair.models.catgcn import branches, regions
+from gnnfair.models.catgcn import blocks, regions
 from gnnfair.models.catgcn.model import CatGCN
 from gnnfair.models.catgcn.settings import CatGCNSettings, GraphLayer
 
@@ -114,7 +114,7 @@ def test_cosine_mixing_follows_its_equation(clicks):
 
 
 def test_recomputed_chunks_keep_their_dropout_masks(monkeypatch):
-    monkeypatch.setattr(branches, "_FIELDS_AT_A_TIME", 8)
+    monkeypatch.setattr(blocks, "_FIELDS_AT_A_TIME", 8)
     block, table = branches.Block(CatGCNSettings()), torch.rand(40, 32).add(1).requires_grad_()
     out = branches.by_chunks(lambda e: block.activate(e).sum(1), table, torch.arange(40)[:, None])
     out.sum().backward()

@@ -189,3 +189,9 @@ def test_an_option_is_never_rounded_or_ignored(tmp_path, monkeypatch, capsys, ar
     (tmp_path / "c.toml").write_text("epochs = 1.6")
     assert run_cli(*arguments.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_command_that_has_loaded_triton_ends_without_noise():
+    pytest.importorskip("triton")
+    script = "import triton; from gnnfair import cli; cli.run_process('--version')"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""

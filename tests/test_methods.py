@@ -398,3 +398,27 @@ class Early(Method):
 def test_a_methods_init_reads_the_runs_settings(graph, method, expected):
     run = gnnfair.train(graph, model="mlp", mitigation=method, strength=3, epochs=1, **TASK)
     assert run.history["weight"].tolist() == [expected]
+
+
+class Head(Method):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(2, 1)
+
+    def setup(self, model):
+        self.first = self.head.weight.detach().sum()
+
+    def figures(self, batch):
+        return {"first": self.first}
+
+
+@pytest.mark.parametrize("given", [lambda: Head, Head], ids=["class", "object"])
+def test_the_seed_alone_draws_a_methods_layers(graph, given):
+    def first(method, seed):
+        torch.rand(1)
+        return gnnfair.train(graph, model="mlp", mitigation=method, seed=seed, epochs=1, **TASK).history[
+            "first"
+        ][0]
+
+    method = given()
+    assert first(method, 0) == first(given(), 0) != first(method, 1)

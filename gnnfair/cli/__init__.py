@@ -8,7 +8,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from gnnfair.cli import flags
-from gnnfair.cli.output import complain, notes_on_stderr
+from gnnfair.cli.output import notes_on_stderr, print_error
 from gnnfair.errors import InputError
 from gnnfair.tracking.secrets import redacted, secrets_in
 
@@ -39,14 +39,16 @@ def main(arguments: list[str] | None = None) -> None:
         with notes_on_stderr():
             app_for(tokens)(flags.normalise(tokens), exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
-        complain(redacted(f"error: {error}", secrets_in(tokens)))
+        print_error(redacted(f"error: {error}", secrets_in(tokens)))
         sys.exit(BAD_INPUT)
     except MemoryError:
-        complain("error: The machine ran out of memory. Give fewer rows or columns, or use a larger machine.")
+        print_error(
+            "error: The machine ran out of memory. Give fewer rows or columns, or use a larger machine."
+        )
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         resumes = tokens[:1] in (["train"], ["experiment"], ["pareto"])
-        complain("Interrupted." + (" The same command goes on from here." if resumes else ""))
+        print_error("Interrupted." + (" The same command goes on from here." if resumes else ""))
         sys.exit(INTERRUPTED)
 
 
@@ -56,7 +58,8 @@ def run_process(*first: str) -> None:
     try:
         main([*first, *sys.argv[1:]])
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # its bindings would list every frozen object as a leak
+            gc.freeze()
 
 
 def app_for(tokens: list[str]) -> App:

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from gnnfair.analysis.options import ApplyOptions
 from gnnfair.cli.flags import Switch
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 from gnnfair.errors import require
 
 
@@ -37,4 +37,4 @@ def apply(
     decided = applying.apply(rule, table, **vars(options))
     if json:
         print_json({"out": str(options.out), "rows": len(decided)})
-    complain(f"Wrote {len(decided):,} rows to {options.out}")
+    print_error(f"Wrote {len(decided):,} rows to {options.out}")

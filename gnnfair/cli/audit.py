@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from gnnfair.analysis.options import AuditOptions
 from gnnfair.cli.flags import Switch
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 
 GATE_FAILED = 1
 
@@ -36,7 +36,7 @@ def audit(
     if json:
         print_json(result.to_dict())
         if any(one.collapsed for one in result.by_attribute.values()):
-            complain("note: The model has collapsed: it gives nearly everyone one answer.")
+            print_error("note: The model has collapsed: it gives nearly everyone one answer.")
     else:
         from gnnfair.report import audits, degrees
 
@@ -45,9 +45,9 @@ def audit(
         )
         print_summary(summary, *degrees.tables(result.views))
     if options.csv:
-        complain(f"Saved the table in {options.csv}")
+        print_error(f"Saved the table in {options.csv}")
     print_saved_report(options.out)
     for failure in result.failures:
-        complain(f"failed: {failure}")
+        print_error(f"failed: {failure}")
     if result.failures:
         sys.exit(GATE_FAILED)

@@ -46,7 +46,7 @@ def describe(
     json
         Print the description as JSON.
     """
-    from gnnfair import report
+    from gnnfair.report.data import data_summary
     from gnnfair.training import description
 
     with file_progress():
@@ -64,4 +64,4 @@ def describe(
     if json:
         print_json(found.to_dict())
     else:
-        print_summary(report.data_summary(found.to_dict()))
+        print_summary(data_summary(found.to_dict()))

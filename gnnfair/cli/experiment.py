@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from gnnfair.cli.flags import Switch, flattened
-from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.output import file_progress, print_error
 from gnnfair.cli.results import print_json
 from gnnfair.config import RUNS
 from gnnfair.tracking.options import Tracking
@@ -84,7 +84,7 @@ def experiment(
     else:
         console = Console()
         console.print(*studies.summary(study, console.width), sep="\n")
-    complain(f"Saved the study in {study.directory}")
+    print_error(f"Saved the study in {study.directory}")
     if len(study.failures):
         sys.exit(SOME_FAILED)
 
@@ -115,8 +115,8 @@ def _progress() -> "Iterator[OnRun]":
             words = f"{done:,} of {total:,} runs"
             progress.update(line, completed=done, total=total, description=words)
             if failure:
-                complain(failure)
+                print_error(failure)
             if progress.disable:  # a log file gets a line a run
-                complain(words)
+                print_error(words)
 
         yield show

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gnnfair.models.epoch import Epoch
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     print(message, file=sys.stderr)
 
 
@@ -35,7 +35,7 @@ def notes_on_stderr() -> Iterator[None]:
 
 
 def _print_note(message: str) -> None:
-    complain(f"note: {message}")
+    print_error(f"note: {message}")
 
 
 class _Notes(logging.Handler):

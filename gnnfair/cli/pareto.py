@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from gnnfair.checked import flag
 from gnnfair.cli.flags import Switch, read_config
-from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.output import file_progress, print_error
 from gnnfair.cli.results import print_json, print_summary
 from gnnfair.config import RUNS
 from gnnfair.errors import listing, require
@@ -131,7 +131,7 @@ def pareto(
         print_json(result.to_dict())
     else:
         print_summary(*blocks)
-    complain(f"Saved the {'study' if study else 'front'} in {place}")
+    print_error(f"Saved the {'study' if study else 'front'} in {place}")
     if not study and result.facts["max_gap"] is not None and result.facts["pick"] is None:
         sys.exit(NO_MODEL_MEETS_THE_BOUND)
 
@@ -203,7 +203,7 @@ def _progress() -> Iterator[Show]:
             nonlocal last
             progress.update(line, completed=done, total=total, description=words)
             if progress.disable and monotonic() > last + _SECONDS_BETWEEN_LINES:  # for a log file
-                complain(words)
+                print_error(words)
                 last = monotonic()
 
         yield show

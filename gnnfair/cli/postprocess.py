@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from gnnfair.analysis.options import PostprocessOptions
 from gnnfair.cli.flags import Switch
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 from gnnfair.errors import require
 
 
@@ -39,4 +39,4 @@ def postprocess(
         from gnnfair.report.repairs import repair_summary
 
         print_summary(repair_summary(repair))
-    complain(f"Saved the rule, the decisions and the report in {options.out}")
+    print_error(f"Saved the rule, the decisions and the report in {options.out}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from gnnfair.cli.flags import Switch, flattened
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 from gnnfair.cli.results import print_json
 from gnnfair.data_process.options import Source
 from gnnfair.training.options import Hardware
@@ -58,4 +58,4 @@ def predict(
         place.publish(lambda file: write_table(table, file))
     if json:
         print_json({"out": str(out), "rows": len(table)})
-    complain(f"Wrote {len(table):,} predictions to {out}")
+    print_error(f"Wrote {len(table):,} predictions to {out}")

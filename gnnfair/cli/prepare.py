@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App
 
 from gnnfair.cli.flags import Switch, flattened
-from gnnfair.cli.output import complain, file_progress
+from gnnfair.cli.output import file_progress, print_error
 from gnnfair.cli.results import print_json, print_summary
 from gnnfair.data_process.recipes.options import ClickOptions, JDOptions, TableOptions
 from gnnfair.errors import require
@@ -107,7 +107,7 @@ def synthetic_logs(
     write = synthetic_logs.write_jd if layout == "jd" else synthetic_logs.write_alibaba
     with claim(out) as place:
         place.publish(lambda folder: write(folder, scale=scale, seed=seed))
-    complain(f"Wrote synthetic {layout} files to {out}")
+    print_error(f"Wrote synthetic {layout} files to {out}")
 
 
 def _run(recipe: Literal["alibaba", "jd", "tables"], raw: Path | None, output: Output, *parts: Any) -> None:
@@ -117,10 +117,10 @@ def _run(recipe: Literal["alibaba", "jd", "tables"], raw: Path | None, output: O
     with redirect_stdout(sys.stderr), file_progress():
         result = preparation.prepare(recipe, raw, out=output.out, overwrite=output.overwrite, **options)
 
-    from gnnfair import report
+    from gnnfair.report.data import preparation_summary
 
     if output.json:
         print_json(result.summary())
     else:
-        print_summary(report.preparation_summary(result))
-    complain(f"The graph is in {output.out}. Next: gnnfair describe {output.out}")
+        print_summary(preparation_summary(result))
+    print_error(f"The graph is in {output.out}. Next: gnnfair describe {output.out}")

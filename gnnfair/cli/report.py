@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gnnfair.analysis.pages import file_named
 from gnnfair.cli.flags import Switch
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 from gnnfair.cli.results import print_json, print_summary, waiting
 
 
@@ -44,4 +44,4 @@ def report(
         from gnnfair.report.tables import text
 
         print_summary(text(page.title, "bold"), *page.findings)
-    complain(f"Saved the report in {file}")
+    print_error(f"Saved the report in {file}")

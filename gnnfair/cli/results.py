@@ -6,7 +6,7 @@ from typing import Any
 
 from gnnfair.analysis.options import Out
 from gnnfair.analysis.pages import file_named
-from gnnfair.cli.output import complain
+from gnnfair.cli.output import print_error
 from gnnfair.runs.store import to_json
 
 
@@ -24,7 +24,7 @@ def print_summary(*parts: Any) -> None:
 
 def print_saved_report(out: Out) -> None:
     if out is not None:
-        complain(f"Saved the report in {file_named(out)}")
+        print_error(f"Saved the report in {file_named(out)}")
 
 
 def waiting(words: str) -> AbstractContextManager[Any]:

@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 from cyclopts.config import Dict
 
 from gnnfair.cli import flags
-from gnnfair.cli.flags import flattened
-from gnnfair.cli.output import complain, epoch_progress
+from gnnfair.cli.flags import Switch, flattened
+from gnnfair.cli.output import epoch_progress, print_error
+from gnnfair.cli.results import print_json, print_summary
 from gnnfair.config import RUNS, Config, default_model
 from gnnfair.data_process.options import Source
 from gnnfair.methods.options import mitigation_class
@@ -40,7 +41,7 @@ def command(tokens: list[str]) -> App:
         model: str | None = None,
         config: Path | None = None,
         out: Path | None = None,
-        json: Annotated[bool, Parameter(negative=())] = False,
+        json: Switch = False,
         source: Annotated[Source | None, flattened("Data", 1)] = None,
         task: Annotated[TaskOptions | None, flattened("Task", 2)] = None,
         settings: Any = None,
@@ -78,10 +79,7 @@ def command(tokens: list[str]) -> App:
 
 
 def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool) -> None:
-    from rich.console import Console
-
-    from gnnfair import report
-    from gnnfair.runs.store import to_json
+    from gnnfair.report.runs import summary
     from gnnfair.training.training import execute
 
     with mirroring(tracking) as mirror:
@@ -90,10 +88,10 @@ def _run(config: Config, out: Path | None, tracking: Tracking, *, as_json: bool)
         assert run.directory
         mirror.send(run.directory)
         if as_json:
-            sys.stdout.write(to_json(run.metrics))
+            print_json(run.metrics)
         else:
-            Console().print(report.summary(run))
-        complain(f"Saved the run in {run.directory}")
+            print_summary(summary(run))
+        print_error(f"Saved the run in {run.directory}")
 
 
 train = command([])

@@ -98,6 +98,11 @@ class Choice:
     def name(self) -> str:
         return method_name(self.source)
 
+    @property
+    def code(self) -> Any:
+        """The class or the object."""
+        return method_class(self.source) if isinstance(self.source, str) else self.source
+
     def make(self) -> "Method":
         """Return a new object, so that no run sees what another has learnt."""
         kind = method_class(self.source)

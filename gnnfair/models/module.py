@@ -13,7 +13,6 @@ from torch.nn.parameter import is_lazy
 from gnnfair.errors import InputError, require, warn
 from gnnfair.graph import Graph
 from gnnfair.graph.edges import ONE_WAY, edges_of
-from gnnfair.models.code_digest import code_digest as fingerprint  # noqa: F401
 from gnnfair.models.fresh_weights import redraw
 from gnnfair.models.protocol import Model, shallow_copy
 from gnnfair.models.settings import Settings

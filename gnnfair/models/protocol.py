@@ -20,6 +20,27 @@ class Model(nn.Module):
 
     Keep the graph's arrays with `keep`: they then move to the device once, with the weights, and
     stay out of the saved run.
+
+    Parameters
+    ----------
+    graph
+        What the model may read. Its features are encoded, and it holds no label.
+    n_classes
+        The number of logits for each user.
+    settings
+        An object of the class's `Settings`, whose fields are its flags.
+
+    Examples
+    --------
+    >>> import gnnfair, torch
+    >>> class Prior(gnnfair.Model):
+    ...     def __init__(self, graph, n_classes, settings):
+    ...         super().__init__(graph, n_classes, settings)
+    ...         self.logits = torch.nn.Parameter(torch.zeros(n_classes))
+    ...     def forward(self, users):
+    ...         return self.logits.expand(len(users), -1)
+    >>> gnnfair.train("synthetic", model=Prior, epochs=2).collapsed
+    True
     """
 
     Settings: ClassVar[type[base.Settings]] = base.Settings

@@ -31,7 +31,7 @@ from gnnfair.sweeps.runner import Runner, study_folder, written
 from gnnfair.sweeps.workers.pool import Failure, Resources, attempt
 from gnnfair.tracking.mirror import mirroring
 from gnnfair.tracking.options import Tracking
-from gnnfair.training.data import graph_for, split_data
+from gnnfair.training.data import given_options, graph_for, split_data
 from gnnfair.training.training import train_on
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -112,10 +112,8 @@ def experiment(
     0  constant      2
     1       mlp      2
     """
-    options |= {"models": models, "mitigations": mitigations, "metrics": metrics, "seeds": seeds}
-    options |= {"settings": settings, "label": label, "sens_attr": sens_attr, "split": split, "folds": folds}
-    options |= {"jobs": jobs, "threads": threads, "cluster": cluster, "device": device}
-    plan, resources, tracking = read_study_config(config or {}, data, options)
+    given = given_options(locals(), besides=("config", "out", "data", "on_run"), rest="options")
+    plan, resources, tracking = read_study_config(config or {}, data, given)
     with (
         TemporaryDirectory() if out is None else nullcontext(out) as place,
         study_folder(place, STUDY) as folder,

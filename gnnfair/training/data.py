@@ -24,10 +24,12 @@ _TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls"}
 _GRAPH_ENDINGS = {".zip", ".tar", ".tgz", ".mat"}
 
 
-def given_options(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
-    """Return a public function's keywords that are not None, with those of its `**settings`."""
+def given_options(
+    arguments: Mapping[str, Any], besides: Collection[str], rest: str = "settings"
+) -> dict[str, Any]:
+    """Return a public function's keywords that are not None, with those of its `**rest`."""
     named = {name: one for name, one in arguments.items() if one is not None and name not in besides}
-    return named.pop("settings", {}) | named
+    return named.pop(rest, {}) | named
 
 
 def split_data(data: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:

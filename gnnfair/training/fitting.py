@@ -16,6 +16,8 @@ from gnnfair.graph import Graph
 from gnnfair.methods import saving
 from gnnfair.methods.batch import TrainingData
 from gnnfair.methods.method import Method
+from gnnfair.methods.options import Choice
+from gnnfair.models.fresh_weights import redraw
 from gnnfair.models.protocol import Model, build
 from gnnfair.models.settings import Settings
 from gnnfair.training.groups import UNKNOWN, Names, coded_like, only_known
@@ -24,6 +26,7 @@ from gnnfair.training.loop import Trainer, edited, sole
 from gnnfair.training.task import Task
 
 AT_PREDICTION = ("edit_graph", "edit_model", "predict")
+_METHODS_STREAM = 2**32 - 1  # of draws, apart from the model's and every epoch's
 Kind = Callable[[Graph, int, Settings], Model]
 
 
@@ -56,6 +59,16 @@ def without_columns(graph: Graph) -> Graph:
     ids = graph.users.index.copy(deep=True)
     features = None if graph.features is None else graph.features.set_axis(ids)
     return replace(graph, users=pd.DataFrame(index=ids), features=features)
+
+
+def make_methods(choices: Sequence[Choice], seed: int, device: torch.device) -> list[Method]:
+    """The run's seed draws the layers of each method, as it does the model's."""
+    reseed(device, seed, _METHODS_STREAM)
+    methods = [choice.make() for choice in choices]
+    for choice, method in zip(choices, methods, strict=True):
+        if isinstance(choice.source, Method):
+            redraw(method, "give the method's class")
+    return methods
 
 
 def make_trainer(

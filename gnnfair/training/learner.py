@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -57,7 +57,6 @@ class Checkpoint:
 class Learner(ABC):
     """Takes graphs as they were loaded, and keeps how their values become its model's numbers."""
 
-    uses_gpus: ClassVar[bool] = False
     model: Any
     encoding: Encoding
 
@@ -90,7 +89,8 @@ class Learner(ABC):
     def load(self, folder: Path, metadata: Metadata) -> None: ...
 
     def search_space(self, graph: Graph, task: Task) -> SearchSpace:
-        return SearchSpace({}, [])
+        """Return what `pareto` varies, in a learner whose members it trains as runs."""
+        raise NotImplementedError
 
 
 def learner_for(config: Config) -> Learner:

@@ -26,7 +26,6 @@ WEIGHTS, METHODS = "weights.safetensors", "methods.safetensors"
 class NetworkLearner(Learner):
     """It keeps weights and no graph, so it builds the model again on each graph that it scores."""
 
-    uses_gpus = True
     n_classes: int
     needed: list[str]
     """The methods that prediction needs."""
@@ -58,14 +57,14 @@ class NetworkLearner(Learner):
 
         from gnnfair.methods.saving import joined_states
         from gnnfair.training.checkpoint import checkpointed, unshared
-        from gnnfair.training.fitting import AT_PREDICTION, make_trainer, probabilities
+        from gnnfair.training.fitting import AT_PREDICTION, make_methods, make_trainer, probabilities
         from gnnfair.training.hardware import running_on
 
         with running_on(config.hardware) as runtime:
             device = runtime.device
             # Each path draws its own dropout masks, so a run must end on the one that it began on.
             path = {"device": device.type, "fused": config.hardware.fused}
-            methods = [choice.make() for choice in config.methods]
+            methods = make_methods(config.methods, self.settings.seed, device)
             trainer = make_trainer(
                 model_class(config.model),
                 encoded,

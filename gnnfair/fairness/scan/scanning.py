@@ -87,6 +87,13 @@ def bias_scan(
     positive_class, classes, missing_groups
         As in `audit`.
 
+    Returns
+    -------
+    Scan
+        The `subgroup`, its `score`, its `p_value`, and its `members` among the rows.
+
+    Examples
+    --------
     >>> found = bias_scan({"city": ["a", "b"] * 50}, [1, 0, 1, 1] * 25, [0.5] * 100, direction="under")
     >>> print(found)
     city is a: 50 rows, 50 observed, 25.0 expected, odds factor inf, score 34.16, p = 0.001

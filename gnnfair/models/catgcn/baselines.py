@@ -7,7 +7,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch_geometric.nn import APPNP, GCN2Conv, GCNConv
 
-from gnnfair.models.catgcn.branches import Block, mean_embedding
+from gnnfair.models.catgcn.blocks import Block, mean_embedding
 from gnnfair.models.catgcn.edge_attention import gat_layer
 from gnnfair.models.catgcn.field_graphs import attention_stack
 from gnnfair.models.catgcn.regions import Region

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import DenseGATConv, GatedGraphConv
 
-from gnnfair.models.catgcn.branches import MLP, Block, by_chunks
+from gnnfair.models.catgcn.blocks import MLP, Block, by_chunks
 from gnnfair.models.catgcn.settings import CatGCNSettings
 
 

@@ -5,7 +5,8 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gnnfair.models.catgcn.branches import Block, Branches, mean_embedding
+from gnnfair.models.catgcn.blocks import Block, mean_embedding
+from gnnfair.models.catgcn.branches import Branches
 from gnnfair.models.catgcn.regions import Region
 from gnnfair.models.catgcn.settings import CatGCNSettings
 
