@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks import study_errors
 from gnnfair import fairness, keyed
-from gnnfair.analysis.studies import left_out_values, pooled_audits
+from gnnfair.analysis.studies import left_out_values, pooled_audits, stratum_errors
 from gnnfair.analysis.study_statistics import BLOCKS, Figure, holm, mean_of
 from gnnfair.fairness.metrics import metric_names
 from gnnfair.runs.predictions import Predictions
@@ -112,3 +112,56 @@ def test_a_study_seldom_finds_what_is_not_there_and_often_what_is(design):
     assert (equal[["accuracy", "parity gap", "finding"]] <= 0.08).all()
     unequal = study_errors.rates(study_errors.stable, design, 20, are_equal=False, seeds=[30]).iloc[0]
     assert (unequal[["accuracy", "finding"]] >= (0.2 if design == "fixed" else 0.8)).all()
+
+
+def stratified_run(labels, groups, decisions, seed):
+    """A tenth of each pair of label and group is tested."""
+    rng, splits = np.random.default_rng(seed), np.zeros(len(labels), int)
+    for stratum in range(4):
+        members = np.flatnonzero(2 * labels + groups == stratum)
+        splits[rng.choice(members, round(len(members) / 10), replace=False)] = 2
+    attributes = pd.DataFrame({"g": groups})
+    return Predictions(
+        classes=[0, 1],
+        positive=1,
+        attributes=attributes,
+        sensitive=["g"],
+        splits=splits,
+        labels=labels,
+        decisions=decisions,
+    )
+
+
+def test_stratified_seeds_allow_for_the_luck_of_the_class_shares():
+    labels, groups = (np.random.default_rng(0).random((2, 4000)) < [[0.3], [0.5]]).astype(int)
+
+    def variances(decisions):
+        errors = stratum_errors(stratified_run(labels, groups, decisions, 0))
+        return {key.metric: np.sum(terms**2) for key, terms in errors.items()}
+
+    assert variances(0 * labels)["accuracy"] == pytest.approx(labels.var() / 4000, rel=0.02)
+    perfect, parts = variances(labels), [labels[groups == one] for one in (0, 1)]
+    assert perfect["statistical_parity"] == pytest.approx(
+        sum(one.var() / len(one) for one in parts), rel=0.02
+    )
+    assert perfect["accuracy"] == perfect["equal_opportunity"] == 0
+
+
+def test_equal_models_that_favour_opposite_classes_are_not_told_apart():
+    rng, told_apart = np.random.default_rng(0), []
+    for _ in range(40):
+        labels, groups = rng.integers(2, size=(2, 1000))
+        scores, differences = rng.normal(labels - 0.5), []
+        for seed in range(6):
+            figures = []
+            for cut in (-2.5, 2.5):
+                run = stratified_run(labels, groups, (scores > cut).astype(int), seed)
+                errors = next(terms for key, terms in stratum_errors(run).items() if key.metric == "accuracy")
+                test = run.split("test")
+                figures.append(Figure(np.mean(test.labels == test.decisions), 1 / 8, by_stratum=errors))
+            differences.append(figures[1] - figures[0])
+        without = [Figure(one.value, one.test_ratio) for one in differences]
+        told_apart.append([mean_of(some).p <= 0.05 for some in (differences, without)])
+    with_shares, without_shares = np.mean(told_apart, axis=0)
+    assert with_shares <= 0.05
+    assert without_shares > 0.25

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from gnnfair import fairness, keyed
 from gnnfair.analysis.study_statistics import BLOCKS, Figure, holm, mean_of
 from gnnfair.errors import InputError
+from gnnfair.fairness.columns import MISSING
 from gnnfair.fairness.counts import Counts, tally
 from gnnfair.fairness.findings import HEADLINES
 from gnnfair.fairness.metrics import FROM_SCORES, metrics_of
 from gnnfair.fairness.own_metrics import OwnMetric, takes_scores, values_by_group
-from gnnfair.fairness.rates import Comparable, large_groups
+from gnnfair.fairness.rates import Comparable, large_groups, share
 from gnnfair.runs import run as run_files
 from gnnfair.runs.loading import read_predictions
 from gnnfair.runs.metadata import REPAIR, Metadata, read_metadata
@@ -44,6 +45,7 @@ from gnnfair.runs.studies import (
 _PARTS = ("", "_low", "_high", "_sd", "_n")
 _COMPARISON = ["data", "first", "second", "attribute", "metric", "seeds", "difference", "low", "high", "p"]
 _BY_GROUP = ["variant", *NAMES, "attribute", "metric", "group", "mean", "low", "high", "sd", "n"]
+_MAX_STRATA = 200
 _OF_SCORES = ("auc", *FROM_SCORES)
 
 
@@ -190,7 +192,7 @@ def _figures(runs: list[_Finished], wanted: list[str], own_metrics: Mapping[str,
     is_fixed = len(runs) > 1 and len({run.test_users for run in runs}) == 1
     figures: _Figures = {}
     for run in runs:
-        values, left_out = _stored_values(run.metrics), {}
+        values, left_out, by_stratum = _stored_values(run.metrics), {}, {}
         ratio = (1 - run.config["train_ratio"]) / 2 / run.config["train_ratio"]
         if run.table is not None:
             test = run.table.split("test")
@@ -198,9 +200,12 @@ def _figures(runs: list[_Finished], wanted: list[str], own_metrics: Mapping[str,
             values |= _own_values(test, own_metrics)
             if is_fixed:
                 left_out = left_out_values(run.table, wanted, own_metrics)
+            elif run.metadata.split == "stratified":
+                by_stratum = stratum_errors(run.table)
         for key, value in values.items():
             unknown = np.full(min(BLOCKS, run.metrics["test"]["size"]), np.nan) if is_fixed else None
-            figure = Figure(value, ratio, left_out.get(key, unknown), run.config.get("folds") or 1)
+            folds = run.config.get("folds") or 1
+            figure = Figure(value, ratio, left_out.get(key, unknown), folds, by_stratum.get(key))
             figures.setdefault(key, {})[run.test] = figure
     return figures
 
@@ -267,6 +272,37 @@ def left_out_values(
     return found
 
 
+def stratum_errors(table: Predictions) -> dict[_Key, NDArray]:
+    """Return the terms whose squares add up to the variance that the sizes of the strata give a figure.
+
+    This is the jackknife over all labelled users, each with the average outcome of their label and group.
+    """
+    table = table.take(np.asarray(table.labels) != MISSING)
+    labels, n_classes = np.asarray(table.labels), len(table.classes)
+    groups = {name: pd.factorize(table.attributes[name], sort=True) for name in table.sensitive}
+    strata = np.zeros(len(table), np.intp)
+    for codes in (labels, *(codes for codes, _ in groups.values())):
+        finer = np.unique(strata * (codes.max() + 2) + codes + 1, return_inverse=True)[1]
+        strata = finer if finer.max() < _MAX_STRATA else strata
+    sizes, is_tested = np.bincount(strata), table.in_split("test") & (np.asarray(table.decisions) != MISSING)
+    test, strata, shares = table.take(is_tested), strata[is_tested], np.append(1 / sizes, 0)
+
+    counts = tally(
+        [strata, np.asarray(test.labels), np.asarray(test.decisions)], (len(shares), n_classes, n_classes)
+    )
+    tables = counts.sum(0) - counts * shares[:, None, None]
+    hits = np.einsum("smm->sm", tables)
+    values = {
+        _Key("accuracy"): hits.sum(1) / tables.sum((1, 2)),
+        _Key("macro_f1"): share(2 * hits, tables.sum(1) + tables.sum(2)).mean(1),
+    }
+    for attribute, (codes, names) in groups.items():
+        is_shown = np.bincount(codes[is_tested & (codes >= 0)], minlength=len(names)) >= test.min_group_size
+        gaps = _left_out_gaps(test, strata, attribute, names[is_shown].tolist(), shares)
+        values |= {_Key(name, attribute): each for name, each in gaps}
+    return {key: np.sqrt(sizes) * (each[:-1] - each[-1]) for key, each in values.items()}
+
+
 def _blocks(rows: Predictions) -> NDArray:
     """Deal the users into blocks by their ids, so that every run has the same blocks."""
     return _keys(rows).argsort().argsort() % BLOCKS
@@ -285,16 +321,20 @@ def _without_each(
 
 
 def _left_out_gaps(
-    test: Predictions, blocks: NDArray, attribute: str, groups: list[Hashable]
+    test: Predictions, blocks: NDArray, attribute: str, groups: list[Hashable], shares: NDArray | None = None
 ) -> Iterator[tuple[str, NDArray]]:
-    """Take every block's gaps from one table of counts, over the cells that the whole audit compares."""
+    """Take every block's gaps from one table of counts, over the cells that the whole audit compares.
+
+    With `shares`, only that share of each block is left out.
+    """
+    shares = np.ones(blocks.max() + 1, int) if shares is None else shares
     codes, n_classes = codes_among(test.attributes[attribute], groups), len(test.classes)
     parts = [np.asarray(part)[codes >= 0] for part in (blocks, codes, test.labels, test.decisions)]
-    counts = tally(parts, (blocks.max() + 1, len(groups), n_classes, n_classes))
+    counts = tally(parts, (len(shares), len(groups), n_classes, n_classes))
     compared = list(range(n_classes)) if test.positive is None else [test.positive]
     whole, stacked = (
         metrics_of(Counts.of(one, test.classes), compared, positive_is_bad=test.positive_is == "bad")
-        for one in (counts.sum(0), counts.sum(0) - counts)
+        for one in (counts.sum(0), counts.sum(0) - counts * shares[:, None, None, None])
     )
     for name, metric in stacked.items():
         rule = whole[name].comparable()

@@ -45,11 +45,20 @@ class Figure:
     left_out: NDArray | None = None
     """If every seed tests the same users: the value without each block of them in turn."""
     folds: int = 1
+    by_stratum: NDArray | None = None
+    """If each seed draws a stratified split: the error that comes from each stratum's size."""
 
     def __sub__(self, other: "Figure") -> "Figure":
-        left_out = None if self.left_out is None or other.left_out is None else self.left_out - other.left_out
         ratio, folds = max(self.test_ratio, other.test_ratio), max(self.folds, other.folds)
-        return Figure(self.value - other.value, ratio, left_out, folds)
+        left_out, by_stratum = (
+            _minus(self.left_out, other.left_out),
+            _minus(self.by_stratum, other.by_stratum),
+        )
+        return Figure(self.value - other.value, ratio, left_out, folds, by_stratum)
+
+
+def _minus(first: NDArray | None, second: NDArray | None) -> NDArray | None:
+    return None if first is None or second is None or len(first) != len(second) else first - second
 
 
 def mean_of(figures: Sequence[Figure]) -> Mean:
@@ -59,6 +68,9 @@ def mean_of(figures: Sequence[Figure]) -> Mean:
 
     - s² (1/J + 1.25 test users / training users) if each seed draws a split, after Nadeau and Bengio (2003);
     - s² / J plus 1.25 times the jackknife's variance over the test users, if every seed has the same.
+
+    Stratified seeds all have the same shares of the classes and groups, so s² lacks the luck of those
+    shares. It is added.
 
     With k folds a user's label also trains the models of the others, which the jackknife misses. If users
     act on each other in pairs, that part is s² (k - 1) / 2 and no more than the jackknife's. It is added in
@@ -81,6 +93,9 @@ def mean_of(figures: Sequence[Figure]) -> Mean:
         freedom = variance**2 / spread if spread else freedom
     else:
         variance += between_seeds * _MARGIN * max(one.test_ratio for one in figures)
+        by_stratum = [one.by_stratum for one in figures if one.by_stratum is not None]
+        if len(set(map(len, by_stratum))) == 1:
+            variance += float(np.nansum(np.mean(by_stratum, axis=0) ** 2))
     error = math.sqrt(variance)
     if error <= _ROUNDING:
         # Small test sets can give every seed the same difference. Its signs are then all there is to test.
