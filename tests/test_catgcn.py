@@ -115,8 +115,8 @@ def test_cosine_mixing_follows_its_equation(clicks):
 
 def test_recomputed_chunks_keep_their_dropout_masks(monkeypatch):
     monkeypatch.setattr(blocks, "_FIELDS_AT_A_TIME", 8)
-    block, table = branches.Block(CatGCNSettings()), torch.rand(40, 32).add(1).requires_grad_()
-    out = branches.by_chunks(lambda e: block.activate(e).sum(1), table, torch.arange(40)[:, None])
+    block, table = blocks.Block(CatGCNSettings()), torch.rand(40, 32).add(1).requires_grad_()
+    out = blocks.by_chunks(lambda e: block.activate(e).sum(1), table, torch.arange(40)[:, None])
     out.sum().backward()
     torch.testing.assert_close(table.grad * table, out)
 
