@@ -92,7 +92,7 @@ def arithmetic(**options):
 
 
 def train(**options):
-    return gnnfair.train("graph", device="cpu", **options)
+    return gnnfair.train("graph", device="cpu", **({} if "model" in options else cases.CATGCN) | options)
 
 
 def peer_times(case, peers_python):

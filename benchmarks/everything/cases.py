@@ -17,7 +17,8 @@ LOG = {"users": "users.csv", "items": "items.csv", "clicks": "clicks.csv"}
 LOG |= {"user_id": "user", "item_id": "item", "category": "genre", "label": "kind", "sens_attr": "group"}
 TABLE = "predictions.csv"
 SCORED = {"label": "label", "score": "score"}
-STUDY = {"data": "graph", "seeds": 4, "epochs": EPOCHS, "device": "cpu"}
+CATGCN = {"model": "catgcn", "own_row": False}  # as published, which is what the peer trains
+STUDY = CATGCN | {"data": "graph", "seeds": 4, "epochs": EPOCHS, "device": "cpu"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def of_a_graph():
         reads=["graph"],
         peer=("train", "PyG, CSR"),
         trains=EPOCHS,
-        **{"data": "graph", "epochs": EPOCHS, "device": "cpu", "out": OUT},
+        **CATGCN | {"data": "graph", "epochs": EPOCHS, "device": "cpu", "out": OUT},
     )
     yield both("predict", "run", reads=["graph"], function=lambda: gnnfair.predict("run"), out=f"{OUT}.csv")
     yield both("audit", "run", name="`audit RUN`")
@@ -129,4 +130,6 @@ def epochs():
     yield from ({"graph_layer": name} for name in get_args(GraphLayer) if name != "pna")
     yield from ({"clustering_method": name} for name in ("random", "metis"))
     yield from ({"mitigation": name} for name in ("penalty", "adversary"))
-    yield from ({"model": name} for name in ("rhgn", "mlp", "graphsage", "rgcn"))
+    yield from (
+        {"model": name} for name in ("linkx", "rhgn", "gcn", "gin", "gat", "mlp", "graphsage", "rgcn")
+    )
