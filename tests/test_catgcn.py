@@ -157,6 +157,7 @@ def test_metis_cuts_fewer_links_than_chance(clicks):
 @pytest.mark.parametrize("block", [7000, 10**6])
 def test_attention_in_blocks_equals_pygs_on_an_edge_list(clicks, name, heads, block, monkeypatch):
     monkeypatch.setattr("gnnfair.models.ops.neighbours._EDGES_AT_A_TIME", block)
+    monkeypatch.setattr(torch, "get_rng_state", None)  # a step that is being captured may not read it
     ours, edges = build(clicks, graph_layer=name, gnn_units="8", multi_heads="3,1"), edge_index(clicks)
     plain = GATConv(64, 8, heads), GATConv(8 * heads, 2, concat=False)
     first, second = map(with_weights, plain, ours.network.layers.layers)

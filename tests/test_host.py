@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ import torch
 
 import gnnfair
 from gnnfair.errors import collecting_warnings, warn
+from gnnfair.training.hardware import running_on
+from gnnfair.training.options import Hardware
 
 
 def python(code, *arguments, **options):
@@ -41,6 +44,31 @@ def test_training_leaves_the_callers_random_state_and_settings(clicks, model):
     before, seen = settings(), []
     gnnfair.train(clicks, model=model, epochs=2, device="cpu", on_epoch=lambda _: seen.append(settings()))
     assert [*seen, settings()] == [before] * 3
+
+
+@contextmanager
+def doubles():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, doubles, lambda: torch.device("meta")])
+def test_the_callers_modes_change_no_prediction(clicks, mode):
+    usual = gnnfair.train(clicks, model="linkx", epochs=3)
+    with mode():
+        run = gnnfair.train(clicks, model="linkx", epochs=3)
+        assert gnnfair.predict(run, clicks).equals(usual.predictions)
+    assert run.predictions.equals(usual.predictions)
+
+
+def test_the_backward_pass_stays_in_the_thread_that_chose_the_kernels():
+    with running_on(Hardware(device="cpu", fused=False)):
+        assert not torch.autograd.is_multithreading_enabled()
+    assert torch.autograd.is_multithreading_enabled()
 
 
 @pytest.mark.parametrize("in_step", [False, True])

@@ -1,7 +1,9 @@
 """The regression on a user's own row, the models that contain it, and the default model."""
 
+import tomllib
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.metrics import log_loss
 
 import gnnfair
 from gnnfair import InputError
+from gnnfair.config import Config
 from gnnfair.graph import Graph, Items, UsualTask, undirected
 from gnnfair.methods.options import BUILT_IN as METHODS
 from gnnfair.training.regression import INVERSE_STRENGTHS
@@ -123,6 +126,58 @@ def test_predict_knows_items_by_id_and_passes_over_new_ones(shop, model, tmp_pat
         assert scores[49] == pytest.approx(run.predictions.score[49], abs=0.1)
     with pytest.warns(gnnfair.GnnfairWarning, match="never saw .* spelled"):
         gnnfair.predict(run, replace(later, items=replace(items, ids=items.ids.str.upper())))
+
+
+@pytest.mark.parametrize("model", ["linear", "linkx"])
+def test_a_user_scores_the_same_alone_though_each_item_has_its_own_category(shop, model):
+    pairs = shop.items.relations["click"]
+    pairs = np.vstack([pairs[pairs[:, 0] > 0], [[0, 0], [0, 1]]])
+    run = gnnfair.train(replace(shop, items=replace(shop.items, relations={"click": pairs})), model=model)
+    items = Items(
+        count=2,
+        relations={"click": [[0, 0], [0, 1]]},
+        attributes={"shelf": [1, 0]},
+        ids=shop.items.ids[[1, 0]],
+    )
+    alone = Graph(users=shop.users[:1], features=shop.features[:1], items=items)
+    assert gnnfair.predict(run, alone).score[0] == pytest.approx(run.predictions.score[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", [str, float, object])
+def test_an_id_is_the_same_as_a_number_and_as_text(shop, kind):
+    ids = pd.Index(range(100, 220))
+    run = gnnfair.train(replace(shop, items=replace(shop.items, ids=ids)), model="linear")
+    scores = gnnfair.predict(run, replace(shop, items=replace(shop.items, ids=ids.astype(kind)))).score
+    np.testing.assert_allclose(scores, run.predictions.score, atol=1e-6)
+
+
+def test_known_categories_do_not_hide_that_no_item_is_known(shop):
+    items = replace(shop.items, attributes={name: np.arange(120) % 60 for name in ("shelf", "brand", "size")})
+    run = gnnfair.train(replace(shop, items=items), model="linear")
+    with pytest.warns(gnnfair.GnnfairWarning, match="never saw 100% of these users' items"):
+        gnnfair.predict(run, replace(shop, items=replace(items, ids=items.ids.str.upper())))
+
+
+def test_predict_warns_that_friends_without_ids_are_matched_by_row(shop):
+    users, ends = shop.users.reset_index(drop=True), np.random.default_rng(0).integers(900, size=(2, 2, 3000))
+    first, other = (Graph(users=users, links=undirected(*e, n_users=900), usual=shop.usual) for e in ends)
+    with pytest.warns(gnnfair.GnnfairWarning, match="only row numbers"):
+        gnnfair.predict(gnnfair.train(first, model="linear"), other)
+
+
+def test_linear_says_how_it_was_chosen_and_names_no_epoch(shop):
+    page = gnnfair.train(shop, model="linear").report().html()
+    assert "which was best on the validation users" in page
+    assert "Epoch 1" not in page
+    assert "by epoch" not in page
+    assert gnnfair.train(shop, model="linear", inverse_strength=2).metadata.choice.endswith("is 2, as given.")
+    assert gnnfair.train(shop, model="linear", mitigation="penalty", epochs=2).metadata.choice is None
+
+
+@pytest.mark.parametrize("preset", ["catgcn_alibaba", "catgcn_jd", "rhgn_alibaba", "rhgn_jd"])
+def test_a_preset_is_the_published_model_on_any_data(shop, preset):
+    options = tomllib.loads((Path(__file__).parents[1] / f"configs/{preset}.toml").read_text())
+    assert not Config.of(options.pop("model"), options).on(shop).settings.own_row
 
 
 def test_predict_knows_friends_by_id(shop, tmp_path):

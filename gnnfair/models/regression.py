@@ -1,7 +1,8 @@
 """A user's own row of the graph, and the logistic regression on it that a model may contain."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,40 +23,71 @@ from gnnfair.models.baselines.means import RelationSum
 _DAMPING = 0.25
 
 
+class _Block(NamedTuple):
+    matrix: sparse.csr_array
+    keys: NDArray
+    """Of its columns. They are part of the run format."""
+    name: str
+    twins: Sequence[NDArray] = ()
+    """More keys for the same columns: those of each attribute that no two of these items share."""
+
+
 class Rows(RelationSum):
     """A column for each friend, item, category and field code, which is known by a hash of its id."""
 
     def __init__(self, matrix: sparse.csr_array, keys: NDArray) -> None:
         super().__init__(matrix)
         self.keys = keys
+        self.parts: list[tuple[slice, str, Sequence[NDArray]]] = []
+        """Each block's columns, name and twins."""
 
     @classmethod
     def of(cls, graph: Graph) -> "Rows":
-        blocks = [(sparse.csr_array((graph.n_users, 0)), np.arange(0), ""), *_blocks(graph)]
-        keys = np.concatenate([keyed.keys(ids, seed=0, purpose=name) for _, ids, name in blocks])
-        return cls(sparse.hstack([matrix for matrix, _, _ in blocks], format="csr", dtype=np.float32), keys)
+        blocks = [_Block(sparse.csr_array((graph.n_users, 0)), np.zeros(0, np.uint64), ""), *_blocks(graph)]
+        matrix = sparse.hstack([block.matrix for block in blocks], format="csr", dtype=np.float32)
+        rows = cls(matrix, np.concatenate([block.keys for block in blocks]))
+        spans = pairwise(accumulate(len(block.keys) for block in blocks))
+        rows.parts = [(slice(*span), b.name, b.twins) for span, b in zip(spans, blocks[1:], strict=True)]
+        return rows
 
 
-def _blocks(graph: Graph) -> Iterator[tuple[sparse.csr_array, Any, str]]:
-    """Yield each matrix with the ids of its columns and its name. All three are part of the run format."""
+def _blocks(graph: Graph) -> Iterator[_Block]:
     items, n_users = graph.items, graph.n_users
     if graph.links is not None:
-        yield _damped(graph.links), graph.users.index, "friends"
+        yield _Block(_damped(graph.links), _keys(graph.users.index, "friends"), "friends")
     if graph.fields is not None or (items and items.are_users and has_fields(graph)):
         fields = user_fields(graph)
         codes, columns = np.unique(fields, return_inverse=True)
         owners = np.repeat(np.arange(n_users), fields.shape[1])
-        yield incidence(owners, columns.ravel(), (n_users, len(codes))), codes, "fields"
+        matrix = incidence(owners, columns.ravel(), (n_users, len(codes)))
+        yield _Block(matrix, _keys(codes, "fields"), "field codes")
     if items is None:
         return
     ids = graph.users.index if items.are_users else np.arange(items.count) if items.ids is None else items.ids
     for behaviour, pairs in items.relations.items():
-        yield _damped(incidence(*pairs.T, (n_users, items.count))), ids, f"items of {behaviour}"
+        shared, twins = [], []
         for name, values in items.attributes.items():
             codes, columns = np.unique(values, return_inverse=True)
-            if len(codes) < items.count:  # or it is the item's id again
+            keys = _keys(codes, f"{name} of {behaviour}")
+            if len(codes) < items.count:
                 matrix = incidence(pairs[:, 0], columns[pairs[:, 1]], (n_users, len(codes)))
-                yield _damped(matrix), codes, f"{name} of {behaviour}"
+                shared.append(_Block(_damped(matrix), keys, f"values of {name}"))
+            else:  # it is the item's id again
+                twins.append(keys[columns])
+        matrix = incidence(*pairs.T, (n_users, items.count))
+        yield _Block(_damped(matrix), _keys(ids, f"items of {behaviour}"), "items", twins)
+        yield from shared
+
+
+def _keys(ids: pd.Index | NDArray, purpose: str) -> NDArray:
+    """7 and "7" are one id, since a single name in a file makes all of its ids text."""
+    keys, index = keyed.keys(ids, seed=0, purpose=purpose), pd.Index(ids)
+    if np.asarray(ids).dtype.kind not in "iu":
+        is_whole = index.dtype.kind == "f" and bool((np.abs(index) < 2**53).all() and (index % 1 == 0).all())
+        texts = (index.astype(np.int64) if is_whole else index).map(str)
+        is_number = np.asarray(texts.str.fullmatch("0|-?[1-9][0-9]{0,17}"), bool)
+        keys[is_number] = keyed.keys(np.array(texts[is_number], np.int64), seed=0, purpose=purpose)
+    return keys
 
 
 def _damped(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -87,14 +119,20 @@ class RowMap(nn.Module):
 
     def aligned(self, keys: Tensor, weight: Tensor) -> dict[str, Tensor]:
         """Return stored weights in the order of this graph's columns, with zeros for those that are new."""
-        places = pd.Index(keys.cpu().numpy()).get_indexer(self.keys.cpu().numpy())
-        known = (places >= 0)[self.rows.matrix.on_host.indices]
-        if len(known) and known.mean() < 0.5:
-            warn(
-                f"The run never saw {1 - known.mean():.0%} of these users' friends, items and codes, so it "
-                "cannot use them. Check that the ids are spelled as they were in training."
-            )
-        return {"keys": self.keys, "weight": F.pad(weight.cpu(), (0, 0, 0, 1))[torch.from_numpy(places)]}
+        stored, weight = pd.Index(keys.cpu().numpy().view(np.uint64)), F.pad(weight.cpu(), (0, 0, 0, 1))
+        places = stored.get_indexer(self.rows.keys)
+        uses = np.bincount(self.rows.matrix.on_host.indices, minlength=len(places))
+        aligned = weight[torch.from_numpy(places)]
+        for columns, name, twins in self.rows.parts:
+            # A few items may each have a category of their own, which in training many shared.
+            for twin in twins:
+                aligned[columns] += weight[torch.from_numpy(stored.get_indexer(twin))]
+            if (unseen := uses[columns] @ (places[columns] < 0) / max(uses[columns].sum(), 1)) > 0.5:
+                warn(
+                    f"The run never saw {unseen:.0%} of these users' {name}, so it cannot use them. "
+                    "Check that they are spelled as they were in training."
+                )
+        return {"keys": self.keys, "weight": aligned}
 
 
 class Regression(nn.Module):

@@ -66,9 +66,10 @@ def run_page(
     no_scan = (
         scan or "To add a scan for the most mispredicted subgroup, run gnnfair report on this run's folder."
     )
+    best_epoch = None if run.metadata.choice else run.metadata.best_epoch
     sections = [
         *audits.group_sections(run.audits),
-        Section("Training", [*_curves(run.history, run.metadata.best_epoch), _performance(run)]),
+        Section("Training", [*_curves(run.history, best_epoch), _performance(run)]),
         audits.score_section(run.audits),
         *degrees.sections(views),
         Section("Gaps by node degree", [no_degrees] * bool(run.audits and not views)),

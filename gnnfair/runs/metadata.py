@@ -44,7 +44,7 @@ class Metadata:
     best_epochs: list[int] | None = None
     """Of each fold."""
     choice: str | None = None
-    """How a tree model was chosen, as a sentence."""
+    """How a model without epochs was chosen, as a sentence."""
     regression: dict[str, float] | None = None
     """Its `inverse_strength` and, if it was mixed with a network, its `share` and the `network_share`."""
     device: str | None = None

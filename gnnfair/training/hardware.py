@@ -6,7 +6,7 @@ import os
 import platform
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from numpy.random import SeedSequence
@@ -39,8 +39,10 @@ class Runtime:
 
     def take_turn(self) -> None:
         gpus = [self.device.index] if self.device.type == "cuda" else []
-        for context in (_turn, torch.random.fork_rng(gpus), _deterministic(self.device), _collecting_often()):
+        self._held.enter_context(_turn)
+        for context in (torch.random.fork_rng(gpus), _deterministic(self.device), _collecting_often()):
             self._held.enter_context(context)
+        self._held.enter_context(_usual_modes())
         if gpus:
             self._held.enter_context(torch.cuda.device(self.device))
 
@@ -121,6 +123,26 @@ def _deterministic(device: torch.device) -> Iterator[None]:
     finally:
         torch.set_deterministic_debug_mode(mode)
         torch.utils.deterministic.fill_uninitialized_memory = fills  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _usual_modes() -> Iterator[None]:
+    """Set aside the caller's `no_grad`, under which nothing would be learnt, and default type and device.
+
+    The backward pass stays in this thread. torch's own thread for a GPU would not see `use_kernels`.
+    """
+    dtype, is_elsewhere = torch.get_default_dtype(), torch.get_default_device().type != "cpu"
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autograd.set_multithreading_enabled(False),
+        torch.device("cpu") if is_elsewhere else nullcontext(),  # it slows every operation
+    ):
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
 
 
 @contextmanager

@@ -242,6 +242,14 @@ class Trainer:
         shares = dict(zip(("share", "network_share"), regression.shares.tolist(), strict=True))
         return {"inverse_strength": self.inverse_strength} | (shares if self.is_mixed else {})
 
+    def choice(self) -> str | None:
+        """Say how a regression was chosen, if it is the whole model and so no epoch was."""
+        if self.inverse_strength is None or self._has_weights_to_train():
+            return None
+        is_given = getattr(self.settings, "inverse_strength", None) is not None
+        origin = "as given" if is_given else "which was best on the validation users"
+        return f"The regression's C is {self.inverse_strength:.3g}, {origin}."
+
     def _has_weights_to_train(self) -> bool:
         return any(parameter.requires_grad for parameter in self.learnt.parameters())
 

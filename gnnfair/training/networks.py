@@ -93,6 +93,7 @@ class NetworkLearner(Learner):
             "device": str(device),
             "fallbacks": runtime.fallbacks,
             "regression": trainer.regression_record(),
+            "choice": trainer.choice(),
             "best_epoch": trainer.best.epoch,
             "mitigation_strength": trainer.best.figures.get("mitigation_strength"),
             "methods_at_prediction": self.needed,

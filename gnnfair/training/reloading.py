@@ -15,6 +15,7 @@ from gnnfair.errors import InputError, collecting_warnings, listing, require, wa
 from gnnfair.graph import Graph
 from gnnfair.methods.options import READERS, listed, method_name, setting_names
 from gnnfair.models.registry import canonical_name
+from gnnfair.models.settings import RegressionSettings
 from gnnfair.runs.metadata import Metadata, read_metadata
 from gnnfair.runs.repairs import RULE
 from gnnfair.runs.run import Run
@@ -70,6 +71,12 @@ def predict_run(
         return results.predictions_of(graph, task, scores, config.task, with_others=False).to_frame()
     if graph.fields is not None or (graph.items and not graph.items.values):
         warn("This is not the data that the run was trained on. Its category codes must mean the same.")
+    if _is_matched_by_row(graph, config.settings):
+        warn(
+            "The run knows friends and items by their ids, and this data's are only row numbers. The scores "
+            "are wrong unless each row is the same user or item as in training, with new ones at the end. "
+            "For an unrelated graph, train a model such as graphsage."
+        )
     return results.scored(ids, learner.score(graph), metadata.classes, metadata.positive, threshold)
 
 
@@ -78,6 +85,16 @@ def require_structure(graph: Graph, as_trained: dict[str, Any]) -> None:
     for name, trained in as_trained.items():
         found = structure[name]
         require(found == trained, f"The run's data and {graph.name} differ in {name}: {trained} and {found}.")
+
+
+def _is_matched_by_row(graph: Graph, settings: object) -> bool:
+    if not (isinstance(settings, RegressionSettings) and getattr(settings, "own_row", True)):
+        return False
+    items = graph.items
+    if items and not items.are_users and items.ids is None:
+        return True
+    has_friends = graph.links is not None or bool(items and items.are_users)
+    return has_friends and graph.users.index.equals(pd.RangeIndex(graph.n_users))
 
 
 def _is_own(graph: Graph, metadata: Metadata) -> bool:

@@ -33,11 +33,10 @@ def attend_to_neighbours(links: SparseRows, x: Tensor, source: Tensor, target: T
     starts = links.on_host.indptr
     firsts = np.flatnonzero(np.diff(starts[:-1] // _EDGES_AT_A_TIME, prepend=-1)).tolist()
     blocks = [slice(*ends) for ends in pairwise([*firsts, len(starts) - 1])]
-    if len(blocks) > 1 and torch.is_grad_enabled():
-        return torch.cat(
-            [checkpoint(_of_rows, links, rows, x, source, target, use_reentrant=False) for rows in blocks]
-        )
-    return torch.cat([_of_rows(links, rows, x, source, target) for rows in blocks])
+    # Nothing is drawn, and a generator's state cannot be read while a CUDA graph is captured.
+    recomputed = partial(checkpoint, _of_rows, use_reentrant=False, preserve_rng_state=False)
+    of_rows: Any = recomputed if len(blocks) > 1 and torch.is_grad_enabled() else _of_rows
+    return torch.cat([of_rows(links, rows, x, source, target) for rows in blocks])
 
 
 def _of_rows(links: SparseRows, rows: slice, x: Tensor, source: Tensor, target: Tensor) -> Tensor:
