@@ -74,7 +74,7 @@ def _blocks(graph: Graph) -> Iterator[_Block]:
                 shared.append(_Block(_damped(matrix), keys, f"values of {name}"))
             else:  # it is the item's id again
                 twins.append(keys[columns])
-        matrix = incidence(*pairs.T, (n_users, items.count))
+        matrix = incidence(pairs[:, 0], pairs[:, 1], (n_users, items.count))
         yield _Block(_damped(matrix), _keys(ids, f"items of {behaviour}"), "items", twins)
         yield from shared
 
