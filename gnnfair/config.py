@@ -70,7 +70,7 @@ class Config:
     def of(cls, model: Any, options: Mapping[str, Any]) -> "Config":
         options = {option_name(name): value for name, value in options.items()}
         is_named, model = model is not None, default_model(options) if model is None else model
-        kinds: tuple[type, ...] = (Source, TaskOptions, Mitigation, Hardware, settings_class(model))
+        kinds = option_kinds(model)
         known = [name for kind in kinds for name in names_of(kind)]
         require(len(set(known)) == len(known), f"{model} has a setting with the name of a general option.")
         of_methods = (

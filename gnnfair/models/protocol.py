@@ -67,7 +67,7 @@ class Model(nn.Module):
 
     def penalty(self) -> Tensor | float:
         """Return what the weights add to the training loss, beside their decay."""
-        regression = getattr(self, "regression", None)
+        regression = self.regression
         return regression.penalty() if regression is not None and regression.intercept.requires_grad else 0.0
 
     def batches(self, users: Tensor) -> list[Tensor]:

@@ -117,6 +117,16 @@ class _Interact(torch.autograd.Function):
         return sums.sum(0), None, weight_sums[:, : len(weight)].sum(0) if len(weight) else None
 
 
+@inlined
+def _total(table: Floats, fields: Indices, user: int, k: int) -> Any:
+    """Sum the user's fields, while fetching the next user's."""
+    total = splat(0)
+    for i in range(width_of(fields)):
+        prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
+        total += load(table, fields[user, i], k)
+    return total
+
+
 @kernel
 def _refine(
     part: int,
@@ -132,10 +142,7 @@ def _refine(
     n_fields, width = width_of(fields), width_of(table)
     for user in share(len(fields), part, parts):
         for k in range(0, width, LANES):
-            total = splat(0)
-            for i in range(n_fields):
-                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
-                total += load(table, fields[user, i], k)
+            total = _total(table, fields, user, k)
             pooled, bits = splat(0), draw(user * width + k, seed)
             for i in range(n_fields):
                 z = total + splat(probe) * load(table, fields[user, i], k)
@@ -160,10 +167,7 @@ def _refine_backward(
     n_fields, width, own = width_of(fields), width_of(table), part * len(table)
     for user in share(len(fields), part, parts):
         for k in range(0, width, LANES):
-            total = splat(0)
-            for i in range(n_fields):
-                prefetch(table, fields[min(user + 1, len(fields) - 1), i], k)
-                total += load(table, fields[user, i], k)
+            total = _total(table, fields, user, k)
             grad_pooled = load(grad, user, k) * splat(scale)
             grad_total, bits = splat(0), draw(user * width + k, seed)
             for i in range(n_fields):

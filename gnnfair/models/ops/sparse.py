@@ -1,5 +1,6 @@
 """A sparse matrix that moves with its model, and its product with a dense one."""
 
+import math
 from functools import cached_property, partial
 from typing import Any
 
@@ -35,6 +36,7 @@ class SparseRows(nn.Module):
             )
         self.register_buffer("weights", weights, persistent=False)
         self.on_host = matrix
+        self.fewest_panels = math.ceil(matrix.shape[1] / _WIDEST_PANEL)
 
     @cached_property
     def _most_entries(self) -> NDArray:
@@ -64,8 +66,8 @@ class SparseRows(nn.Module):
         of the dense vector stays in the cache.
         """
         n_rows, n_columns = self.shape
-        n_panels = -(-n_columns // _WIDEST_PANEL)
-        n_panels = max(n_panels, min(n_columns // _CACHED_PANEL, len(self.columns) // (n_rows * _LONG_ROW)))
+        useful = min(n_columns // _CACHED_PANEL, len(self.columns) // (n_rows * _LONG_ROW))
+        n_panels = max(self.fewest_panels, useful)
         width, counts = -(-n_columns // n_panels), self.starts.new_zeros(n_panels * n_rows + 1)
         columns = self.columns.new_empty(len(self.columns), dtype=torch.uint16)
         _split_rows(self.starts, self.columns, width, counts[1:], columns[:0])
@@ -91,9 +93,7 @@ def sum_rows(matrix: SparseRows, x: Tensor, rows: Tensor | None = None) -> Tenso
     if x.ndim != 2 or len(x) != n_columns:
         raise ValueError(f"A matrix of shape {matrix.shape} cannot multiply one of {tuple(x.shape)}.")
     # torch's own kernel is as fast on short rows, and on several columns.
-    is_long = matrix.weights is None and len(matrix.columns) > n_rows * _LONG_ROW * -(
-        -n_columns // _WIDEST_PANEL
-    )
+    is_long = matrix.weights is None and len(matrix.columns) > n_rows * _LONG_ROW * matrix.fewest_panels
     if is_long and x.shape[1] == 1 and is_fused(x) and (rows is None or are_rows(rows, 1, n_rows)):
         rows = torch.arange(n_rows, dtype=torch.int32, device=x.device) if rows is None else rows
         out = x.new_zeros(len(rows), 1)
